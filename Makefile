@@ -1,0 +1,90 @@
+# make            build/tensorworkerd and build/tensorworkerctl
+# make check      the C tests
+#
+# DEVELOPER=1 makes warnings errors. SANITIZE=address,undefined or SANITIZE=thread builds with
+# those sanitizers, in a folder of its own. V=1 shows the commands. The other targets are in mk/.
+
+.DEFAULT_GOAL := all
+.DELETE_ON_ERROR:
+.SECONDARY:
+MAKEFLAGS += --no-builtin-rules
+
+ifeq ($(filter clean distclean,$(MAKECMDGOALS)),)
+include config.mk
+endif
+-include local.mk
+
+comma := ,
+BUILD := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+quiet = $(if $(V),,@printf '  %-7s %s\n' $(1) $@;)
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes \
+	-Wmissing-prototypes -Wpointer-arith -Wno-missing-field-initializers $(if $(DEVELOPER),-Werror)
+# Integers wrap and floats are not fused, as in TensorFlow's kernels.
+LANGUAGE := -std=c11 -pthread -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math
+SANITIZERS := $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
+	-fno-omit-frame-pointer)
+ALL_CPPFLAGS = -D_GNU_SOURCE -Isrc -Itests -isystem $(BUILD) -DVERSION='"$(VERSION)"' \
+	$(patsubst -I%,-isystem %,$(DEPS_CFLAGS)) $(CPPFLAGS)
+ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(CFLAGS) $(SANITIZERS)
+LIBS = -Wl,--as-needed $(DEPS_LIBS) -lm
+
+# A *.isa.c file is compiled once more for each of these; see src/kernels/simd/isa.h.
+ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+VECTORIZE := $(if $(SANITIZE),,-O3)
+FLAGS_avx2 := -DBUILD_AVX2 -mavx2
+FLAGS_avx512 := -DBUILD_AVX512 -mavx512f -mavx512vl -mavx512bw -mavx512dq
+
+SOURCES := $(sort $(shell find src -name '*.c' ! -name main.c))
+PROTOS := $(wildcard proto/*.proto)
+PROTO_HEADERS := $(PROTOS:%.proto=$(BUILD)/%.pb-c.h)
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTOS:%.proto=$(BUILD)/%.pb-c.o) \
+	$(foreach isa,$(ISAS),$(patsubst %.isa.c,$(BUILD)/%.$(isa).o,$(filter %.isa.c,$(SOURCES))))
+LIBRARY := $(BUILD)/libtensorworker.a
+PROGRAMS := $(BUILD)/tensorworkerd $(BUILD)/tensorworkerctl
+
+compile = $(call quiet,CC)mkdir -p $(@D) && $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(1) -MD -MP -c -o $@ $<
+link = $(call quiet,LINK)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+
+.PHONY: all library clean distclean FORCE
+all: $(PROGRAMS)
+library: $(LIBRARY)
+
+configure: configure.ac
+	autoreconf && touch $@
+config.mk: configure mk/config.mk.in
+	if test -x config.status; then ./config.status --recheck -q && ./config.status -q; \
+	else ./configure -q; fi
+
+# Each is rewritten only when its text changes, which rebuilds what depends on it.
+remember = @mkdir -p $(@D); echo '$(subst ',,$(1))' | cmp -s - $@ || echo '$(subst ',,$(1))' >$@
+$(BUILD)/flags: FORCE
+	$(call remember,$(CC) $(ALL_CPPFLAGS) $(filter-out -Werror,$(ALL_CFLAGS)) $(LDFLAGS))
+$(BUILD)/objects: FORCE
+	$(call remember,$(OBJECTS))
+
+$(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
+	$(call quiet,PROTOC)mkdir -p $(BUILD) && $(PROTOC_C) --c_out=$(BUILD) $<
+$(BUILD)/proto/%.o: $(BUILD)/proto/%.c $(BUILD)/flags | $(PROTO_HEADERS)
+	$(call compile,-w)
+$(BUILD)/%.o: %.c $(BUILD)/flags | $(PROTO_HEADERS)
+	$(call compile,$(if $(filter %.isa.c,$<),$(VECTORIZE)))
+$(BUILD)/%.avx2.o: %.isa.c $(BUILD)/flags | $(PROTO_HEADERS)
+	$(call compile,$(VECTORIZE) $(FLAGS_avx2))
+$(BUILD)/%.avx512.o: %.isa.c $(BUILD)/flags | $(PROTO_HEADERS)
+	$(call compile,$(VECTORIZE) $(FLAGS_avx512))
+
+$(LIBRARY): $(OBJECTS) $(BUILD)/objects
+	$(call quiet,AR)rm -f $@ && $(AR) qcsT $@ $(filter %.o,$^)
+$(BUILD)/tensorworkerd: $(BUILD)/src/daemon/main.o $(LIBRARY)
+	$(link)
+$(BUILD)/tensorworkerctl: $(BUILD)/src/ctl/main.o $(LIBRARY)
+	$(link)
+
+clean:
+	rm -rf build
+distclean: clean
+	rm -rf autom4te.cache config.log config.mk config.status configure configure~
+
+include $(wildcard mk/*.mk)
+-include $(shell find $(addprefix $(BUILD)/,src proto tests bench) -name '*.d' 2>/dev/null)

@@ -1,0 +1,23 @@
+AC_INIT([tensorworker], [0.1.0])
+AC_CONFIG_SRCDIR([src/base/status.h])
+: ${CFLAGS="-O2 -g"}
+AC_PROG_CC
+
+AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
+AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])
+AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: uthash-dev)])])
+
+PKG_CHECK_MODULES([DEPS],
+    [grpc >= 29 libprotobuf-c >= 1.4 libconfig libsystemd jansson libisal libmicrohttpd openblas zlib])
+PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([Check is missing: the tests will not build])])
+
+AC_ARG_WITH([systemdunitdir],
+    [AS_HELP_STRING([--with-systemdunitdir=DIR], [systemd units @<:@PREFIX/lib/systemd/system@:>@])],
+    [systemdunitdir=$withval], [systemdunitdir='${prefix}/lib/systemd/system'])
+AC_SUBST([systemdunitdir])
+
+# The configuration is /etc/tensorworker.conf under any prefix, unless asked otherwise.
+AS_IF([test "$sysconfdir" = '${prefix}/etc'], [sysconfdir=/etc])
+
+AC_CONFIG_FILES([config.mk:mk/config.mk.in])
+AC_OUTPUT
