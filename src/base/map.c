@@ -1,0 +1,36 @@
+#include "base/hash.h"
+#include "base/memory.h"
+
+#define uthash_malloc(size) mem_alloc(size)
+#define uthash_free(block, size) mem_free(block)
+#define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)hash_bytes(key, size, hash_secret()))
+#include "base/map.h"
+
+struct status *map_insert(struct map *map, struct map_entry *entry, const void *key, size_t size)
+{
+    HASH_ADD_KEYPTR(hh, map->first, key, size, entry);
+    return entry->hh.tbl ? NULL : status_no_memory();
+}
+
+struct map_entry *map_find(const struct map *map, const void *key, size_t size)
+{
+    struct map_entry *entry;
+
+    HASH_FIND(hh, map->first, key, size, entry);
+    return entry;
+}
+
+void map_remove(struct map *map, struct map_entry *entry)
+{
+    HASH_DELETE(hh, map->first, entry);
+}
+
+size_t map_count(const struct map *map)
+{
+    return HASH_COUNT(map->first);
+}
+
+void map_clear(struct map *map)
+{
+    HASH_CLEAR(hh, map->first);
+}

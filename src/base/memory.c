@@ -1,0 +1,250 @@
+#include "base/memory.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "base/list.h"
+
+#define HUGE_PAGE (2 * MIB)
+#define POOL_MAX_BYTES (512 * MIB)
+#define POOL_MAX_BLOCKS 256
+
+/* AddressSanitizer can guard only what comes from malloc. */
+#ifdef __SANITIZE_ADDRESS__
+#define MAPPED_MIN (64 * MIB)
+#else
+#define MAPPED_MIN (256 * KIB)
+#endif
+
+/* Written over the start of a block while it is in the pool. */
+struct pooled_block {
+    struct list link;
+    size_t size;
+    bool stale;
+};
+
+static struct {
+    atomic_size_t used, peak, limit;
+} budget = {.limit = SIZE_MAX / 2};
+
+static struct {
+    pthread_mutex_t lock;
+    struct list blocks; /* oldest first */
+    size_t count;
+    atomic_size_t bytes;
+} pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .blocks = LIST_INIT(pool.blocks)};
+
+static atomic_long failure_countdown = -1;
+
+bool mem_fail_after(long count)
+{
+    return atomic_exchange(&failure_countdown, count) >= 0;
+}
+
+static bool failure_is_due(void)
+{
+    return atomic_load_explicit(&failure_countdown, memory_order_relaxed) >= 0 &&
+           atomic_fetch_sub(&failure_countdown, 1) == 0;
+}
+
+void *mem_alloc(size_t size)
+{
+    return failure_is_due() ? NULL : malloc(MAX(size, 1));
+}
+
+void *mem_zalloc(size_t count, size_t size)
+{
+    /* Not calloc, which passes over glibc's per-thread cache. */
+    void *block = mem_resize(NULL, count, size);
+
+    return block ? memset(block, 0, count * size) : NULL;
+}
+
+void *mem_resize(void *block, size_t count, size_t size)
+{
+    size_t bytes;
+
+    if (__builtin_mul_overflow(count, size, &bytes) || failure_is_due())
+        return NULL;
+    return realloc(block, MAX(bytes, 1));
+}
+
+char *mem_strdup(const char *string)
+{
+    return failure_is_due() ? NULL : strdup(string);
+}
+
+void mem_free(void *block)
+{
+    free(block);
+}
+
+static void pool_remove(struct pooled_block *block)
+{
+    list_remove(&block->link);
+    pool.count--;
+    pool.bytes -= block->size;
+}
+
+/* Unmaps the oldest blocks while more than `bytes` are pooled. */
+static void pool_shrink(size_t bytes)
+{
+    struct list unwanted = LIST_INIT(unwanted);
+
+    pthread_mutex_lock(&pool.lock);
+    LIST_EACH (block, &pool.blocks, struct pooled_block, link) {
+        if (pool.bytes <= bytes && pool.count <= POOL_MAX_BLOCKS)
+            break;
+        pool_remove(block);
+        list_append(&unwanted, &block->link);
+    }
+    pthread_mutex_unlock(&pool.lock);
+    LIST_EACH (block, &unwanted, struct pooled_block, link)
+        munmap(block, block->size);
+}
+
+void bulk_trim(void)
+{
+    size_t fresh = 0;
+
+    pthread_mutex_lock(&pool.lock);
+    LIST_EACH (block, &pool.blocks, struct pooled_block, link) {
+        fresh += block->stale ? 0 : block->size;
+        block->stale = true;
+    }
+    pthread_mutex_unlock(&pool.lock);
+    pool_shrink(fresh);
+}
+
+/* The pool may hold only what the limit leaves over. */
+static void pool_fit(void)
+{
+    size_t used = budget.used, limit = budget.limit;
+
+    pool_shrink(MIN(POOL_MAX_BYTES, limit > used ? (limit - used) / 4 : 0));
+}
+
+static void *pool_take(size_t size)
+{
+    struct pooled_block *found = NULL;
+
+    pthread_mutex_lock(&pool.lock);
+    /* Newest first: it is the likeliest to be in a cache still. */
+    for (struct list *at = pool.blocks.previous; at != &pool.blocks && !found; at = at->previous) {
+        struct pooled_block *block = CONTAINER_OF(at, struct pooled_block, link);
+        found = block->size == size ? block : NULL;
+    }
+    if (found)
+        pool_remove(found);
+    pthread_mutex_unlock(&pool.lock);
+    return found;
+}
+
+/* Sizes are rounded up by at most a sixteenth, so that batches of varying size share blocks. */
+static size_t mapped_size(size_t size)
+{
+    size_t power = (size_t)1 << (63 - __builtin_clzll(size));
+    size_t granule = MIN(power / 16, HUGE_PAGE);
+
+    return DIVIDE_UP(size, granule) * granule;
+}
+
+static void *map_block(size_t size)
+{
+    size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
+    char *start =
+        mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (start == MAP_FAILED)
+        return NULL;
+    if (!slack)
+        return start;
+
+    size_t head = -(uintptr_t)start % HUGE_PAGE;
+    if (head)
+        munmap(start, head);
+    munmap(start + head + size, slack - head);
+    madvise(start + head, size, MADV_HUGEPAGE);
+    return start + head;
+}
+
+struct status *bulk_alloc(size_t size, void **block)
+{
+    void *memory = NULL;
+
+    TRY(budget_charge(size));
+    if (size < MAPPED_MIN) {
+        memory = mem_alloc(size);
+    } else if (!failure_is_due() && !(memory = pool_take(mapped_size(size)))) {
+        pool_fit();
+        memory = map_block(mapped_size(size));
+    }
+    if (!memory) {
+        budget_refund(size);
+        return status_new(STATUS_RESOURCE_EXHAUSTED, "the system refused %zu bytes of memory",
+                          size);
+    }
+    *block = memory;
+    return NULL;
+}
+
+void bulk_free(void *block, size_t size)
+{
+    if (!block)
+        return;
+    budget_refund(size);
+    if (size < MAPPED_MIN) {
+        free(block);
+        return;
+    }
+
+    struct pooled_block *pooled = block;
+    *pooled = (struct pooled_block){.size = mapped_size(size)};
+    if (pooled->size > POOL_MAX_BYTES / 2) {
+        munmap(block, pooled->size);
+        return;
+    }
+    pthread_mutex_lock(&pool.lock);
+    list_append(&pool.blocks, &pooled->link);
+    pool.count++;
+    pool.bytes += pooled->size;
+    pthread_mutex_unlock(&pool.lock);
+    pool_fit();
+}
+
+struct status *budget_charge(size_t size)
+{
+    size_t limit = atomic_load_explicit(&budget.limit, memory_order_relaxed);
+    size_t used = atomic_load_explicit(&budget.used, memory_order_relaxed);
+
+    do {
+        if (size > limit || used > limit - size)
+            return status_new(STATUS_RESOURCE_EXHAUSTED,
+                              "%zu more bytes do not fit: %zu are in use, and "
+                              "server.memory_limit is %zu",
+                              size, used, limit);
+    } while (!atomic_compare_exchange_weak(&budget.used, &used, used + size));
+
+    if (used + size > atomic_load_explicit(&budget.peak, memory_order_relaxed))
+        atomic_store_explicit(&budget.peak, used + size, memory_order_relaxed);
+    return NULL;
+}
+
+void budget_refund(size_t size)
+{
+    atomic_fetch_sub(&budget.used, size);
+}
+
+void budget_set_limit(size_t limit)
+{
+    budget.limit = MIN(limit, SIZE_MAX / 2);
+    pool_fit();
+}
+
+struct budget_usage budget_usage(void)
+{
+    return (struct budget_usage){
+        .used = budget.used, .peak = budget.peak, .pooled = pool.bytes, .limit = budget.limit};
+}

@@ -1,0 +1,188 @@
+#include "base/pool.h"
+
+#include <pthread.h>
+
+#include "base/memory.h"
+
+#define MAX_HELPERS 63
+#define RANGES_PER_THREAD 4
+
+struct pool {
+    pthread_mutex_t lock;
+    pthread_cond_t work_arrived, helper_left;
+    struct list jobs;
+    size_t queued, running, thread_count;
+    bool stopping;
+    pthread_t threads[];
+};
+
+/* One call of pool_split. It lives on the caller's stack. */
+struct split {
+    struct pool *pool;
+    range_fn *work;
+    void *context;
+    int64_t count, stride;
+    atomic_int_fast64_t next;
+    size_t helping; /* under the pool's lock */
+};
+
+struct helper {
+    struct job job;
+    struct split *split;
+};
+
+static _Thread_local bool on_pool_thread;
+
+static void *serve(void *argument)
+{
+    struct pool *pool = argument;
+
+    on_pool_thread = true;
+    pthread_setname_np(pthread_self(), "tw-compute");
+    pthread_mutex_lock(&pool->lock);
+    while (pool->queued || pool->running || !pool->stopping) {
+        struct job *job = LIST_FIRST(&pool->jobs, struct job, link);
+
+        if (!job) {
+            pthread_cond_wait(&pool->work_arrived, &pool->lock);
+            continue;
+        }
+        list_remove(&job->link);
+        pool->queued--;
+        pool->running++;
+        pthread_mutex_unlock(&pool->lock);
+        job->run(job);
+        pthread_mutex_lock(&pool->lock);
+        pool->running--;
+    }
+    pthread_cond_broadcast(&pool->work_arrived);
+    pthread_mutex_unlock(&pool->lock);
+    return NULL;
+}
+
+struct status *pool_new(size_t threads, struct pool **pool)
+{
+    struct pool *new = mem_zalloc(1, sizeof *new + threads * sizeof new->threads[0]);
+
+    if (!new)
+        return status_no_memory();
+    pthread_mutex_init(&new->lock, NULL);
+    pthread_cond_init(&new->work_arrived, NULL);
+    pthread_cond_init(&new->helper_left, NULL);
+    list_init(&new->jobs);
+    for (; new->thread_count < threads; new->thread_count++) {
+        int error = pthread_create(&new->threads[new->thread_count], NULL, serve, new);
+
+        if (error) {
+            pool_free(new);
+            return status_from_errno(error, "cannot start %zu compute threads", threads);
+        }
+    }
+    *pool = new;
+    return NULL;
+}
+
+void pool_free(struct pool *pool)
+{
+    if (!pool)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pool->stopping = true;
+    pthread_cond_broadcast(&pool->work_arrived);
+    pthread_mutex_unlock(&pool->lock);
+    for (size_t i = 0; i < pool->thread_count; i++)
+        pthread_join(pool->threads[i], NULL);
+    pthread_cond_destroy(&pool->helper_left);
+    pthread_cond_destroy(&pool->work_arrived);
+    pthread_mutex_destroy(&pool->lock);
+    mem_free(pool);
+}
+
+static void enqueue(struct pool *pool, struct job *job)
+{
+    list_append(&pool->jobs, &job->link);
+    pool->queued++;
+    pthread_cond_signal(&pool->work_arrived);
+}
+
+void pool_submit(struct pool *pool, struct job *job)
+{
+    pthread_mutex_lock(&pool->lock);
+    enqueue(pool, job);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool pool_owns_thread(void)
+{
+    return on_pool_thread;
+}
+
+bool pool_is_busy(struct pool *pool)
+{
+    pthread_mutex_lock(&pool->lock);
+    bool busy = pool->queued || pool->running;
+    pthread_mutex_unlock(&pool->lock);
+    return busy;
+}
+
+static void take_ranges(struct split *split)
+{
+    int64_t begin;
+
+    while ((begin = atomic_fetch_add(&split->next, split->stride)) < split->count)
+        split->work(split->context, begin, MIN(begin + split->stride, split->count));
+}
+
+static void help(struct job *job)
+{
+    struct split *split = CONTAINER_OF(job, struct helper, job)->split;
+    struct pool *pool = split->pool;
+
+    take_ranges(split);
+    pthread_mutex_lock(&pool->lock);
+    if (--split->helping == 0)
+        pthread_cond_broadcast(&pool->helper_left);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_split(struct pool *pool, int64_t count, int64_t grain, range_fn *work, void *context)
+{
+    if (count <= 0)
+        return;
+    grain = MAX(grain, 1);
+    if (!pool || count / 2 < grain) {
+        work(context, 0, count);
+        return;
+    }
+
+    struct split split = {.pool = pool, .work = work, .context = context, .count = count};
+    struct helper helpers[MAX_HELPERS];
+
+    pthread_mutex_lock(&pool->lock);
+    size_t taken = pool->queued + pool->running + !on_pool_thread;
+    size_t idle = pool->thread_count - MIN(pool->thread_count, taken);
+    size_t wanted = MIN(MIN(idle, MAX_HELPERS), (size_t)(count / grain - 1));
+    int64_t ranges = wanted ? (int64_t)(wanted + 1) * RANGES_PER_THREAD : 1;
+    split.stride = MAX(grain, DIVIDE_UP(count, ranges));
+    split.helping = wanted;
+    for (size_t i = 0; i < wanted; i++) {
+        helpers[i] = (struct helper){.job.run = help, .split = &split};
+        enqueue(pool, &helpers[i].job);
+    }
+    pthread_mutex_unlock(&pool->lock);
+
+    take_ranges(&split);
+
+    /* A helper that has not started is withdrawn: its thread may be waiting for our locks. */
+    pthread_mutex_lock(&pool->lock);
+    for (size_t i = 0; i < wanted; i++) {
+        if (!list_is_empty(&helpers[i].job.link)) {
+            list_remove(&helpers[i].job.link);
+            pool->queued--;
+            split.helping--;
+        }
+    }
+    while (split.helping)
+        pthread_cond_wait(&pool->helper_left, &pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+}

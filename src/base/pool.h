@@ -1,0 +1,33 @@
+/* The compute threads. Any thread may submit work. */
+#pragma once
+
+#include "base/list.h"
+#include "base/status.h"
+
+/* Embedded in whatever is to be done; it belongs to the pool until `run` is called. */
+struct job {
+    struct list link;
+    void (*run)(struct job *job);
+};
+
+struct pool;
+
+MUST_USE struct status *pool_new(size_t threads, struct pool **pool);
+
+/* Runs what was submitted, then stops the threads. */
+void pool_free(struct pool *pool);
+
+void pool_submit(struct pool *pool, struct job *job);
+
+/* Whether the calling thread belongs to a pool. */
+bool pool_owns_thread(void);
+
+/* Whether any job is running or waiting to. */
+bool pool_is_busy(struct pool *pool);
+
+typedef void range_fn(void *context, int64_t begin, int64_t end);
+
+/* Calls `work` on ranges that together cover [0, count), each at least `grain` long but for the
+ * last, and returns when all are done. The caller works too and only idle threads join in, so it
+ * may hold locks. `pool` may be NULL. */
+void pool_split(struct pool *pool, int64_t count, int64_t grain, range_fn *work, void *context);
