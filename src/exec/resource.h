@@ -1,0 +1,94 @@
+/* Resources: state that outlives a step, such as variables, queues and tables. Any thread may call
+ * these; each kind of resource locks its own contents.
+ *
+ * A handle is bound to a slot, which holds a resource or, before creation and after deletion,
+ * none. So a step looks nothing up by name. A named slot stays in its container until that is
+ * cleared; an anonymous one goes with its last handle. */
+#pragma once
+
+#include "exec/kernel.h"
+
+struct resource;
+
+struct resource_type {
+    const char *name;
+};
+
+/* The start of every kind of resource. */
+struct resource {
+    struct object object;
+    const struct resource_type *type;
+};
+
+static inline void resource_init(struct resource *resource, const struct resource_type *type,
+                                 void (*destroy)(void *self))
+{
+    object_init(&resource->object, destroy);
+    resource->type = type;
+}
+
+/* The containers of a task or of an isolated session: a counted object. */
+struct resources;
+
+MUST_USE struct status *resources_new(const char *default_container, struct resources **resources);
+
+/* Deletes the resources of one container, or of all if it is NULL. "" is the default one. */
+void resources_clear(struct resources *resources, const char *container);
+
+/* A scalar DT_RESOURCE tensor. An empty container is the default one; a NULL name makes a new
+ * anonymous slot. */
+MUST_USE struct status *resources_handle(struct resources *resources, const char *device,
+                                         const char *container, const char *name,
+                                         const struct resource_type *type, struct tensor **handle);
+
+struct listed_resource {
+    const char *container, *name;
+    bool anonymous;
+    struct resource *resource;
+};
+
+/* Every resource of a type. The list and a reference to each resource belong to `arena`. */
+MUST_USE struct status *resources_list(struct resources *resources,
+                                       const struct resource_type *type, struct arena *arena,
+                                       struct listed_resource **list, size_t *count);
+
+/* Makes a resource, with one reference. It must not call the functions here. */
+typedef struct status *resource_create_fn(void *context, struct resource **resource);
+
+/* `handle` is a DT_RESOURCE tensor, or the [container, name] strings of the older ops, or a
+ * reference to those. Stores a new reference at `resource`. A missing resource is made by `create`,
+ * or NOT_FOUND if that is NULL; one of another type is INVALID_ARGUMENT. A NULL type accepts any.
+ */
+MUST_USE struct status *resource_open(struct resources *resources, const struct tensor *handle,
+                                      const struct resource_type *type, resource_create_fn *create,
+                                      void *context, void *resource);
+
+/* Empties the handle's slot. Whoever holds the resource keeps it. */
+MUST_USE struct status *resource_delete(struct resources *resources, const struct tensor *handle);
+
+/* For kernels */
+
+/* The shared_name with which eager mode asks for a new resource each time. */
+#define RESOURCE_ANONYMOUS_NAME "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
+
+/* The handle that a node's `container` and `shared_name` attributes give. Without a shared name it
+ * is the node's name if `use_node_name`, and otherwise one private to this state, whose resource is
+ * deleted with the state: such a kernel should be KERNEL_SHARED. The handle lasts as long as the
+ * state. It is NULL for RESOURCE_ANONYMOUS_NAME, where each run makes its own. */
+MUST_USE struct status *kernel_prepare_handle(const struct kernel_setup *setup,
+                                              const struct resource_type *type, bool use_node_name,
+                                              struct tensor **handle);
+
+/* A new handle in an anonymous slot. If `resource` is not NULL the slot takes a reference to it. */
+MUST_USE struct status *kernel_anonymous_handle(struct kernel_call *call,
+                                                const struct resource_type *type,
+                                                struct resource *resource, struct tensor **handle);
+
+/* Outputs a DT_RESOURCE handle in the form that the op declares: as it is, as two strings, or as a
+ * reference to two strings. */
+MUST_USE struct status *kernel_output_handle(struct kernel_call *call, size_t index,
+                                             const struct tensor *handle);
+
+/* resource_open on an input, without creating. The call keeps the reference. */
+MUST_USE struct status *kernel_input_resource(struct kernel_call *call, size_t index,
+                                              const struct resource_type *type, void *resource);

@@ -1,0 +1,14 @@
+/* Every kernel in this build. The tables are constant, so any thread may read them. */
+#pragma once
+
+#include "exec/kernel.h"
+
+#define FAMILY(name) extern const struct kernel_family name##_kernels;
+#include "kernels/families.def"
+#undef FAMILY
+
+/* Ends with NULL. Several families may have one title. */
+extern const struct kernel_family *const kernel_families[];
+
+/* NULL if this build cannot run the op. */
+const struct kernel *kernel_find(const char *op);

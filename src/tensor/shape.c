@@ -1,0 +1,99 @@
+#include "tensor/shape.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+struct status *shape_append(struct shape *shape, int64_t dim)
+{
+    if (shape->rank == SHAPE_MAX_RANK)
+        return invalid_argument("a shape has more than %d dimensions", SHAPE_MAX_RANK);
+    shape->dims[shape->rank++] = dim;
+    return NULL;
+}
+
+struct status *shape_append_range(struct shape *shape, const struct shape *from, int begin, int end)
+{
+    for (int i = begin; i < end; i++)
+        TRY(shape_append(shape, from->dims[i]));
+    return NULL;
+}
+
+struct status *shape_count(const struct shape *shape, int64_t *count)
+{
+    /* Zeros are left out of the product, so that kernels may multiply any of the dimensions, and
+     * those by an element's size, even in an empty tensor. */
+    int64_t product = 1;
+    bool empty = false;
+
+    if (shape->rank < 0)
+        return invalid_argument("a tensor's rank must be known");
+    for (int i = 0; i < shape->rank; i++) {
+        if (shape->dims[i] < 0)
+            return invalid_argument("shape %s has a negative dimension", SHAPE_STRING(shape));
+        empty |= shape->dims[i] == 0;
+        if (__builtin_mul_overflow(product, MAX(shape->dims[i], 1), &product) ||
+            product > INT64_MAX / 16)
+            return invalid_argument("shape %s has too many elements", SHAPE_STRING(shape));
+    }
+    *count = empty ? 0 : product;
+    return NULL;
+}
+
+int64_t shape_product(const struct shape *shape, int begin, int end)
+{
+    int64_t product = 1;
+
+    for (int i = begin; i < end; i++)
+        product *= shape->dims[i];
+    return product;
+}
+
+bool shape_equal(const struct shape *a, const struct shape *b)
+{
+    return a->rank == b->rank &&
+           (a->rank <= 0 || memcmp(a->dims, b->dims, (size_t)a->rank * sizeof a->dims[0]) == 0);
+}
+
+bool shape_is_known(const struct shape *partial)
+{
+    for (int i = 0; i < partial->rank; i++)
+        if (partial->dims[i] < 0)
+            return false;
+    return partial->rank >= 0;
+}
+
+bool shape_is_compatible(const struct shape *a, const struct shape *b)
+{
+    if (a->rank != b->rank)
+        return a->rank < 0 || b->rank < 0;
+    for (int i = 0; i < a->rank; i++)
+        if (a->dims[i] >= 0 && b->dims[i] >= 0 && a->dims[i] != b->dims[i])
+            return false;
+    return true;
+}
+
+struct status *shape_axis(int rank, int64_t given, int *axis)
+{
+    if (given < -rank || given >= rank)
+        return invalid_argument("axis %" PRId64 " is not in [%d, %d)", given, -rank, rank);
+    *axis = (int)(given < 0 ? given + rank : given);
+    return NULL;
+}
+
+struct shape_text shape_format(const struct shape *shape)
+{
+    struct shape_text text = {"<unknown>"};
+    const size_t room = sizeof text.string - sizeof ",-9223372036854775808,...]";
+    size_t size = 1;
+    int i;
+
+    if (shape->rank < 0)
+        return text;
+    text.string[0] = '[';
+    for (i = 0; i < shape->rank && size < room; i++)
+        size += (size_t)snprintf(text.string + size, sizeof text.string - size, "%s%" PRId64,
+                                 i ? "," : "", shape->dims[i]);
+    snprintf(text.string + size, sizeof text.string - size, "%s]", i < shape->rank ? ",..." : "");
+    return text;
+}
