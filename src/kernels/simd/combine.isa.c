@@ -1,0 +1,20 @@
+#include "kernels/sparse/combine_loops.h"
+
+#define EACH_COMMON(X, ...)                                                                        \
+    X(DT_FLOAT, f32, __VA_ARGS__) X(DT_DOUBLE, f64, __VA_ARGS__) EACH_INDEX(X, __VA_ARGS__)
+
+EACH_COMMON(DEFINE_COMBINE, assign, b)
+EACH_COMMON(DEFINE_SUMS, )
+DEFINE_PRODUCT(DT_FLOAT, f32, )
+DEFINE_COMBINE(DT_FLOAT, f32, divide, a / b)
+DEFINE_EXTREMES(DT_FLOAT, f32, )
+
+const struct combine_loops ISA_NAME(combine_loops) = {{
+    [COMBINE_ASSIGN] = {EACH_COMMON(BY_DTYPE, assign)},
+    [COMBINE_ADD] = {EACH_COMMON(BY_DTYPE, add)},
+    [COMBINE_SUBTRACT] = {EACH_COMMON(BY_DTYPE, subtract)},
+    [COMBINE_MULTIPLY][DT_FLOAT] = multiply_f32,
+    [COMBINE_DIVIDE][DT_FLOAT] = divide_f32,
+    [COMBINE_MIN][DT_FLOAT] = min_f32,
+    [COMBINE_MAX][DT_FLOAT] = max_f32,
+}};

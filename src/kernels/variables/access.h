@@ -1,0 +1,22 @@
+/* How a kernel works on the variable that is its first input, of either kind, under its lock. */
+#pragma once
+
+#include "exec/variable.h"
+
+/* Runs with the lock held and a value present. */
+typedef struct status *variable_fn(struct kernel_call *call, struct variable *variable);
+
+/* Holds the lock shared. `look` must keep no reference to the value, or updates would copy it. */
+MUST_USE struct status *look_at_variable(struct kernel_call *call, enum dtype dtype,
+                                         variable_fn *look);
+
+/* Holds the lock exclusively, with the value safe to write. */
+MUST_USE struct status *change_variable(struct kernel_call *call, enum dtype dtype,
+                                        variable_fn *change);
+
+/* An op on a reference variable returns the reference; one on a resource returns nothing. */
+static inline void forward_reference(struct kernel_call *call)
+{
+    if (call->output_count && !call->outputs[0])
+        kernel_forward(call, 0, call->inputs[0]);
+}

@@ -1,0 +1,156 @@
+/* Making and assigning reference variables. */
+#include "exec/variable.h"
+#include "kernels/registry.h"
+#include "kernels/sparse/combine.h"
+
+struct declaration {
+    struct tensor *handle;
+    const char *name; /* of a temporary variable */
+    struct shape shape;
+    bool is_empty;
+};
+
+static struct status *prepare_variable(struct kernel_setup *setup)
+{
+    struct declaration *declared = setup->state;
+
+    TRY(kernel_attr_shape(setup, "shape", &declared->shape));
+    TRY(kernel_prepare_handle(setup, &reference_variable_type, true, &declared->handle));
+    if (!declared->handle)
+        return invalid_argument("a reference variable cannot be anonymous");
+    for (int i = 0; shape_is_known(&declared->shape) && i < declared->shape.rank; i++)
+        declared->is_empty |= declared->shape.dims[i] == 0;
+    return NULL;
+}
+
+static struct status *start_with_zeros(struct variable *variable, const struct shape *shape)
+{
+    struct status *status = NULL;
+
+    pthread_rwlock_wrlock(&variable->lock);
+    if (!variable->value)
+        status = tensor_zeros(variable->dtype, shape, &variable->value);
+    pthread_rwlock_unlock(&variable->lock);
+    return status;
+}
+
+/* Opened on every run, so that it comes back after its container was cleared. */
+static struct status *run_variable(struct kernel_call *call)
+{
+    const struct declaration *declared = call->state;
+    struct variable *variable;
+
+    TRY(variable_open(call->resources, declared->handle, call->output_types[0], true, &variable));
+    TRY(kernel_keep(call, variable));
+    /* In TensorFlow a variable without elements needs no initialiser. */
+    if (declared->is_empty)
+        TRY(start_with_zeros(variable, &declared->shape));
+    return variable_reference(variable, &call->outputs[0]);
+}
+
+static struct status *prepare_temporary(struct kernel_setup *setup)
+{
+    struct declaration *declared = setup->state;
+    struct span name = kernel_attr_string(setup, "var_name");
+
+    declared->name = name.size ? arena_string(setup->arena, name) : setup->name;
+    if (!declared->name)
+        return arena_failure(setup->arena);
+    if (!kernel_has_attr(setup, "shape"))
+        return NULL;
+    TRY(kernel_attr_shape(setup, "shape", &declared->shape));
+    declared->shape.rank = MAX(declared->shape.rank, 0); /* TensorFlow reads unknown as scalar */
+    return NULL;
+}
+
+/* It is in no container, so it goes with its last reference, however the step ends. */
+static struct status *run_temporary(struct kernel_call *call)
+{
+    const struct declaration *declared = call->state;
+    struct variable *variable;
+
+    TRY(variable_new(call->output_types[0], true, declared->name, &variable));
+    TRY(kernel_keep(call, variable));
+    TRY(start_with_zeros(variable, &declared->shape));
+    return variable_reference(variable, &call->outputs[0]);
+}
+
+static struct status *run_destroy_temporary(struct kernel_call *call)
+{
+    const struct declaration *declared = call->state;
+    struct variable *variable;
+
+    TRY(kernel_input_variable(call, 0, call->output_types[0], &variable));
+    if (!string_equal(variable->name, declared->name))
+        return not_found("the input is not the temporary variable %s", declared->name);
+    return variable_read(variable, &call->outputs[0]);
+}
+
+static struct status *run_is_initialized(struct kernel_call *call)
+{
+    struct variable *variable;
+
+    TRY(kernel_input_variable(call, 0, DT_INVALID, &variable));
+    pthread_rwlock_rdlock(&variable->lock);
+    bool initialized = variable->value;
+    pthread_rwlock_unlock(&variable->lock);
+    return kernel_output_bool(call, 0, initialized);
+}
+
+static struct status *prepare_assign(struct kernel_setup *setup)
+{
+    *(bool *)setup->state = kernel_attr_bool(setup, "validate_shape");
+    return NULL;
+}
+
+static struct status *assign_locked(struct kernel_call *call, struct variable *variable)
+{
+    const bool *validate_shape = call->state;
+    struct tensor *old = variable->value, *value = call->inputs[1];
+    bool same_shape = old && shape_equal(&old->shape, &value->shape);
+    bool may_take = tensor_is_exclusive(value);
+
+    if (old && !same_shape && *validate_shape)
+        return invalid_argument("Assign requires shapes of both tensors to match: the variable is "
+                                "%s and the value %s",
+                                SHAPE_STRING(&old->shape), SHAPE_STRING(&value->shape));
+
+    /* Whoever holds the old elements is to see the new ones. */
+    if (same_shape && !dtype_is_boxed(old->dtype) && !(may_take && tensor_is_exclusive(old))) {
+        combine_all(call, COMBINE_ASSIGN, old, value);
+        return NULL;
+    }
+
+    /* Later updates write in place, so the elements must be nobody else's. */
+    if (may_take)
+        variable->value = object_ref(value);
+    else
+        TRY(tensor_copy(value, &variable->value));
+    object_unref(old);
+    return NULL;
+}
+
+static struct status *run_assign(struct kernel_call *call)
+{
+    struct variable *variable;
+
+    TRY(kernel_input_variable(call, 0, call->inputs[1]->dtype, &variable));
+    kernel_forward(call, 0, call->inputs[0]);
+    pthread_rwlock_wrlock(&variable->lock);
+    struct status *status = assign_locked(call, variable);
+    pthread_rwlock_unlock(&variable->lock);
+    return status;
+}
+
+static const struct kernel kernels[] = {
+    {"Variable", run_variable, prepare_variable, sizeof(struct declaration), .flags = KERNEL_CHEAP},
+    {"VariableV2", run_variable, prepare_variable, sizeof(struct declaration),
+     .flags = KERNEL_CHEAP},
+    {"TemporaryVariable", run_temporary, prepare_temporary, sizeof(struct declaration)},
+    {"DestroyTemporaryVariable", run_destroy_temporary, prepare_temporary,
+     sizeof(struct declaration), .flags = KERNEL_CHEAP},
+    {"IsVariableInitialized", run_is_initialized, .flags = KERNEL_CHEAP},
+    {"Assign", run_assign, prepare_assign, sizeof(bool)},
+};
+
+const struct kernel_family reference_variable_kernels = KERNEL_FAMILY("Variables", kernels);

@@ -1,0 +1,194 @@
+/* Making, reading, assigning and destroying resource variables. */
+#include "kernels/registry.h"
+#include "kernels/variables/access.h"
+
+static struct status *prepare_named_handle(struct kernel_setup *setup, struct span container,
+                                           struct span name, struct tensor **handle)
+{
+    const char *container_string = arena_string(setup->arena, container);
+    const char *name_string = arena_string(setup->arena, name);
+
+    if (!container_string || !name_string)
+        return arena_failure(setup->arena);
+    if (strlen(container_string) != container.size || strlen(name_string) != name.size)
+        return invalid_argument("a variable's container and name cannot hold a NUL byte");
+    if (string_equal(name_string, RESOURCE_ANONYMOUS_NAME))
+        return NULL;
+    TRY(resources_handle(setup->resources, setup->device, container_string, name_string,
+                         &resource_variable_type, handle));
+    return arena_adopt(setup->arena, *handle);
+}
+
+struct handles {
+    struct tensor **each; /* NULL where every run makes an anonymous one */
+};
+
+static struct status *prepare_handle(struct kernel_setup *setup)
+{
+    struct handles *handles = setup->state;
+
+    ARENA_TRY(setup->arena, handles->each, 1);
+    return prepare_named_handle(setup, kernel_attr_string(setup, "container"),
+                                kernel_attr_string(setup, "shared_name"), handles->each);
+}
+
+static struct status *prepare_handles(struct kernel_setup *setup)
+{
+    struct handles *handles = setup->state;
+    const struct span *containers, *names;
+    size_t container_count, name_count;
+
+    TRY(kernel_attr_strings(setup, "containers", &containers, &container_count));
+    TRY(kernel_attr_strings(setup, "shared_names", &names, &name_count));
+    if (container_count != setup->output_count || name_count != setup->output_count)
+        return invalid_argument("%zu handles cannot have %zu containers and %zu names",
+                                setup->output_count, container_count, name_count);
+    ARENA_TRY(setup->arena, handles->each, name_count);
+    for (size_t i = 0; i < name_count; i++)
+        TRY(prepare_named_handle(setup, containers[i], names[i], &handles->each[i]));
+    return NULL;
+}
+
+static struct status *run_handles(struct kernel_call *call)
+{
+    const struct handles *handles = call->state;
+
+    for (size_t i = 0; i < call->output_count; i++) {
+        if (handles->each[i])
+            kernel_forward(call, i, handles->each[i]);
+        else
+            TRY(kernel_anonymous_handle(call, &resource_variable_type, NULL, &call->outputs[i]));
+    }
+    return NULL;
+}
+
+/* To the ops that read, a variable that does not exist is one that was never initialised. */
+static struct status *open_to_read(struct kernel_call *call, size_t index, enum dtype dtype,
+                                   struct variable **variable)
+{
+    struct status *missing = kernel_input_variable(call, index, dtype, variable);
+
+    if (status_code(missing) != STATUS_NOT_FOUND)
+        return missing;
+
+    struct status *status = failed_precondition(
+        "Could not find variable: it is uninitialized or was deleted. %s", missing->message);
+    object_unref(missing);
+    return status;
+}
+
+static struct status *prepare_read_many(struct kernel_setup *setup)
+{
+    if (setup->input_count != setup->output_count)
+        return invalid_argument("%zu variables cannot be read as %zu dtypes", setup->input_count,
+                                setup->output_count);
+    return NULL;
+}
+
+static struct status *run_read(struct kernel_call *call)
+{
+    for (size_t i = 0; i < call->input_count; i++) {
+        struct variable *variable;
+
+        TRY(open_to_read(call, i, call->output_types[i], &variable));
+        TRY(variable_read(variable, &call->outputs[i]));
+    }
+    return NULL;
+}
+
+/* No read ever copies here, so there is nothing to turn off. */
+static struct status *run_disable_copy_on_read(struct kernel_call *call)
+{
+    struct variable *variable;
+
+    return open_to_read(call, 0, DT_INVALID, &variable);
+}
+
+static struct status *prepare_assign(struct kernel_setup *setup)
+{
+    *(bool *)setup->state = kernel_attr_bool(setup, "validate_shape");
+    return NULL;
+}
+
+/* The value is shared, not copied: an update copies it if others still hold it by then. */
+static struct status *run_assign(struct kernel_call *call)
+{
+    const bool *validate_shape = call->state;
+    struct tensor *value = call->inputs[1];
+    struct variable *variable;
+
+    TRY(variable_open(call->resources, call->inputs[0], value->dtype, false, &variable));
+    TRY(kernel_keep(call, variable));
+
+    pthread_rwlock_wrlock(&variable->lock);
+    struct tensor *old = variable->value;
+    struct status *status = NULL;
+    if (old && *validate_shape && !shape_equal(&old->shape, &value->shape))
+        status = invalid_argument("cannot assign a value of shape %s to variable %s of shape %s",
+                                  SHAPE_STRING(&value->shape), variable->name,
+                                  SHAPE_STRING(&old->shape));
+    else
+        variable->value = object_ref(value);
+    pthread_rwlock_unlock(&variable->lock);
+
+    if (!status)
+        object_unref(old);
+    return status;
+}
+
+static struct status *has_value(UNUSED struct kernel_call *call, UNUSED struct variable *variable)
+{
+    return NULL;
+}
+
+static struct status *run_is_initialized(struct kernel_call *call)
+{
+    struct status *status = look_at_variable(call, DT_INVALID, has_value);
+    bool initialized = !status;
+
+    object_unref(status);
+    return kernel_output_bool(call, 0, initialized);
+}
+
+static struct status *output_shape(struct kernel_call *call, struct variable *variable)
+{
+    const struct shape *shape = &variable->value->shape;
+
+    return kernel_output_integers(call, 0, SHAPE_OF(shape->rank), shape->dims);
+}
+
+static struct status *run_shape(struct kernel_call *call)
+{
+    return look_at_variable(call, DT_INVALID, output_shape);
+}
+
+static struct status *prepare_destroy(struct kernel_setup *setup)
+{
+    *(bool *)setup->state = kernel_attr_bool(setup, "ignore_lookup_error");
+    return NULL;
+}
+
+static struct status *run_destroy(struct kernel_call *call)
+{
+    const bool *ignore_missing = call->state;
+    struct status *status = resource_delete(call->resources, call->inputs[0]);
+
+    if (!*ignore_missing || status_code(status) != STATUS_NOT_FOUND)
+        return status;
+    object_unref(status);
+    return NULL;
+}
+
+static const struct kernel kernels[] = {
+    {"VarHandleOp", run_handles, prepare_handle, sizeof(struct handles), .flags = KERNEL_CHEAP},
+    {"_VarHandlesOp", run_handles, prepare_handles, sizeof(struct handles), .flags = KERNEL_CHEAP},
+    {"ReadVariableOp", run_read, .flags = KERNEL_CHEAP},
+    {"_ReadVariablesOp", run_read, prepare_read_many, .flags = KERNEL_CHEAP},
+    {"DisableCopyOnRead", run_disable_copy_on_read, .flags = KERNEL_CHEAP},
+    {"AssignVariableOp", run_assign, prepare_assign, sizeof(bool), .flags = KERNEL_CHEAP},
+    {"VarIsInitializedOp", run_is_initialized, .flags = KERNEL_CHEAP},
+    {"VariableShape", run_shape, .flags = KERNEL_CHEAP, .types = {{"out_type", DTYPES_INDEX}}},
+    {"DestroyResourceOp", run_destroy, prepare_destroy, sizeof(bool)},
+};
+
+const struct kernel_family resource_variable_kernels = KERNEL_FAMILY("Variables", kernels);
