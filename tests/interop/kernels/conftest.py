@@ -1,0 +1,43 @@
+"""The fixtures of the kernel tests. harness/__init__.py explains them."""
+
+import contextlib
+import tempfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from cluster import daemon_under_test
+from harness import Case
+from harness.servers import Servers
+
+
+@pytest.fixture(scope="session")
+def servers():
+    with tempfile.TemporaryDirectory(prefix="tw") as scratch:
+        with contextlib.closing(Servers(Path(scratch), daemon_under_test())) as pair:
+            yield pair
+
+
+@pytest.fixture
+def g(servers):
+    servers.ensure_running()
+    with tempfile.TemporaryDirectory(dir=servers.scratch) as scratch:
+        with contextlib.closing(Case(servers, Path(scratch))) as case:
+            yield case
+
+
+@pytest.fixture
+def rng(request):
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    result = yield
+    case = item.funcargs.get("g")
+    if case and not case.compared:
+        reason = f"; stock gives {case.passed_over}" if case.passed_over else ""
+        pytest.fail(f"this test compared nothing{reason}", pytrace=False)
+    return result
