@@ -42,15 +42,16 @@ static void arena_destroy(void *self)
         bulk_free(chunk, chunk->size);
     }
     object_unref(arena->failure);
-    bulk_free(arena, FIRST_CHUNK);
+    mem_free(arena);
 }
 
 struct status *arena_new(struct arena **arena)
 {
-    void *block;
+    /* Not counted, so that a request to free memory can be decoded when there is none. */
+    struct arena *new = mem_alloc(FIRST_CHUNK);
 
-    TRY(bulk_alloc(FIRST_CHUNK, &block));
-    struct arena *new = block;
+    if (!new)
+        return status_no_memory();
     *new = (struct arena){
         .free = new->bytes, .room = FIRST_CHUNK - sizeof *new, .next_chunk = 4 * KIB};
     object_init(&new->object, arena_destroy);

@@ -1,6 +1,7 @@
 /* Time. Every duration and instant in the daemon is an int64_t of nanoseconds. */
 #pragma once
 
+#include <pthread.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -33,4 +34,15 @@ static inline int64_t clock_wall(void)
 static inline struct timespec clock_timespec(int64_t time)
 {
     return (struct timespec){.tv_sec = time / SECOND, .tv_nsec = time % SECOND};
+}
+
+/* A condition whose timed waits are on clock_now's scale. */
+static inline void clock_condition_init(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+    pthread_condattr_destroy(&attributes);
 }

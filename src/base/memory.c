@@ -8,6 +8,7 @@
 #include "base/list.h"
 
 #define HUGE_PAGE (2 * MIB)
+#define LARGE_CHARGE (16 * KIB)
 #define POOL_MAX_BYTES (512 * MIB)
 #define POOL_MAX_BLOCKS 256
 
@@ -219,8 +220,11 @@ struct status *budget_charge(size_t size)
     size_t limit = atomic_load_explicit(&budget.limit, memory_order_relaxed);
     size_t used = atomic_load_explicit(&budget.used, memory_order_relaxed);
 
+    /* Large blocks leave some room, so that a full daemon still answers small requests. */
+    size_t ceiling = size > LARGE_CHARGE ? limit - MIN(limit / 32, 16 * MIB) : limit;
+
     do {
-        if (size > limit || used > limit - size)
+        if (size > ceiling || used > ceiling - size)
             return status_new(STATUS_RESOURCE_EXHAUSTED,
                               "%zu more bytes do not fit: %zu are in use, and "
                               "server.memory_limit is %zu",

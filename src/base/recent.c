@@ -1,0 +1,79 @@
+#include "base/recent.h"
+
+#include "base/hash.h"
+#include "base/memory.h"
+
+struct status *recent_init(struct recent *recent, size_t capacity)
+{
+    size_t buckets = 2;
+
+    while (buckets < 2 * capacity)
+        buckets *= 2;
+    *recent = (struct recent){.ids = mem_zalloc(capacity, sizeof *recent->ids),
+                              .buckets = mem_zalloc(buckets, sizeof *recent->buckets),
+                              .capacity = capacity,
+                              .mask = buckets - 1};
+    return recent->ids && recent->buckets ? NULL : status_no_memory();
+}
+
+void recent_done(struct recent *recent)
+{
+    mem_free(recent->ids);
+    mem_free(recent->buckets);
+}
+
+static size_t home(const struct recent *recent, uint64_t id)
+{
+    return hash_bytes(&id, sizeof id, hash_secret()) & recent->mask;
+}
+
+/* The bucket that holds `id`, or the empty one where it would go. */
+static size_t probe(const struct recent *recent, uint64_t id)
+{
+    size_t at = home(recent, id);
+
+    while (recent->buckets[at] && recent->ids[recent->buckets[at] - 1] != id)
+        at = (at + 1) & recent->mask;
+    return at;
+}
+
+/* Later members of the run move back, so that no probe stops short at the hole. */
+static void vacate(struct recent *recent, size_t hole)
+{
+    for (size_t at = (hole + 1) & recent->mask; recent->buckets[at]; at = (at + 1) & recent->mask) {
+        size_t from_home = (at - home(recent, recent->ids[recent->buckets[at] - 1])) & recent->mask;
+
+        if (from_home >= ((at - hole) & recent->mask)) {
+            recent->buckets[hole] = recent->buckets[at];
+            hole = at;
+        }
+    }
+    recent->buckets[hole] = 0;
+}
+
+bool recent_has(const struct recent *recent, uint64_t id)
+{
+    return recent->buckets[probe(recent, id)];
+}
+
+bool recent_add(struct recent *recent, uint64_t id)
+{
+    if (recent_has(recent, id))
+        return false;
+
+    size_t place = recent->next, oldest = probe(recent, recent->ids[place]);
+    if (recent->buckets[oldest] == place + 1)
+        vacate(recent, oldest);
+    recent->buckets[probe(recent, id)] = place + 1;
+    recent->ids[place] = id;
+    recent->next = (place + 1) % recent->capacity;
+    return true;
+}
+
+void recent_remove(struct recent *recent, uint64_t id)
+{
+    size_t at = probe(recent, id);
+
+    if (recent->buckets[at])
+        vacate(recent, at);
+}

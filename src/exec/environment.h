@@ -1,0 +1,28 @@
+/* What plans are compiled for and run in: one device of one session. A counted object whose
+ * public fields do not change; any thread may use it. */
+#pragma once
+
+#include "base/map.h"
+#include "exec/kernel.h"
+
+struct environment {
+    struct object object;
+    const char *device;
+    struct resources *resources;
+    struct storage *storage;
+    struct pool *pool;
+    const struct kernel *(*find_kernel)(const char *op);
+
+    /* Its own. */
+    pthread_mutex_t lock;
+    struct map shared_states;
+};
+
+/* Copies the public fields of `fields`, with references to the resources and the storage. */
+MUST_USE struct status *environment_new(const struct environment *fields,
+                                        struct environment **environment);
+
+/* Sets setup->state for a KERNEL_SHARED kernel: the state that an equal node was given before, or a
+ * new one. It lasts as long as the environment, which may keep `home`, the node's arena. */
+MUST_USE struct status *environment_share_state(struct environment *environment,
+                                                struct kernel_setup *setup, struct arena *home);

@@ -1,0 +1,54 @@
+/* The executor. Any thread may start a run. Quick kernels run on the thread that made them ready,
+ * others on the compute pool, and one that waits holds no thread. */
+#pragma once
+
+#include "exec/functions.h"
+#include "exec/rendezvous.h"
+#include "exec/trace.h"
+
+#define RUN_MAX_DEPTH 1000
+
+/* The kernels of a scope that are blocked, other than in a receive or a call: for operators. */
+struct blocked_kernels {
+    pthread_mutex_t lock;
+    struct list list;
+};
+
+struct blocked_kernel {
+    struct list link;
+    const char *name;
+    int64_t since;
+};
+
+/* What a run shares with the functions that it calls. It must outlast the run. */
+struct run_scope {
+    int64_t step_id;
+    struct cancellation *cancellation; /* a kernel's failure cancels it, with that failure */
+    struct rendezvous *rendezvous;
+    struct functions *functions;
+    struct trace *trace;             /* optional */
+    struct blocked_kernels *blocked; /* optional */
+};
+
+struct run_request {
+    struct plan *plan; /* the run takes a reference */
+    const struct run_scope *scope;
+    int depth; /* of calls */
+
+    /* As many as the plan has. The run takes the arguments' references as it needs them, leaving
+     * NULL, and stores a reference in each result that is not dead. The caller releases both. */
+    struct tensor **arguments, **results;
+
+    /* Called once, possibly before run_start returns, with no lock held. Owns `status`. */
+    void (*done)(void *context, struct status *status);
+    void *context;
+};
+
+void run_start(const struct run_request *request);
+
+/* For the kernels that send, receive and call. */
+const struct run_scope *kernel_scope(const struct kernel_call *call);
+int kernel_depth(const struct kernel_call *call);
+
+/* Where the call is among loops, as rendezvous keys say it. Both are 0 outside any. */
+void kernel_position(const struct kernel_call *call, uint64_t *frame, int64_t *iteration);

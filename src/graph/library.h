@@ -1,0 +1,27 @@
+/* Function definitions by name. A counted object; any thread may call these. */
+#pragma once
+
+#include "base/arena.h"
+#include "proto/graph.pb-c.h"
+
+struct library;
+
+MUST_USE struct status *library_new(struct library **library);
+
+/* `function` lives in `home`, to which the library takes a reference. It replaces any function of
+ * the same name. Its ops are not checked. */
+MUST_USE struct status *library_add(struct library *library,
+                                    const Tensorflow__FunctionDef *function, struct arena *home);
+
+/* `functions` may be NULL. */
+MUST_USE struct status *library_add_all(struct library *library,
+                                        const Tensorflow__FunctionDefLibrary *functions,
+                                        struct arena *home);
+
+/* False if there was none of that name. */
+bool library_remove(struct library *library, const char *name);
+
+/* Sets `function`, which then lasts as long as `keeper`, or to NULL if there is none. */
+MUST_USE struct status *library_find(struct library *library, const char *name,
+                                     struct arena *keeper,
+                                     const Tensorflow__FunctionDef **function);

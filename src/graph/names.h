@@ -1,0 +1,30 @@
+/* The names of devices, and the keys under which tensors pass between them. What is parsed points
+ * into the text that it came from. */
+#pragma once
+
+#include "base/text.h"
+
+#define NAME_UNSET (-1)
+
+/* Any part may be missing: an empty span, or NAME_UNSET. */
+struct device_name {
+    struct span job, type;
+    int replica, task, id;
+};
+
+/* "/job:ps/replica:0/task:1/device:CPU:0", or parts of it, or the older "/cpu:0". */
+bool device_name_parse(struct span text, struct device_name *name);
+
+/* What precedes "/device:" in a full name. */
+struct span device_task(struct span device);
+
+/* SENDER;INCARNATION;RECEIVER;TENSOR;FRAME:ITERATION */
+struct rendezvous_key {
+    struct span sender, receiver, tensor, position;
+    struct device_name source; /* the sender, parsed */
+    uint64_t incarnation;      /* the sender's */
+};
+
+#define RENDEZVOUS_KEY_MAX (64 * KIB)
+
+MUST_USE struct status *rendezvous_key_parse(struct span text, struct rendezvous_key *key);

@@ -1,0 +1,37 @@
+/* Outgoing calls. They complete on the server's threads. Any thread may call these. */
+#pragma once
+
+#include "base/cancel.h"
+#include "rpc/server.h"
+
+/* A counted object. It connects when first used, and never through a proxy. */
+struct rpc_channel;
+
+/* With `tls`, it uses the server's certificates. */
+MUST_USE struct status *rpc_channel_new(struct rpc_server *server, const char *address, bool tls,
+                                        struct rpc_channel **channel);
+
+/* "idle", "connecting", "ready" or "failing". */
+const char *rpc_channel_state(struct rpc_channel *channel);
+
+/* Whether a call has found that it cannot connect. It then fails calls at once for a while, where
+ * a new channel would try again. */
+bool rpc_channel_is_broken(const struct rpc_channel *channel);
+
+#define RPC_SIZE_UNKNOWN SIZE_MAX
+
+struct rpc_request {
+    const char *path;                  /* a string constant: "/package.Service/Method" */
+    struct cancellation *cancellation; /* optional; must last until `done` */
+    int64_t timeout;                   /* 0: none */
+    bool wait_for_ready;               /* for a peer that may not be up yet */
+    size_t expected_size;              /* of the reply: a large one waits its turn for memory */
+
+    /* Called once, possibly before rpc_send returns. Owns `status` and borrows `reply`. */
+    void (*done)(void *context, struct status *status, struct wire_reader reply);
+    void *context;
+};
+
+/* Empties `message`. */
+void rpc_send(struct rpc_channel *channel, const struct rpc_request *request,
+              struct wire_writer *message);
