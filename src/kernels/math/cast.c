@@ -87,6 +87,23 @@ struct status *cast_temporary(struct kernel_call *call, struct tensor *from, enu
     return cast_into(call, from, *to);
 }
 
+struct status *cast_output_begin(struct kernel_call *call, size_t index, enum dtype dtype,
+                                 const struct shape *shape, struct tensor **working)
+{
+    return dtype == call->output_types[index] ? kernel_output(call, index, shape, working)
+                                              : kernel_temporary(call, dtype, shape, working);
+}
+
+struct status *cast_output_end(struct kernel_call *call, size_t index, struct tensor *working)
+{
+    struct tensor *out;
+
+    if (working == call->outputs[index])
+        return NULL;
+    TRY(kernel_output(call, index, &working->shape, &out));
+    return cast_into(call, working, out);
+}
+
 /* Truncating is rounding after the bits that the result has no room for are cleared. */
 
 static const int fraction_bits[DT_COUNT] = {

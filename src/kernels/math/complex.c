@@ -2,8 +2,6 @@
 #include "kernels/math/formula.h"
 #include "kernels/registry.h"
 
-#define EACH_PART(X, ...) X(DT_FLOAT, f32, __VA_ARGS__) X(DT_DOUBLE, f64, __VA_ARGS__)
-
 #define PART_OP(name, formula)                                                                     \
     UNARY_TO(DT_COMPLEX64, c64, f32, name, formula)                                                \
     UNARY_TO(DT_COMPLEX128, c128, f64, name, formula) OP(name, EACH_COMPLEX, )
@@ -17,7 +15,7 @@ UNARY_OP(conjugate, EACH_COMPLEX, conj(x), );
 
 BINARY_TO(DT_FLOAT, f32, c64, from_parts, __builtin_complex(x, y))
 BINARY_TO(DT_DOUBLE, f64, c128, from_parts, __builtin_complex(x, y))
-OP(from_parts, EACH_PART, );
+OP(from_parts, EACH_NATIVE_FLOAT, );
 /* clang-format on */
 
 /* The signatures let a node name any dtype for the result, but the loops write only one. */

@@ -51,8 +51,6 @@
 #define ONE(tag) 1
 #define ITSELF(x) (x)
 #define SQUARED(x) ((x)*CONJUGATE(x))
-#define PLUS(a, b) ((a) + (b))
-#define TIMES(a, b) ((a) * (b))
 #define BOTH(a, b) ((a) & (b))
 #define EITHER(a, b) ((a) | (b))
 #define MAX_OR_NAN(a, b) ((b) > (a) || isnan(b) ? (b) : (a))

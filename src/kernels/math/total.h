@@ -21,3 +21,6 @@ EACH_COMPLEX(DEFINE_TOTAL, double complex)
              : INT64_MAX >> (64 - 8 * sizeof(tag##_stored)), uint64_t                              \
              : UINT64_MAX >> (64 - 8 * sizeof(tag##_stored)))
 #define LOWEST(tag) _Generic((tag##_total)0, uint64_t : 0, default : -HIGHEST(tag) - 1)
+
+#define PLUS(a, b) ((a) + (b))
+#define TIMES(a, b) ((a) * (b))

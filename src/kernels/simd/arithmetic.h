@@ -4,6 +4,9 @@
 #include "kernels/simd/isa.h"
 #include "tensor/dtype.h"
 
+/* The floats that the processor computes in; see tensor/numeric.h. */
+#define EACH_NATIVE_FLOAT(X, ...) X(DT_FLOAT, f32, __VA_ARGS__) X(DT_DOUBLE, f64, __VA_ARGS__)
+
 #define STRIP_OPERANDS 3
 
 /* What an element-wise loop works on. `out` is the same as an operand or overlaps none. */
@@ -11,7 +14,7 @@ struct strip {
     void *out;
     const void *in[STRIP_OPERANDS];
     int64_t step[STRIP_OPERANDS]; /* 1, or 0 for an operand whose one element repeats */
-    int64_t count;                /* at least 1; if more, some operand advances */
+    int64_t count;                /* at least 1; if more, an operand of a vector loop advances */
     float parameter;              /* the op's attribute, if it has one */
 };
 

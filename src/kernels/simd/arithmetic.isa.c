@@ -4,7 +4,6 @@
 
 #include "tensor/numeric.h"
 
-#define EACH_NATIVE_FLOAT(X, ...) X(DT_FLOAT, f32, __VA_ARGS__) X(DT_DOUBLE, f64, __VA_ARGS__)
 #define EACH_NATIVE(X, ...) EACH_NATIVE_FLOAT(X, __VA_ARGS__) EACH_INDEX(X, __VA_ARGS__)
 
 /* Working in place carries nothing from one iteration to the next, which the compiler cannot see.

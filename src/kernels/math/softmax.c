@@ -1,0 +1,214 @@
+/* Ops on rows of class scores: softmax, cross entropy and top-k accuracy. */
+#include <inttypes.h>
+
+#include "kernels/math/broadcast.h"
+#include "kernels/math/cast.h"
+#include "kernels/math/formula.h"
+#include "kernels/registry.h"
+
+/* Matrices of float or of double, with a row for each example. */
+struct rows {
+    int64_t classes;
+    const void *logits;
+    void *out;
+    const void *labels;     /* a probability for each class, */
+    const int64_t *targets; /* or the one right class of each row */
+    void *losses;
+};
+
+/* Softmax is exp(x - peak) / sum, where the row's highest score as `peak` keeps exp in range. For
+ * each row this leaves those exponentials in `out`, and then runs `finish`. */
+#define ROW_OP(dtype, tag, name, finish)                                                           \
+    static void name##_##tag(void *context, int64_t begin, int64_t end)                            \
+    {                                                                                              \
+        const struct rows *rows = context;                                                         \
+        const int64_t classes = rows->classes;                                                     \
+                                                                                                   \
+        for (int64_t row = begin; row < end; row++) {                                              \
+            const tag##_value *x = (const tag##_value *)rows->logits + row * classes;              \
+            tag##_value *out = (tag##_value *)rows->out + row * classes, peak = -INFINITY;         \
+            double sum = 0;                                                                        \
+                                                                                                   \
+            for (int64_t i = 0; i < classes; i++)                                                  \
+                peak = MAX(peak, x[i]);                                                            \
+            for (int64_t i = 0; i < classes; i++)                                                  \
+                sum += out[i] = exp(x[i] - peak);                                                  \
+            finish(tag##_value)                                                                    \
+        }                                                                                          \
+    }
+
+#define SOFTMAX(type)                                                                              \
+    const double scale = 1 / sum;                                                                  \
+    for (int64_t i = 0; i < classes; i++)                                                          \
+        out[i] *= scale;
+
+#define LOG_SOFTMAX(type)                                                                          \
+    const double log_sum = log(sum);                                                               \
+    for (int64_t i = 0; i < classes; i++)                                                          \
+        out[i] = x[i] - peak - log_sum;
+
+#define DENSE_ENTROPY(type)                                                                        \
+    const type *labels = (const type *)rows->labels + row * classes;                               \
+    double log_sum = log(sum), loss = 0;                                                           \
+    SOFTMAX(type)                                                                                  \
+    for (int64_t i = 0; i < classes; i++) {                                                        \
+        loss += labels[i] * (log_sum - (x[i] - peak));                                             \
+        out[i] -= labels[i];                                                                       \
+    }                                                                                              \
+    ((type *)rows->losses)[row] = loss;
+
+#define SPARSE_ENTROPY(type)                                                                       \
+    SOFTMAX(type)                                                                                  \
+    out[rows->targets[row]] -= 1;                                                                  \
+    ((type *)rows->losses)[row] = log(sum) - (x[rows->targets[row]] - peak);
+
+#define DEFINE_ROW_OP(name, finish)                                                                \
+    EACH_NATIVE_FLOAT(ROW_OP, name, finish)                                                        \
+    static range_fn *const name[DT_COUNT] = {EACH_NATIVE_FLOAT(BY_DTYPE, name)}
+
+DEFINE_ROW_OP(softmax, SOFTMAX);
+DEFINE_ROW_OP(log_softmax, LOG_SOFTMAX);
+DEFINE_ROW_OP(dense_entropy, DENSE_ENTROPY);
+DEFINE_ROW_OP(sparse_entropy, SPARSE_ENTROPY);
+
+static enum dtype working_dtype(const struct kernel_call *call)
+{
+    return call->inputs[0]->dtype == DT_DOUBLE ? DT_DOUBLE : DT_FLOAT;
+}
+
+/* The last output has the shape of `logits`. If there are two, the first has the losses. */
+static struct status *run_rows(struct kernel_call *call, struct tensor *logits, struct rows rows)
+{
+    range_fn *const *by_dtype = call->kernel->detail;
+    const struct shape *shape = &logits->shape;
+    int64_t count = shape_product(shape, 0, shape->rank - 1);
+    enum dtype dtype = working_dtype(call);
+    struct tensor *out, *losses = NULL;
+
+    TRY(cast_temporary(call, logits, dtype, &logits));
+    TRY(cast_output_begin(call, call->output_count - 1, dtype, shape, &out));
+    if (call->output_count == 2) {
+        TRY(cast_output_begin(call, 0, dtype, SHAPE_OF(count), &losses));
+        elements_zero(dtype, losses->data, count);
+        rows.losses = losses->data;
+    }
+    rows.classes = shape->dims[shape->rank - 1];
+    rows.logits = logits->data;
+    rows.out = out->data;
+    if (rows.classes)
+        kernel_split(call, count, rows.classes * COST_OF_FUNCTION, by_dtype[dtype], &rows);
+    if (losses)
+        TRY(cast_output_end(call, 0, losses));
+    return cast_output_end(call, call->output_count - 1, out);
+}
+
+static struct status *run_softmax(struct kernel_call *call)
+{
+    if (call->inputs[0]->shape.rank == 0)
+        return invalid_argument("logits must have at least one dimension");
+    return run_rows(call, call->inputs[0], (struct rows){0});
+}
+
+/* An input in the working dtype, repeated to `shape`. */
+static struct status *spread_input(struct kernel_call *call, size_t index,
+                                   const struct shape *shape, struct tensor **spread)
+{
+    struct tensor *input = call->inputs[index];
+
+    if (shape_equal(&input->shape, shape))
+        return cast_temporary(call, input, working_dtype(call), spread);
+    TRY(kernel_temporary(call, working_dtype(call), shape, spread));
+    return cast_into(call, input, *spread);
+}
+
+static struct status *run_dense_entropy(struct kernel_call *call)
+{
+    struct shape shape = call->inputs[0]->shape;
+    struct tensor *logits, *labels;
+
+    if (!broadcast_with(&shape, &call->inputs[1]->shape) || shape.rank != 2)
+        return invalid_argument("logits %s and labels %s do not broadcast to a matrix",
+                                SHAPE_STRING(&call->inputs[0]->shape),
+                                SHAPE_STRING(&call->inputs[1]->shape));
+    TRY(spread_input(call, 0, &shape, &logits));
+    TRY(spread_input(call, 1, &shape, &labels));
+    return run_rows(call, logits, (struct rows){.labels = labels->data});
+}
+
+/* Input 0 must be a matrix, and input 1 must name a class for each of its rows. */
+static struct status *check_targets(const struct kernel_call *call)
+{
+    TRY(kernel_check_rank(call, 0, 2, "scores"));
+    TRY(kernel_check_rank(call, 1, 1, "labels"));
+    if (call->inputs[1]->count != call->inputs[0]->shape.dims[0])
+        return invalid_argument("there are %" PRId64 " labels for scores of shape %s",
+                                call->inputs[1]->count, SHAPE_STRING(&call->inputs[0]->shape));
+    return NULL;
+}
+
+static struct status *run_sparse_entropy(struct kernel_call *call)
+{
+    struct tensor *logits = call->inputs[0];
+    int64_t *targets;
+
+    TRY(check_targets(call));
+    if (logits->shape.dims[1] == 0)
+        return invalid_argument("there must be at least one class");
+    TRY(kernel_input_indices(call, 1, "labels", logits->shape.dims[1], &targets));
+    return run_rows(call, logits, (struct rows){.targets = targets});
+}
+
+/* Ties count in the target's favour. A row with a score that is not finite has no top. */
+static bool is_in_top(const float *scores, int64_t classes, int64_t target, int64_t k)
+{
+    int64_t better = 0;
+
+    if (target < 0 || target >= classes)
+        return false;
+    for (int64_t i = 0; i < classes; i++) {
+        if (!isfinite(scores[i]))
+            return false;
+        better += scores[i] > scores[target];
+    }
+    return better < k;
+}
+
+static struct status *prepare_in_top_k(struct kernel_setup *setup)
+{
+    *(int64_t *)setup->state = kernel_attr_int(setup, "k");
+    return NULL;
+}
+
+static struct status *run_in_top_k(struct kernel_call *call)
+{
+    const struct tensor *scores = call->inputs[0], *targets = call->inputs[1];
+    struct tensor *out;
+    int64_t k;
+
+    if (call->input_count == 3) {
+        TRY(kernel_check_rank(call, 2, 0, "k"));
+        TRY(kernel_input_integer(call, 2, "k", &k));
+    } else {
+        k = *(const int64_t *)call->state;
+    }
+    TRY(check_targets(call));
+    TRY(kernel_output(call, 0, &targets->shape, &out));
+    for (int64_t row = 0, classes = scores->shape.dims[1]; row < out->count; row++)
+        ((b8_stored *)out->data)[row] = is_in_top(tensor_element(scores, row * classes), classes,
+                                                  tensor_integer(targets, row), k);
+    return NULL;
+}
+
+#define FLOATS .types = {{"T", DTYPES_FLOATING}}
+#define INDICES .types = {{"T", DTYPES_INDEX}}
+
+static const struct kernel kernels[] = {
+    {"Softmax", run_softmax, .detail = softmax, FLOATS},
+    {"LogSoftmax", run_softmax, .detail = log_softmax, FLOATS},
+    {"SoftmaxCrossEntropyWithLogits", run_dense_entropy, .detail = dense_entropy, FLOATS},
+    {"SparseSoftmaxCrossEntropyWithLogits", run_sparse_entropy, .detail = sparse_entropy, FLOATS},
+    {"InTopK", run_in_top_k, prepare_in_top_k, sizeof(int64_t), INDICES},
+    {"InTopKV2", run_in_top_k, INDICES},
+};
+
+const struct kernel_family softmax_kernels = KERNEL_FAMILY("Activations and losses", kernels);
