@@ -292,19 +292,30 @@ struct status *storage_find(const struct storage *storage, struct span path, uns
     return enter_folder(place, (size_t)(slash - place->path), options & PLACE_MAKE_FOLDERS);
 }
 
-struct status *storage_open_folder(const struct storage *storage, struct span path, int *fd)
+struct status *storage_list(const struct storage *storage, struct span path, DIR **listing)
 {
     struct place place;
 
     TRY(start_place(storage, path, true, &place));
     TRY(enter_folder(&place, strlen(place.path), false));
 
-    int opened = openat(place.folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct status *status = opened < 0 ? place_failure(&place, "list", errno) : NULL;
+    int fd = openat(place.folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *opened = fd < 0 ? NULL : fdopendir(fd);
+    struct status *status = opened ? NULL : place_failure(&place, "list", errno);
+    if (opened)
+        *listing = opened;
+    else if (fd >= 0)
+        close(fd);
     place_done(&place);
-    if (!status)
-        *fd = opened;
     return status;
+}
+
+const char *listing_next(DIR *listing)
+{
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
+            return entry->d_name;
+    return NULL;
 }
 
 void place_done(struct place *place)

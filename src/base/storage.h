@@ -5,6 +5,7 @@
  * then opened a folder at a time, following no link, so a link made in between leads nowhere. */
 #pragma once
 
+#include <dirent.h>
 #include <limits.h>
 
 #include "base/text.h"
@@ -35,9 +36,13 @@ MUST_USE struct status *storage_find(const struct storage *storage, struct span 
                                      unsigned options, struct place *place);
 
 /* Opens a folder, which may be a root itself, for listing. The caller closes it. */
-MUST_USE struct status *storage_open_folder(const struct storage *storage, struct span path,
-                                            int *fd);
+MUST_USE struct status *storage_list(const struct storage *storage, struct span path,
+                                     DIR **listing);
 
+/* The next name other than "." and "..", valid until the next call; NULL at the end. */
+const char *listing_next(DIR *listing);
+
+/* May be called after storage_find has failed, too. */
 void place_done(struct place *place);
 
 static inline const char *place_name(const struct place *place)
