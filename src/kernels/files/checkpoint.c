@@ -1,0 +1,128 @@
+/* The ops of tf.train.Saver and tf.train.Checkpoint. */
+#include "tensor/checkpoint/checkpoint.h"
+
+#include <inttypes.h>
+
+#include "kernels/registry.h"
+#include "kernels/strings/output.h"
+
+/* The inputs of SaveV2 and RestoreV2. */
+enum {
+    PREFIX,
+    NAMES,
+    SLICES,
+    FIRST_TENSOR
+};
+
+static struct status *check_lists(const struct kernel_call *call, size_t count)
+{
+    if (call->inputs[PREFIX]->count != 1)
+        return invalid_argument("prefix must have one element, but has shape %s",
+                                SHAPE_STRING(&call->inputs[PREFIX]->shape));
+    TRY(kernel_check_rank(call, NAMES, 1, "tensor_names"));
+    TRY(kernel_check_rank(call, SLICES, 1, "shape_and_slices"));
+
+    int64_t names = call->inputs[NAMES]->count, slices = call->inputs[SLICES]->count;
+    if (names != (int64_t)count || slices != names)
+        return invalid_argument("there are %zu tensors, but %" PRId64 " tensor_names and %" PRId64
+                                " shape_and_slices",
+                                count, names, slices);
+    return NULL;
+}
+
+/* Points `slice` at `room`, or at nothing for a whole tensor. */
+static struct status *input_slice(const struct kernel_call *call, size_t index, struct slice *room,
+                                  const struct slice **slice)
+{
+    struct span text = tensor_string(call->inputs[SLICES], (int64_t)index);
+
+    *slice = text.size ? room : NULL;
+    return text.size ? slice_parse(text, room) : NULL;
+}
+
+static struct status *save(struct kernel_call *call)
+{
+    size_t count = call->input_count - FIRST_TENSOR;
+    struct checkpoint_writer *writer;
+
+    TRY(check_lists(call, count));
+    TRY(checkpoint_create(call->storage, tensor_string(call->inputs[PREFIX], 0), call->cancellation,
+                          &writer));
+    TRY(kernel_keep(call, writer));
+    for (size_t i = 0; i < count; i++) {
+        const struct slice *slice;
+        struct slice room;
+
+        TRY(input_slice(call, i, &room, &slice));
+        TRY(checkpoint_write(writer, tensor_string(call->inputs[NAMES], (int64_t)i), slice,
+                             call->inputs[FIRST_TENSOR + i]));
+    }
+    return checkpoint_commit(writer);
+}
+
+static struct status *restore(struct kernel_call *call)
+{
+    struct checkpoint_reader *reader;
+
+    TRY(check_lists(call, call->output_count));
+    TRY(checkpoint_open(call->storage, tensor_string(call->inputs[PREFIX], 0), call->cancellation,
+                        &reader));
+    TRY(kernel_keep(call, reader));
+    for (size_t i = 0; i < call->output_count; i++) {
+        const struct slice *slice;
+        struct slice room;
+
+        TRY(input_slice(call, i, &room, &slice));
+        TRY(checkpoint_read(reader, tensor_string(call->inputs[NAMES], (int64_t)i), slice,
+                            call->output_types[i], &call->outputs[i]));
+    }
+    return NULL;
+}
+
+static struct status *prepare_merge(struct kernel_setup *setup)
+{
+    *(unsigned *)setup->state =
+        (kernel_attr_bool(setup, "delete_old_dirs") ? MERGE_REMOVE_FOLDERS : 0) |
+        (kernel_attr_bool(setup, "allow_missing_files") ? MERGE_SKIP_MISSING : 0);
+    return NULL;
+}
+
+static struct status *merge(struct kernel_call *call)
+{
+    const struct tensor *prefixes = call->inputs[0];
+    struct span *parts;
+
+    TRY(kernel_check_rank(call, 0, 1, "checkpoint_prefixes"));
+    TRY(kernel_check_rank(call, 1, 0, "destination_prefix"));
+    TRY(kernel_scratch(call, prefixes->count, sizeof *parts, &parts));
+    for (int64_t i = 0; i < prefixes->count; i++)
+        parts[i] = tensor_string(prefixes, i);
+    return checkpoint_merge(call->storage, parts, (size_t)prefixes->count,
+                            tensor_string(call->inputs[1], 0), *(const unsigned *)call->state);
+}
+
+/* ShardedFilespec lacks the middle input, and has a wildcard in its place. */
+static struct status *name_shard(struct kernel_call *call)
+{
+    struct text name = {0};
+
+    for (size_t i = 0; i < call->input_count; i++)
+        TRY(kernel_check_rank(call, i, 0, i ? "a number of a shard" : "basename"));
+    text_printf(&name, "%s-", tensor_string(call->inputs[0], 0).data);
+    if (call->input_count == 3)
+        text_printf(&name, "%05" PRId64, tensor_integer(call->inputs[1], 0));
+    else
+        text_printf(&name, "?????");
+    text_printf(&name, "-of-%05" PRId64, tensor_integer(call->inputs[call->input_count - 1], 0));
+    return output_text(call, &name);
+}
+
+static const struct kernel kernels[] = {
+    {"SaveV2", save, .flags = KERNEL_BLOCKS},
+    {"RestoreV2", restore, .flags = KERNEL_BLOCKS},
+    {"MergeV2Checkpoints", merge, prepare_merge, sizeof(unsigned), .flags = KERNEL_BLOCKS},
+    {"ShardedFilename", name_shard, .flags = KERNEL_CHEAP},
+    {"ShardedFilespec", name_shard, .flags = KERNEL_CHEAP},
+};
+
+const struct kernel_family checkpoint_kernels = KERNEL_FAMILY("Checkpoints and files", kernels);

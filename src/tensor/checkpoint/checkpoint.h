@@ -1,0 +1,45 @@
+/* Checkpoints in TensorFlow's V2 format: PREFIX.index says where in the files
+ * PREFIX.data-NNNNN-of-NNNNN each tensor lies. Tensors are streamed, with no second copy.
+ *
+ * Readers and writers are counted objects, for one thread at a time. They borrow `storage` and
+ * `cancellation`, which may be NULL. A `slice` of NULL means the whole tensor. */
+#pragma once
+
+#include "base/cancel.h"
+#include "base/storage.h"
+#include "tensor/checkpoint/slice.h"
+#include "tensor/tensor.h"
+
+/* False for resource handles, and for variants that cannot leave the task. */
+bool checkpoint_can_hold(const struct tensor *tensor);
+
+/* Whatever is at the prefix stays as it is until checkpoint_commit has both files on disk. */
+struct checkpoint_writer;
+
+MUST_USE struct status *checkpoint_create(const struct storage *storage, struct span prefix,
+                                          const struct cancellation *cancellation,
+                                          struct checkpoint_writer **writer);
+MUST_USE struct status *checkpoint_write(struct checkpoint_writer *writer, struct span name,
+                                         const struct slice *slice, const struct tensor *tensor);
+MUST_USE struct status *checkpoint_commit(struct checkpoint_writer *writer);
+
+/* A missing file or name is NOT_FOUND, and any damage DATA_LOSS. */
+struct checkpoint_reader;
+
+MUST_USE struct status *checkpoint_open(const struct storage *storage, struct span prefix,
+                                        const struct cancellation *cancellation,
+                                        struct checkpoint_reader **reader);
+
+/* The slice need not be one that was written. A dtype of DT_INVALID accepts any. */
+MUST_USE struct status *checkpoint_read(struct checkpoint_reader *reader, struct span name,
+                                        const struct slice *slice, enum dtype dtype,
+                                        struct tensor **tensor);
+
+enum merge_option {
+    MERGE_SKIP_MISSING = 1 << 0,
+    MERGE_REMOVE_FOLDERS = 1 << 1, /* those of the parts, if that leaves them empty */
+};
+
+/* Turns several checkpoints into one, by moving their data files and joining their indexes. */
+MUST_USE struct status *checkpoint_merge(const struct storage *storage, const struct span *parts,
+                                         size_t count, struct span prefix, unsigned options);

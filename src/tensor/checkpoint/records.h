@@ -1,0 +1,19 @@
+/* The container of an index file: keys and values in order, in LevelDB's table format. Any thread
+ * may call these. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/wire.h"
+
+struct record {
+    struct span key, value;
+};
+
+/* `records` must be in strictly rising order of key, and `file` empty. */
+void records_encode(const struct record *records, size_t count, struct wire_writer *file);
+
+/* Appends a `struct record` for each to `records`. Keys are put in `arena`, and values point into
+ * `file`. Every checksum is verified. */
+MUST_USE struct status *records_decode(struct span file, struct arena *arena, struct text *records);
+
+#define data_loss(...) status_new(STATUS_DATA_LOSS, __VA_ARGS__)
