@@ -1,0 +1,68 @@
+#include "kernels/optimizers/update.h"
+
+#include "kernels/sparse/precision.h"
+
+#define WIDENED_BLOCK 128
+
+/* Runs the loop of a wider dtype on copies of a few elements at a time. */
+struct widened_update {
+    const struct update *update;
+    stretches_fn *loop;
+    enum dtype dtype;
+};
+
+static void update_block(const struct widened_update *widened, int64_t target, int64_t source,
+                         int64_t length)
+{
+    union {
+        float f32[WIDENED_BLOCK];
+        double complex c128[WIDENED_BLOCK];
+    } variables[UPDATE_MAX_VARIABLES], gradient;
+    const struct update *narrow = widened->update;
+    int64_t size = (int64_t)dtype_size(widened->dtype);
+    struct update wide = *narrow;
+    struct stretches whole;
+
+    whole.count = 1;
+    whole.length = length;
+    whole.target[0] = whole.source[0] = 0;
+    wide.gradient = &gradient;
+    elements_widen(widened->dtype, &gradient, (const char *)narrow->gradient + source * size,
+                   length);
+    for (int i = 0; i < UPDATE_MAX_VARIABLES && narrow->variables[i]; i++) {
+        wide.variables[i] = &variables[i];
+        elements_widen(widened->dtype, &variables[i], (char *)narrow->variables[i] + target * size,
+                       length);
+        for (int earlier = 0; earlier < i; earlier++)
+            if (narrow->variables[earlier] == narrow->variables[i])
+                wide.variables[i] = wide.variables[earlier];
+    }
+    widened->loop(&wide, &whole);
+    for (int i = 0; i < UPDATE_MAX_VARIABLES && narrow->variables[i]; i++)
+        elements_narrow(widened->dtype, (char *)narrow->variables[i] + target * size,
+                        wide.variables[i], length);
+}
+
+static void update_widened(const void *context, const struct stretches *stretches)
+{
+    for (int k = 0; k < stretches->count; k++)
+        for (int64_t done = 0; done < stretches->length; done += WIDENED_BLOCK)
+            update_block(context, stretches->target[k] + done, stretches->source[k] + done,
+                         MIN(stretches->length - done, WIDENED_BLOCK));
+}
+
+void update_rows(const struct kernel_call *call, enum rule rule, enum dtype dtype,
+                 const struct update *update, const struct row_pairs *pairs)
+{
+    enum dtype wide = dtype_widened(dtype);
+    const struct update_loops *loops = wide == DT_FLOAT ? ISA_SELECT(float_update_loops, isa_best())
+                                       : wide == DT_DOUBLE ? &double_update_loops
+                                                           : &complex_update_loops;
+    int64_t cost = UPDATE_MAX_VARIABLES * (int64_t)dtype_size(wide);
+
+    if (wide == dtype)
+        rows_visit(call, pairs, cost, loops->rule[rule], update);
+    else
+        rows_visit(call, pairs, cost, update_widened,
+                   &(struct widened_update){update, loops->rule[rule], dtype});
+}
