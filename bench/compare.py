@@ -1,0 +1,122 @@
+"""One stock trainer drives a stock parameter server and the daemon through the same steps, in turn.
+
+    make bench [ARGS="--json pull_scalar"]
+
+Per step it reports the wall time and the CPU time that the parameter server itself spent, each the
+median over the rounds. CPU per step decides how many trainers one server can carry. A ratio above 1
+favours the daemon. With TENSORWORKERD=stock both sides are stock, which shows the noise.
+"""
+
+import argparse
+import ctypes
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import tensorflow.compat.v1 as tf
+
+from cluster import Cluster, daemon_under_test
+from scenarios import SCENARIOS
+
+JOBS = ("stock", "ps")
+ROUND_SECONDS = 0.6
+SETTLE_SECONDS = 0.5
+
+Figure = tuple[str, list[float]]  # A name, and a value for each of JOBS.
+
+
+class Cost(NamedTuple):
+    wall_us: float
+    cpu_us: float
+
+
+def cpu_seconds(pid: int) -> float:
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, f"process {pid} has no CPU clock")
+    return time.clock_gettime(clock.value)
+
+
+def memory_mib(pid: int, field: str) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def start_ms(cluster: Cluster, job: str) -> float:
+    start = time.perf_counter()
+    cluster.start(job)
+    return (time.perf_counter() - start) * 1e3
+
+
+def one_round(step: Callable[[], object], pid: int) -> Cost:
+    steps, cpu, start = 0, cpu_seconds(pid), time.perf_counter()
+    while time.perf_counter() - start < ROUND_SECONDS:
+        step()
+        steps += 1
+    return Cost((time.perf_counter() - start) / steps * 1e6, (cpu_seconds(pid) - cpu) / steps * 1e6)
+
+
+def unoptimized() -> tf.ConfigProto:
+    """TensorFlow would otherwise prune the transfers whose results nobody reads."""
+    config = tf.ConfigProto(isolate_session_state=True)
+    config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return config
+
+
+def measure(name: str, target: str, pids: list[int], scratch: str, count: int) -> Iterator[Figure]:
+    with tf.Graph().as_default(), tf.Session(target, config=unoptimized()) as session:
+        operations = [SCENARIOS[name](f"/job:{job}/task:0", scratch) for job in JOBS]
+        session.run(tf.global_variables_initializer())
+        steps = [session.make_callable(operation) for operation in operations]
+        _warm_up, *rounds = [list(map(one_round, steps, pids)) for _ in range(count + 1)]
+    for field in Cost._fields:
+        yield f"{name}.{field}", [statistics.median(getattr(cost, field) for cost in costs)
+                                  for costs in zip(*rounds)]
+
+
+def figures(names: list[str], rounds: int) -> Iterator[Figure]:
+    jobs = dict.fromkeys([*JOBS, "worker"], 1)
+    with (tempfile.TemporaryDirectory(prefix="tw") as scratch,
+          Cluster(jobs, ["ps"], scratch, daemon_under_test()) as cluster):
+        yield "start_ms", [start_ms(cluster, job) for job in JOBS]
+        pids = [cluster.processes[job, 0].pid for job in JOBS]
+        time.sleep(SETTLE_SECONDS)
+        yield "idle_mib", [memory_mib(pid, "VmRSS") for pid in pids]
+        trainer = tf.train.Server(cluster.spec, job_name="worker", task_index=0)
+        for name in names:
+            yield from measure(name, trainer.target, pids, scratch, rounds)
+        yield "peak_mib", [memory_mib(pid, "VmHWM") for pid in pids]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(SCENARIOS))
+    parser.add_argument("--json", action="store_true", help="print {figure: [stock, daemon]}")
+    parser.add_argument("--rounds", type=int, default=5, help="rounds per scenario (default: 5)")
+    args = parser.parse_args()
+    if unknown := set(args.scenarios) - set(SCENARIOS):
+        parser.error(f"no scenario is called {', '.join(sorted(unknown))}")
+    if args.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    tf.disable_v2_behavior()
+    measured = figures(args.scenarios or list(SCENARIOS), args.rounds)
+    if args.json:
+        print(json.dumps(dict(measured)))
+    else:
+        print(f"{'':30}{'stock':>12}{'daemon' if daemon_under_test() else 'stock':>12}{'ratio':>8}")
+        for name, (stock, ours) in measured:
+            print(f"{name:30}{stock:12.0f}{ours:12.0f}{stock / ours:8.2f}", flush=True)
+    sys.stdout.flush()
+    os._exit(0)  # The trainer's server cannot be stopped in order.
+
+
+if __name__ == "__main__":
+    main()
