@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -57,6 +59,30 @@ def wait_for_port(address: str, process: subprocess.Popen[bytes], seconds: float
         except OSError:
             time.sleep(0.002)
     raise RuntimeError(f"nothing listens on {address} (exit status {process.poll()})")
+
+
+class ProgramFailed(Exception):
+    pass
+
+
+def run_to_end(command: Sequence[str | Path], env: Mapping[str, str] | None = None,
+               seconds: float = 300) -> str:
+    """What a client printed. Whatever it started and left behind is killed."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log:
+        client = subprocess.Popen(command, env=env, stdout=log, stderr=log, start_new_session=True)
+        try:
+            problem = f"exit status {client.returncode}" if client.wait(seconds) else ""
+        except subprocess.TimeoutExpired:
+            problem = f"no end in {seconds} s"
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(client.pid, signal.SIGKILL)
+            client.wait()
+        log.seek(0)
+        output = log.read()
+    if problem:
+        raise ProgramFailed(f"{problem}\n{output[-6000:]}")
+    return output
 
 
 class Cluster:

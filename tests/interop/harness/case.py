@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import schema
-from wire import RECEIVER
+from wire import RECEIVER, signed
 
 from . import tensors
 from .compare import assert_same
@@ -91,8 +91,7 @@ class Plan:
             written = node.write(graph.node, on_stock=server.role == "stock")
             written.device = DEVICE
             if node.op in TRANSFERS and not written.attr["send_device_incarnation"].i:
-                signed = server.incarnation - (server.incarnation >> 63 << 64)
-                written.attr["send_device_incarnation"].i = signed
+                written.attr["send_device_incarnation"].i = signed(server.incarnation)
         return graph
 
 

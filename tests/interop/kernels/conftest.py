@@ -12,6 +12,8 @@ from cluster import daemon_under_test
 from harness import Case
 from harness.servers import Servers
 
+HERE = Path(__file__).resolve().parent
+
 
 @pytest.fixture(scope="session")
 def servers():
@@ -31,6 +33,20 @@ def g(servers):
 @pytest.fixture
 def rng(request):
     return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.fixture
+def is_full_run(request):
+    config = request.config
+    narrowed = any(map(config.getoption, ["keyword", "markexpr", "deselect"]))
+    collected = {item.path for item in request.session.items}
+    return (collected >= set(HERE.glob("test_*.py")) and not narrowed
+            and not any("::" in argument for argument in config.args))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path == HERE / "test_every_op.py")
 
 
 @pytest.hookimpl(wrapper=True)
