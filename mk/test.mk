@@ -1,0 +1,16 @@
+# make test            every test: the C tests and the two below, side by side under -j
+# make test-kernels    each op, on stock TensorFlow and on the daemon
+# make test-programs   whole TensorFlow programs, the example and the wire schema
+#
+# ARGS goes to pytest, as in `make test-kernels ARGS="-k gather"`.
+
+TENSORWORKERD ?= $(abspath $(BUILD))/tensorworkerd
+TF_ENVIRONMENT = TENSORWORKERD='$(TENSORWORKERD)'
+PYTEST = $(TF_ENVIRONMENT) tools/tf-python -m pytest -q $(ARGS)
+
+.PHONY: test test-kernels test-programs
+test: test-programs test-kernels check
+test-kernels: $(PROGRAMS)
+	@$(PYTEST) tests/interop/kernels
+test-programs: $(PROGRAMS)
+	@$(PYTEST) tests/interop --ignore=tests/interop/kernels
