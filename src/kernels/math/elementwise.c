@@ -27,22 +27,6 @@ struct status *loop_named(const char *name, enum dtype dtype, struct loop *loop)
     return loop_of(kernel->detail, dtype, loop);
 }
 
-struct status *loop_of_function(struct span name, enum dtype dtype, struct loop *loop)
-{
-    static const char *const fusable[] = {
-        "Abs",   "Acos",      "Acosh", "Asin",   "Asinh", "Atan",       "Atanh",
-        "Ceil",  "Cos",       "Cosh",  "Elu",    "Exp",   "Expm1",      "Floor",
-        "Inv",   "LeakyRelu", "Log",   "Log1p",  "Neg",   "Reciprocal", "Relu",
-        "Relu6", "Rint",      "Round", "Rsqrt",  "Selu",  "Sigmoid",    "Sin",
-        "Sinh",  "Softplus",  "Sqrt",  "Square", "Tan",   "Tanh",
-    };
-
-    for (size_t i = 0; i < ARRAY_SIZE(fusable); i++)
-        if (span_equal(name, span_of(fusable[i])))
-            return loop_named(fusable[i], dtype, loop);
-    return unimplemented("'%.*s' cannot be fused", SPAN_ARGS(name));
-}
-
 struct mapping {
     const struct loop *loop;
     struct tensor *out;

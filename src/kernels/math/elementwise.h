@@ -31,10 +31,6 @@ MUST_USE struct status *loop_of(const struct elementwise_op *op, enum dtype dtyp
 /* The same for an op by its name. The caller must know what operands and result it has. */
 MUST_USE struct status *loop_named(const char *name, enum dtype dtype, struct loop *loop);
 
-/* The same for a name from a client. It must be one of the one-operand functions that Grappler
- * fuses, or the answer is UNIMPLEMENTED. */
-MUST_USE struct status *loop_of_function(struct span name, enum dtype dtype, struct loop *loop);
-
 /* Fills `out` from `count` operands, each of which must broadcast to its shape. */
 MUST_USE struct status *elementwise_into(const struct kernel_call *call, const struct loop *loop,
                                          struct tensor *out, struct tensor *const operands[],

@@ -2,6 +2,7 @@
 
 #include "kernels/math/broadcast.h"
 #include "kernels/math/cast.h"
+#include "kernels/registry.h"
 #include "tensor/numeric.h"
 
 /* Threads share a product by tiles of the result. Their size is fixed, so that the result does not
@@ -183,3 +184,64 @@ struct status *matmul_into(struct kernel_call *call, struct factor left, struct 
     TRY(cast_temporary(call, right.tensor, out->dtype, &right.tensor));
     return multiply_all(call, left, right, out);
 }
+
+struct orientations matmul_orientations(const struct kernel_setup *setup)
+{
+    if (strstr(setup->kernel->op, "BatchMatMul"))
+        return (struct orientations){kernel_attr_bool(setup, "adj_x") ? ADJOINT : AS_STORED,
+                                     kernel_attr_bool(setup, "adj_y") ? ADJOINT : AS_STORED};
+    return (struct orientations){kernel_attr_bool(setup, "transpose_a") ? TRANSPOSED : AS_STORED,
+                                 kernel_attr_bool(setup, "transpose_b") ? TRANSPOSED : AS_STORED};
+}
+
+struct status *matmul_inputs(struct kernel_call *call, struct orientations orientations,
+                             struct tensor **product)
+{
+    struct factor left = {call->inputs[0], orientations.left};
+    struct factor right = {call->inputs[1], orientations.right};
+    struct shape shape;
+
+    TRY(matmul_shape(left, right, &shape));
+    TRY(cast_output_begin(call, 0, matmul_working_dtype(call->output_types[0]), &shape, product));
+    return matmul_into(call, left, right, *product);
+}
+
+static struct status *prepare_matmul(struct kernel_setup *setup)
+{
+    *(struct orientations *)setup->state = matmul_orientations(setup);
+    return NULL;
+}
+
+static struct status *run_broadcasting(struct kernel_call *call)
+{
+    struct tensor *product;
+
+    TRY(matmul_inputs(call, *(const struct orientations *)call->state, &product));
+    return cast_output_end(call, 0, product);
+}
+
+/* MatMul and the first BatchMatMul do not broadcast. */
+static struct status *run_matmul(struct kernel_call *call)
+{
+    const struct shape *left = &call->inputs[0]->shape, *right = &call->inputs[1]->shape;
+    bool same_batch = left->rank == right->rank;
+
+    for (int i = 0; same_batch && i < left->rank - 2; i++)
+        same_batch = left->dims[i] == right->dims[i];
+    if (!same_batch)
+        return invalid_argument("shapes %s and %s differ in more than their matrices",
+                                SHAPE_STRING(left), SHAPE_STRING(right));
+    return run_broadcasting(call);
+}
+
+#define MATMUL(op, run) op, run, prepare_matmul, sizeof(struct orientations)
+
+static const struct kernel kernels[] = {
+    {MATMUL("MatMul", run_matmul), .types = {{"T", DTYPES_NUMBER}}},
+    {MATMUL("BatchMatMul", run_matmul), .types = {{"T", DTYPES_NUMBER}}},
+    {MATMUL("BatchMatMulV2", run_broadcasting), .types = {{"T", DTYPES_NUMBER}}},
+    {MATMUL("BatchMatMulV3", run_broadcasting),
+     .types = {{"Ta", DTYPES_NUMBER}, {"Tb", DTYPES_NUMBER}, {"Tout", DTYPES_NUMBER}}},
+};
+
+const struct kernel_family matmul_kernels = KERNEL_FAMILY("Matrix products", kernels);

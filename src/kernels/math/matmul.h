@@ -19,3 +19,14 @@ MUST_USE struct status *matmul_shape(struct factor left, struct factor right, st
  * dtype. It stops early, with the reason, if the step is cancelled. */
 MUST_USE struct status *matmul_into(struct kernel_call *call, struct factor left,
                                     struct factor right, struct tensor *out);
+
+struct orientations {
+    enum orientation left, right;
+};
+
+/* From the attributes of a MatMul or a BatchMatMul. */
+struct orientations matmul_orientations(const struct kernel_setup *setup);
+
+/* Multiplies the first two inputs, and lends the product as cast_output_begin does. */
+MUST_USE struct status *matmul_inputs(struct kernel_call *call, struct orientations orientations,
+                                      struct tensor **product);

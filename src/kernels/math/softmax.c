@@ -1,10 +1,13 @@
 /* Ops on rows of class scores: softmax, cross entropy and top-k accuracy. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "kernels/math/broadcast.h"
 #include "kernels/math/cast.h"
-#include "kernels/math/formula.h"
+#include "kernels/math/elementwise.h"
+#include "kernels/math/reduction.h"
 #include "kernels/registry.h"
+#include "tensor/numeric.h"
 
 /* Matrices of float or of double, with a row for each example. */
 struct rows {
@@ -14,6 +17,8 @@ struct rows {
     const void *labels;     /* a probability for each class, */
     const int64_t *targets; /* or the one right class of each row */
     void *losses;
+    strip_fn *exp;
+    void (*add)(void *total, const void *elements, int64_t count);
 };
 
 /* Softmax is exp(x - peak) / sum, where the row's highest score as `peak` keeps exp in range. For
@@ -32,7 +37,9 @@ struct rows {
             for (int64_t i = 0; i < classes; i++)                                                  \
                 peak = MAX(peak, x[i]);                                                            \
             for (int64_t i = 0; i < classes; i++)                                                  \
-                sum += out[i] = exp(x[i] - peak);                                                  \
+                out[i] = x[i] - peak;                                                              \
+            rows->exp(&(struct strip){out, {out}, {1}, classes});                                  \
+            rows->add(&sum, out, classes);                                                         \
             finish(tag##_value)                                                                    \
         }                                                                                          \
     }
@@ -71,9 +78,14 @@ DEFINE_ROW_OP(log_softmax, LOG_SOFTMAX);
 DEFINE_ROW_OP(dense_entropy, DENSE_ENTROPY);
 DEFINE_ROW_OP(sparse_entropy, SPARSE_ENTROPY);
 
-static enum dtype working_dtype(const struct kernel_call *call)
+static enum dtype working_dtype(const enum dtype *output_types)
 {
-    return call->inputs[0]->dtype == DT_DOUBLE ? DT_DOUBLE : DT_FLOAT;
+    return output_types[0] == DT_DOUBLE ? DT_DOUBLE : DT_FLOAT;
+}
+
+static struct status *prepare_rows(struct kernel_setup *setup)
+{
+    return loop_named("Exp", working_dtype(setup->output_types), setup->state);
 }
 
 /* The last output has the shape of `logits`. If there are two, the first has the losses. */
@@ -82,7 +94,7 @@ static struct status *run_rows(struct kernel_call *call, struct tensor *logits, 
     range_fn *const *by_dtype = call->kernel->detail;
     const struct shape *shape = &logits->shape;
     int64_t count = shape_product(shape, 0, shape->rank - 1);
-    enum dtype dtype = working_dtype(call);
+    enum dtype dtype = working_dtype(call->output_types);
     struct tensor *out, *losses = NULL;
 
     TRY(cast_temporary(call, logits, dtype, &logits));
@@ -92,6 +104,8 @@ static struct status *run_rows(struct kernel_call *call, struct tensor *logits, 
         elements_zero(dtype, losses->data, count);
         rows.losses = losses->data;
     }
+    rows.exp = ((const struct loop *)call->state)->run;
+    rows.add = sum_reducer(dtype).fold.run;
     rows.classes = shape->dims[shape->rank - 1];
     rows.logits = logits->data;
     rows.out = out->data;
@@ -116,8 +130,8 @@ static struct status *spread_input(struct kernel_call *call, size_t index,
     struct tensor *input = call->inputs[index];
 
     if (shape_equal(&input->shape, shape))
-        return cast_temporary(call, input, working_dtype(call), spread);
-    TRY(kernel_temporary(call, working_dtype(call), shape, spread));
+        return cast_temporary(call, input, working_dtype(call->output_types), spread);
+    TRY(kernel_temporary(call, working_dtype(call->output_types), shape, spread));
     return cast_into(call, input, *spread);
 }
 
@@ -199,14 +213,15 @@ static struct status *run_in_top_k(struct kernel_call *call)
     return NULL;
 }
 
-#define FLOATS .types = {{"T", DTYPES_FLOATING}}
+#define ROWS(op, run, table)                                                                       \
+    op, run, prepare_rows, sizeof(struct loop), table, .types = {{"T", DTYPES_FLOATING}}
 #define INDICES .types = {{"T", DTYPES_INDEX}}
 
 static const struct kernel kernels[] = {
-    {"Softmax", run_softmax, .detail = softmax, FLOATS},
-    {"LogSoftmax", run_softmax, .detail = log_softmax, FLOATS},
-    {"SoftmaxCrossEntropyWithLogits", run_dense_entropy, .detail = dense_entropy, FLOATS},
-    {"SparseSoftmaxCrossEntropyWithLogits", run_sparse_entropy, .detail = sparse_entropy, FLOATS},
+    {ROWS("Softmax", run_softmax, softmax)},
+    {ROWS("LogSoftmax", run_softmax, log_softmax)},
+    {ROWS("SoftmaxCrossEntropyWithLogits", run_dense_entropy, dense_entropy)},
+    {ROWS("SparseSoftmaxCrossEntropyWithLogits", run_sparse_entropy, sparse_entropy)},
     {"InTopK", run_in_top_k, prepare_in_top_k, sizeof(int64_t), INDICES},
     {"InTopKV2", run_in_top_k, INDICES},
 };

@@ -75,9 +75,12 @@ EACH_FLOATING(UNARY, log1p, log1p(x))
 EACH_COMPLEX(UNARY, log1p, fabs(x) < 0.5 ? 2 * atanh(x / (2 + x)) : log(1 + x))
 OP(log1p, EACH_INEXACT, .cost = COST_OF_FUNCTION);
 
-FUNCTION(exp, EACH_INEXACT, exp(x));
+UNARY_OP(exp, EACH_INEXACT, exp(x), .vector = VECTOR_EXP, .cost = COST_OF_FUNCTION);
+UNARY_OP(tanh, EACH_INEXACT, tanh(x), .vector = VECTOR_TANH, .cost = COST_OF_FUNCTION);
+UNARY_OP(sigmoid, EACH_INEXACT, 1 / (1 + exp(-x)), .vector = VECTOR_SIGMOID,
+         .cost = COST_OF_FUNCTION);
+
 FUNCTION(log, EACH_INEXACT, log(x));
-FUNCTION(sigmoid, EACH_INEXACT, 1 / (1 + exp(-x)));
 FUNCTION(sin, EACH_INEXACT, sin(x));
 FUNCTION(cos, EACH_INEXACT, cos(x));
 FUNCTION(tan, EACH_INEXACT, tan(x));
@@ -86,7 +89,6 @@ FUNCTION(acos, EACH_INEXACT, acos(x));
 FUNCTION(atan, EACH_INEXACT, atan(x));
 FUNCTION(sinh, EACH_INEXACT, sinh(x));
 FUNCTION(cosh, EACH_INEXACT, cosh(x));
-FUNCTION(tanh, EACH_INEXACT, tanh(x));
 FUNCTION(asinh, EACH_INEXACT, asinh(x));
 FUNCTION(acosh, EACH_INEXACT, acosh(x));
 FUNCTION(atanh, EACH_INEXACT, atanh(x));

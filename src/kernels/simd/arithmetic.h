@@ -43,6 +43,9 @@ enum vector_op {
     VECTOR_RSQRT,
     VECTOR_RECIPROCAL,
     VECTOR_RELU,
+    VECTOR_EXP, /* from here on, within a few units in the last place of the plain loop */
+    VECTOR_SIGMOID,
+    VECTOR_TANH,
     VECTOR_OP_COUNT
 };
 

@@ -46,6 +46,44 @@
         return NULL;                                                                               \
     }
 
+/* x = whole * ln 2 + rest, with rest within (ln 2) / 2 of zero. Returns exp(rest) - 1. */
+static inline float reduced_expm1(float x, int32_t *whole)
+{
+    /* Adding this rounds to a whole number, and leaves that in the low bits. */
+    const float rounder = 0x1.8p23F;
+    /* The first has so few bits that its product with `whole` is exact. */
+    const float ln2_high = 0x1.62e4p-1F, ln2_low = (float)(M_LN2 - 0x1.62e4p-1);
+    float shifted = x * (float)M_LOG2E + rounder, n = shifted - rounder;
+    float r = x - n * ln2_high - n * ln2_low;
+    float tail = 1.0F / 120 + r * (1.0F / 720 + r * (1.0F / 5040));
+
+    *whole = (int32_t)(bits_of_float(shifted) - bits_of_float(rounder));
+    return r + r * r * (1.0F / 2 + r * (1.0F / 6 + r * (1.0F / 24 + r * tail)));
+}
+
+static inline float power_of_two(int32_t exponent)
+{
+    return float_of_bits((uint32_t)(exponent + 127) << 23);
+}
+
+/* Scaling in two steps reaches the subnormals and infinity. NaN passes every comparison. */
+static inline float vector_exp(float x)
+{
+    int32_t whole;
+    float near_one = 1 + reduced_expm1(x < -104 ? -104 : x > 89 ? 89 : x, &whole);
+
+    return near_one * power_of_two(whole >> 1) * power_of_two(whole - (whole >> 1));
+}
+
+static inline float vector_tanh(float x)
+{
+    int32_t whole;
+    float rest = reduced_expm1(fabs(x) > 10 ? 20 : 2 * fabs(x), &whole);
+    float growth = power_of_two(whole) * rest + (power_of_two(whole) - 1); /* exp(2|x|) - 1 */
+
+    return copysign(growth / (growth + 2), x);
+}
+
 /* clang-format off */
 EACH_NATIVE(DEFINE_BINARY, add, x + y)
 EACH_NATIVE(DEFINE_BINARY, subtract, x - y)
@@ -58,6 +96,9 @@ DEFINE_BINARY(DT_FLOAT, f32, relu_gradient, x * (y > 0 ? 1.0F : 0.0F))
 DEFINE_UNARY(DT_FLOAT, f32, negate, -x)
 DEFINE_UNARY(DT_FLOAT, f32, abs, fabs(x))
 DEFINE_UNARY(DT_FLOAT, f32, relu, x < 0 ? 0 : x)
+DEFINE_UNARY(DT_FLOAT, f32, exp, vector_exp(x))
+DEFINE_UNARY(DT_FLOAT, f32, sigmoid, 1 / (1 + vector_exp(-x)))
+DEFINE_UNARY(DT_FLOAT, f32, tanh, vector_tanh(x))
 EACH_NATIVE_FLOAT(DEFINE_UNARY, square, x * x)
 EACH_NATIVE_FLOAT(DEFINE_UNARY, sqrt, sqrt(x))
 EACH_NATIVE_FLOAT(DEFINE_UNARY, rsqrt, 1 / sqrt(x))
@@ -122,6 +163,9 @@ const struct arithmetic ISA_NAME(arithmetic) = {
             [VECTOR_RSQRT] = {EACH_NATIVE_FLOAT(BY_DTYPE, rsqrt)},
             [VECTOR_RECIPROCAL] = {EACH_NATIVE_FLOAT(BY_DTYPE, reciprocal)},
             [VECTOR_RELU] = {[DT_FLOAT] = relu_f32},
+            [VECTOR_EXP] = {[DT_FLOAT] = exp_f32},
+            [VECTOR_SIGMOID] = {[DT_FLOAT] = sigmoid_f32},
+            [VECTOR_TANH] = {[DT_FLOAT] = tanh_f32},
         },
     .sum = {EACH_NATIVE_FLOAT(FOLD_BY_DTYPE, sum)},
     .sum_of_squares = {EACH_NATIVE_FLOAT(FOLD_BY_DTYPE, sum_of_squares)},
