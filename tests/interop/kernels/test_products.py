@@ -133,7 +133,8 @@ def test_fusions_that_stock_runs_only_with_onednn(g, rng):
 
 def test_bad_fusions(g):
     a = np.ones((2, 2), np.float32)
-    g.check("_FusedMatMul", a, a, [np.ones(3, np.float32)], fused_ops=["BiasAdd"], fails=True)
+    g.check("_FusedMatMul", a, a, [np.ones(3, np.float32)], fused_ops=["BiasAdd"],
+            fails="INVALID_ARGUMENT", daemon_only=True)
     g.check("_FusedMatMul", a, a, [a[0], a[0]], fused_ops=["BiasAdd"], fails=True)
     g.check("_FusedMatMul", a, a, [a[0]], fused_ops=["BiasAdd", "Softmax"], fails=True)
 
