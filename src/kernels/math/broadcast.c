@@ -1,5 +1,7 @@
 #include "kernels/math/broadcast.h"
 
+#include <assert.h>
+
 static int64_t dim_from_end(const struct shape *shape, int distance)
 {
     return distance <= shape->rank ? shape->dims[shape->rank - distance] : 1;
@@ -32,6 +34,7 @@ void broadcast_walk(struct walk *walk, const struct shape *result,
 {
     int64_t strides[WALK_OPERANDS] = {1, 1, 1};
 
+    assert(count <= WALK_OPERANDS);
     walk_init(walk);
     for (int distance = 1; distance <= result->rank; distance++) {
         struct walk_axis axis = {.length = dim_from_end(result, distance)};
