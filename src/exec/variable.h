@@ -15,6 +15,10 @@ struct variable {
     bool is_reference;
     const char *name; /* for messages */
 
+    /* What a reference variable's node declared, perhaps in part. Set before it is shared. */
+    bool has_declared_shape;
+    struct shape declared_shape;
+
     /* Shared to take a reference to the value or to read part of it, as a gather does; exclusive to
      * change or replace it. Lock several in order of address. Never wait or finish under it. */
     pthread_rwlock_t lock;

@@ -8,11 +8,18 @@
 /* Among an op's inputs, stands for the gradient and, in the sparse form, the indices after it. */
 #define GRADIENT SETTING_COUNT
 
+/* Whether the settings' signs are checked. As in TensorFlow, that can depend on the form. */
+enum sign_checks {
+    UNCHECKED,
+    CHECKED,
+    CHECKED_IF_SPARSE
+};
+
 struct optimizer {
     enum rule rule;
     size_t variable_count;
     uint8_t inputs[8]; /* those after the variables: each an enum setting, or GRADIENT */
-    bool checks_ranges;
+    enum sign_checks signs;
 };
 
 /* Where a node's inputs are. */
@@ -63,12 +70,13 @@ static struct status *prepare(struct kernel_setup *setup)
         .use_nesterov = option(setup, "use_nesterov"),
         .update_slots = option(setup, "update_slots"),
         .multiply_linear_by_lr = option(setup, "multiply_linear_by_lr"),
+        .is_sparse = layout->indices,
     };
     return NULL;
 }
 
-static struct status *check_range(const struct update_options *options, enum setting setting,
-                                  double value)
+static struct status *check_sign(const struct update_options *options, enum setting setting,
+                                 double value)
 {
     bool fits = setting == LEARNING_RATE_POWER ? value <= 0 : value >= 0;
     const char *range = setting == LEARNING_RATE_POWER ? "at most zero" : "at least zero";
@@ -96,8 +104,9 @@ static struct status *read_settings(const struct kernel_call *call, enum dtype d
         if (!index)
             continue;
         TRY(kernel_check_rank(call, index, 0, setting_names[setting]));
-        if (optimizer->checks_ranges)
-            TRY(check_range(&layout->options, setting, tensor_real(input, 0)));
+        if (optimizer->signs == CHECKED ||
+            (optimizer->signs == CHECKED_IF_SPARSE && layout->indices))
+            TRY(check_sign(&layout->options, setting, tensor_real(input, 0)));
         if (wide == DT_FLOAT)
             update->settings.f32[setting] = (float)tensor_real(input, 0);
         else if (wide == DT_DOUBLE)
@@ -180,8 +189,10 @@ static struct status *run(struct kernel_call *call)
     struct variable *variables[UPDATE_MAX_VARIABLES], *each = NULL;
     size_t count = optimizer->variable_count;
 
+    /* TensorFlow's optimizers call a missing resource an internal error. */
     for (size_t i = 0; i < count; i++)
-        TRY(kernel_input_variable(call, i, call->inputs[layout->gradient]->dtype, &variables[i]));
+        TRY(require_variable(call, i, call->inputs[layout->gradient]->dtype, STATUS_INTERNAL,
+                             &variables[i]));
     forward_reference(call);
 
     while ((each = next_by_address(variables, count, each)))
@@ -204,12 +215,11 @@ static const struct optimizer
     adagrad_v2 = {RULE_ADAGRAD, 2, {LEARNING_RATE, EPSILON, GRADIENT}},
     adagrad_da = {RULE_ADAGRAD_DA, 3, {GRADIENT, LEARNING_RATE, L1, L2, GLOBAL_STEP}},
     proximal_adagrad = {RULE_PROXIMAL_ADAGRAD, 2,
-        {LEARNING_RATE, L1, L2, GRADIENT}, .checks_ranges = true},
+        {LEARNING_RATE, L1, L2, GRADIENT}, CHECKED},
     ftrl = {RULE_FTRL, 3,
-        {GRADIENT, LEARNING_RATE, L1, L2, LEARNING_RATE_POWER}, .checks_ranges = true},
+        {GRADIENT, LEARNING_RATE, L1, L2, LEARNING_RATE_POWER}, CHECKED_IF_SPARSE},
     ftrl_v2 = {RULE_FTRL, 3,
-        {GRADIENT, LEARNING_RATE, L1, L2, L2_SHRINKAGE, LEARNING_RATE_POWER},
-        .checks_ranges = true},
+        {GRADIENT, LEARNING_RATE, L1, L2, L2_SHRINKAGE, LEARNING_RATE_POWER}, CHECKED_IF_SPARSE},
     adam = {RULE_ADAM, 3,
         {BETA1_POWER, BETA2_POWER, LEARNING_RATE, BETA1, BETA2, EPSILON, GRADIENT}},
     amsgrad = {RULE_AMSGRAD, 4,

@@ -64,7 +64,10 @@ ALWAYS_INLINE void ftrl_step(struct element e, const struct constants *k, number
     number linear = *e.slot[1] += gradient * scale - (after - before) / divisor * *e.weight;
     number l1 = k->of[L1] * scale, quadratic = after / divisor + 2 * k->of[L2] * scale;
 
-    *e.weight = fabs(linear) > l1 ? (copysign(l1, linear) - linear) / quadratic : 0;
+    /* As in TensorFlow, only the sparse form lets a NaN through to the weight. */
+    bool is_kept = (fabs(linear) > l1) | (k->options.is_sparse & (isnan(linear) != 0));
+
+    *e.weight = is_kept ? (l1 * sign(linear) - linear) / quadratic : 0;
     *e.slot[0] += square(e.gradient);
 }
 

@@ -47,7 +47,7 @@ enum setting {
 };
 
 struct update_options {
-    bool use_nesterov, update_slots, multiply_linear_by_lr;
+    bool use_nesterov, update_slots, multiply_linear_by_lr, is_sparse;
 };
 
 /* The weights and up to three slots. */

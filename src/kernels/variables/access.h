@@ -1,7 +1,11 @@
-/* How a kernel works on the variable that is its first input, of either kind, under its lock. */
+/* How a kernel reaches a variable of either kind, and works on its first input under the lock. */
 #pragma once
 
 #include "exec/variable.h"
+
+/* As kernel_input_variable, but a missing variable fails with the code `if_missing`. */
+MUST_USE struct status *require_variable(struct kernel_call *call, size_t index, enum dtype dtype,
+                                         enum status_code if_missing, struct variable **variable);
 
 /* Runs with the lock held and a value present. */
 typedef struct status *variable_fn(struct kernel_call *call, struct variable *variable);

@@ -4,10 +4,10 @@
 #include "kernels/sparse/combine.h"
 
 struct declaration {
-    struct tensor *handle;
-    const char *name; /* of a temporary variable */
+    struct tensor *handle; /* NULL for a temporary variable */
+    const char *name;
+    enum dtype dtype;
     struct shape shape;
-    bool is_empty;
 };
 
 static struct status *prepare_variable(struct kernel_setup *setup)
@@ -18,33 +18,50 @@ static struct status *prepare_variable(struct kernel_setup *setup)
     TRY(kernel_prepare_handle(setup, &reference_variable_type, true, &declared->handle));
     if (!declared->handle)
         return invalid_argument("a reference variable cannot be anonymous");
-    for (int i = 0; shape_is_known(&declared->shape) && i < declared->shape.rank; i++)
-        declared->is_empty |= declared->shape.dims[i] == 0;
+    declared->name = ((const struct handle *)tensor_box(declared->handle, 0))->name;
+    declared->dtype = setup->output_types[0];
     return NULL;
 }
 
-static struct status *start_with_zeros(struct variable *variable, const struct shape *shape)
+static bool has_no_elements(const struct shape *shape)
 {
-    struct status *status = NULL;
+    for (int i = 0; i < shape->rank; i++)
+        if (shape->dims[i] == 0)
+            return shape_is_known(shape);
+    return false;
+}
 
-    pthread_rwlock_wrlock(&variable->lock);
-    if (!variable->value)
-        status = tensor_zeros(variable->dtype, shape, &variable->value);
-    pthread_rwlock_unlock(&variable->lock);
+static struct status *create_variable(void *context, struct resource **resource)
+{
+    const struct declaration *declared = context;
+    struct status *status = NULL;
+    struct variable *variable;
+
+    TRY(variable_new(declared->dtype, true, declared->name, &variable));
+    variable->has_declared_shape = true;
+    variable->declared_shape = declared->shape;
+    /* In TensorFlow a variable without elements needs no initialiser. */
+    if (has_no_elements(&declared->shape))
+        status = tensor_new(declared->dtype, &declared->shape, &variable->value);
+    if (status)
+        object_unref(variable);
+    else
+        *resource = &variable->resource;
     return status;
 }
 
 /* Opened on every run, so that it comes back after its container was cleared. */
 static struct status *run_variable(struct kernel_call *call)
 {
-    const struct declaration *declared = call->state;
+    struct declaration *declared = call->state;
     struct variable *variable;
 
-    TRY(variable_open(call->resources, declared->handle, call->output_types[0], true, &variable));
+    TRY(resource_open(call->resources, declared->handle, &reference_variable_type, create_variable,
+                      declared, &variable));
     TRY(kernel_keep(call, variable));
-    /* In TensorFlow a variable without elements needs no initialiser. */
-    if (declared->is_empty)
-        TRY(start_with_zeros(variable, &declared->shape));
+    if (variable->dtype != declared->dtype)
+        return invalid_argument("variable %s exists as %s, not %s", variable->name,
+                                dtype_name(variable->dtype), dtype_name(declared->dtype));
     return variable_reference(variable, &call->outputs[0]);
 }
 
@@ -71,7 +88,7 @@ static struct status *run_temporary(struct kernel_call *call)
 
     TRY(variable_new(call->output_types[0], true, declared->name, &variable));
     TRY(kernel_keep(call, variable));
-    TRY(start_with_zeros(variable, &declared->shape));
+    TRY(tensor_zeros(variable->dtype, &declared->shape, &variable->value));
     return variable_reference(variable, &call->outputs[0]);
 }
 
@@ -103,6 +120,20 @@ static struct status *prepare_assign(struct kernel_setup *setup)
     return NULL;
 }
 
+static struct status *check_shape(const struct variable *variable, const struct shape *given)
+{
+    if (!variable->value && !variable->has_declared_shape)
+        return NULL;
+
+    const struct shape *shape =
+        variable->value ? &variable->value->shape : &variable->declared_shape;
+    if (!shape_is_compatible(shape, given))
+        return invalid_argument("Assign requires shapes of both tensors to match: variable %s is "
+                                "%s and the value %s",
+                                variable->name, SHAPE_STRING(shape), SHAPE_STRING(given));
+    return NULL;
+}
+
 static struct status *assign_locked(struct kernel_call *call, struct variable *variable)
 {
     const bool *validate_shape = call->state;
@@ -110,10 +141,8 @@ static struct status *assign_locked(struct kernel_call *call, struct variable *v
     bool same_shape = old && shape_equal(&old->shape, &value->shape);
     bool may_take = tensor_is_exclusive(value);
 
-    if (old && !same_shape && *validate_shape)
-        return invalid_argument("Assign requires shapes of both tensors to match: the variable is "
-                                "%s and the value %s",
-                                SHAPE_STRING(&old->shape), SHAPE_STRING(&value->shape));
+    if (*validate_shape)
+        TRY(check_shape(variable, &value->shape));
 
     /* Whoever holds the old elements is to see the new ones. */
     if (same_shape && !dtype_is_boxed(old->dtype) && !(may_take && tensor_is_exclusive(old))) {

@@ -62,21 +62,6 @@ static struct status *run_handles(struct kernel_call *call)
     return NULL;
 }
 
-/* To the ops that read, a variable that does not exist is one that was never initialised. */
-static struct status *open_to_read(struct kernel_call *call, size_t index, enum dtype dtype,
-                                   struct variable **variable)
-{
-    struct status *missing = kernel_input_variable(call, index, dtype, variable);
-
-    if (status_code(missing) != STATUS_NOT_FOUND)
-        return missing;
-
-    struct status *status = failed_precondition(
-        "Could not find variable: it is uninitialized or was deleted. %s", missing->message);
-    object_unref(missing);
-    return status;
-}
-
 static struct status *prepare_read_many(struct kernel_setup *setup)
 {
     if (setup->input_count != setup->output_count)
@@ -90,7 +75,8 @@ static struct status *run_read(struct kernel_call *call)
     for (size_t i = 0; i < call->input_count; i++) {
         struct variable *variable;
 
-        TRY(open_to_read(call, i, call->output_types[i], &variable));
+        TRY(require_variable(call, i, call->output_types[i], STATUS_FAILED_PRECONDITION,
+                             &variable));
         TRY(variable_read(variable, &call->outputs[i]));
     }
     return NULL;
@@ -101,7 +87,7 @@ static struct status *run_disable_copy_on_read(struct kernel_call *call)
 {
     struct variable *variable;
 
-    return open_to_read(call, 0, DT_INVALID, &variable);
+    return require_variable(call, 0, DT_INVALID, STATUS_FAILED_PRECONDITION, &variable);
 }
 
 static struct status *prepare_assign(struct kernel_setup *setup)
