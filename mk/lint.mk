@@ -11,7 +11,7 @@ LINTED_SHELL = $(sort $(filter %.sh %.bash,$(LINTED)) $(call starting_with,sh$$)
 LINTED_PYTHON = $(sort $(filter %.py,$(LINTED)) $(call starting_with,python))
 TYPED_PYTHON = $(filter-out tests/%,$(LINTED_PYTHON))
 # Runs the command $(1) on the files $(2), if there are any.
-lint_with = $(if $(2),$(call quiet,LINT)$(1) $(2))
+lint_with = $(if $(2),$(call quiet,LINT)$(1) $(2),@:)
 
 LINTERS := lint-format lint-includes lint-shell lint-python lint-types lint-tidy
 .PHONY: lint format $(LINTERS)
@@ -35,6 +35,7 @@ lint-types:
 ifneq ($(filter lint-tidy,$(MAKECMDGOALS)),)
 TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(LINTED_C)))
 lint-tidy: $(TIDY_STAMPS)
+	@:
 -include $(TIDY_STAMPS:%=%.d)
 endif
 
