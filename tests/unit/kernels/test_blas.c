@@ -5,8 +5,8 @@
 
 /* More threads than OpenBLAS has buffers. */
 #define THREADS 64
-#define ROUNDS 2000
-#define SIDE 16
+#define ROUNDS 40000
+#define SIDE 2
 
 struct multiplier {
     pthread_t thread;
