@@ -215,6 +215,13 @@ void bulk_free(void *block, size_t size)
     pool_fit();
 }
 
+static _Thread_local bool thread_is_exempt;
+
+void budget_exempt_thread(void)
+{
+    thread_is_exempt = true;
+}
+
 struct status *budget_charge(size_t size)
 {
     size_t limit = atomic_load_explicit(&budget.limit, memory_order_relaxed);
@@ -224,7 +231,7 @@ struct status *budget_charge(size_t size)
     size_t ceiling = size > LARGE_CHARGE ? limit - MIN(limit / 32, 16 * MIB) : limit;
 
     do {
-        if (size > ceiling || used > ceiling - size)
+        if ((size > ceiling || used > ceiling - size) && !thread_is_exempt)
             return status_new(STATUS_RESOURCE_EXHAUSTED,
                               "%zu more bytes do not fit: %zu are in use, and "
                               "server.memory_limit is %zu",

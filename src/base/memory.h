@@ -30,6 +30,10 @@ void budget_refund(size_t size);
 
 void budget_set_limit(size_t limit);
 
+/* From now on the calling thread's allocations are counted but never refused. For the threads that
+ * serve operators, who must be able to look at a full daemon and raise its limit. */
+void budget_exempt_thread(void);
+
 struct budget_usage {
     size_t used, peak, pooled, limit;
 };
