@@ -46,3 +46,8 @@ static inline void clock_condition_init(pthread_cond_t *condition)
     pthread_cond_init(condition, &attributes);
     pthread_condattr_destroy(&attributes);
 }
+
+static inline double clock_seconds(int64_t time)
+{
+    return (double)time / SECOND;
+}

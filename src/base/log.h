@@ -1,7 +1,13 @@
-/* The log, for any thread. Text from clients may be formatted in as it is: it is escaped here. */
+/* The log, for any thread. Text from clients may be formatted in as it is: it is escaped here.
+ * Each place in the source may write LOG_BURST lines per LOG_WINDOW, and the rest are counted;
+ * debug lines are not limited. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/macros.h"
+
+#define LOG_BURST 20
+#define LOG_WINDOW (10 * SECOND)
 
 enum log_level {
     LOG_LEVEL_ERROR,
@@ -9,6 +15,16 @@ enum log_level {
     LOG_LEVEL_INFO,
     LOG_LEVEL_DEBUG
 };
+
+/* In the order of the enum, ending with NULL. */
+extern const char *const log_level_names[];
+
+/* Call before there are other threads. If stderr is the journal, lines go there from now on with
+ * fields, `task` among them. */
+void log_open(const char *task);
+
+/* Reports the lines that were held back in windows that have ended by `now`. */
+void log_flush(int64_t now);
 
 void log_set_level(enum log_level level);
 enum log_level log_get_level(void);

@@ -41,6 +41,8 @@ bool span_take_prefix(struct span *rest, const char *prefix);
 /* The whole span must be digits of `base`, 10 or 16, and fit. */
 bool span_to_unsigned(struct span digits, unsigned base, uint64_t *value);
 
+#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 /* The length of the character that `span` starts with, or 0 if it is empty or not UTF-8. */
 size_t utf8_length(struct span span);
 bool utf8_is_valid(struct span span);
