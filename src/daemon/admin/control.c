@@ -1,0 +1,101 @@
+/* The commands that configure, drain and stop the daemon. */
+#include "daemon/admin/handlers.h"
+#include "state/snapshot.h"
+
+struct status *admin_config(struct admin_call *call)
+{
+    const struct config *config = call->daemon->config;
+    struct text text = {0};
+
+    config_print(config, &text);
+    if (!text.failure)
+        call->result = json_pack("{sO ss}", "settings", config->values, "text", text_string(&text));
+    text_done(&text);
+    return NULL;
+}
+
+/* Consumes both. After a failure the changes mean nothing. */
+static struct status *report_changes(struct admin_call *call, json_t *changes,
+                                     struct status *status)
+{
+    if (!status)
+        call->result = json_pack("{sO}", "changes", changes);
+    json_decref(changes);
+    return status;
+}
+
+struct status *admin_preview(struct admin_call *call)
+{
+    json_t *changes = json_array();
+    struct status *status = daemon_preview(call->daemon, call->request->descriptors[0], changes);
+
+    return report_changes(call, changes,
+                          status_prefix(status, "%s, read as ", admin_argument(call->request, 0)));
+}
+
+struct status *admin_reload(struct admin_call *call)
+{
+    json_t *changes = json_array();
+
+    return report_changes(call, changes, daemon_reload(call->daemon, changes));
+}
+
+struct status *admin_log_level(struct admin_call *call)
+{
+    const char *wanted = admin_argument(call->request, 0);
+
+    for (enum log_level level = 0; wanted && log_level_names[level]; level++)
+        if (string_equal(wanted, log_level_names[level]))
+            log_set_level(level);
+    call->result = json_pack("{ss}", "level", log_level_names[log_get_level()]);
+    return NULL;
+}
+
+static struct status *export_snapshot(struct admin_call *call)
+{
+    const struct worker *worker = call->daemon->server->worker;
+    const char *prefix = admin_argument(call->request, 0);
+    struct snapshot_summary summary;
+
+    TRY(snapshot_export(worker->resources, worker->storage, prefix, &call->daemon->stopping,
+                        &summary));
+    log_info("wrote %zu variables, %zu bytes, to %s", summary.variables, summary.bytes, prefix);
+    call->result = json_pack("{ss sI sI}", "prefix", prefix, "variables",
+                             (json_int_t)summary.variables, "bytes", (json_int_t)summary.bytes);
+    return NULL;
+}
+
+/* Two on one prefix could leave the index of one beside the data of the other. */
+static struct status *export_snapshot_in_turn(struct admin_call *call)
+{
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+    pthread_mutex_lock(&turn);
+    struct status *status = export_snapshot(call);
+    pthread_mutex_unlock(&turn);
+    return status;
+}
+
+struct status *admin_snapshot(struct admin_call *call)
+{
+    return admin_in_background(call, export_snapshot_in_turn);
+}
+
+struct status *admin_drain(struct admin_call *call)
+{
+    drain_begin(call->daemon, call->request);
+    return NULL;
+}
+
+struct status *admin_resume(struct admin_call *call)
+{
+    TRY(drain_resume(call->daemon));
+    call->result = json_pack("{ss}", "state", drain_state_names[call->daemon->drain.state]);
+    return NULL;
+}
+
+struct status *admin_shutdown(struct admin_call *call)
+{
+    drain_and_stop(call->daemon, "asked to shut down", call->request);
+    return NULL;
+}

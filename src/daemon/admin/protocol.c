@@ -1,0 +1,137 @@
+#include "daemon/admin/protocol.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/nearest.h"
+#include "base/text.h"
+
+const struct admin_command admin_commands[] = {
+#define COMMAND(handler, ...) {__VA_ARGS__},
+#include "daemon/admin/commands.def"
+#undef COMMAND
+};
+
+const size_t admin_command_count = ARRAY_SIZE(admin_commands);
+
+struct admin_usage admin_command_usage(const struct admin_command *command)
+{
+    struct admin_usage usage;
+    int length = snprintf(usage.string, sizeof usage.string, "%s", command->name);
+
+    if (command->option)
+        length +=
+            snprintf(usage.string + length, sizeof usage.string - length, " [%s]", command->option);
+    if (command->operands)
+        snprintf(usage.string + length, sizeof usage.string - length, " %s", command->operands);
+    return usage;
+}
+
+static struct status *check_choice(const char *const *choices, const char *word)
+{
+    for (const char *const *choice = choices; *choice; choice++)
+        if (string_equal(*choice, word))
+            return NULL;
+
+    struct status *status = invalid_argument("\"%s\" is not one of:", word);
+    for (; *choices; choices++)
+        status = status_suffix(status, " %s", *choices);
+    return status;
+}
+
+static struct status *check_arguments(const struct admin_command *command, const json_t *arguments)
+{
+    size_t operands = 0;
+    bool understood = true;
+
+    for (size_t i = 0; i < json_array_size(arguments); i++) {
+        const char *word = json_string_value(json_array_get(arguments, i));
+
+        if (!word)
+            return invalid_argument("every argument must be a string");
+        if (command->option && string_equal(word, command->option))
+            continue;
+        if (command->choices)
+            TRY(check_choice(command->choices, word));
+        understood &= word[0] != '-' && word[0] != '\0';
+        operands++;
+    }
+    if (!understood || operands < command->least || operands > command->most)
+        return invalid_argument("usage: %s", admin_command_usage(command).string);
+    return NULL;
+}
+
+struct status *admin_command_match(const char *name, const json_t *arguments,
+                                   const struct admin_command **command)
+{
+    struct nearest nearest = {.typed = name};
+
+    for (const struct admin_command *row = admin_commands;
+         row < admin_commands + admin_command_count; row++) {
+        if (string_equal(row->name, name)) {
+            TRY(check_arguments(row, arguments));
+            *command = row;
+            return NULL;
+        }
+        nearest_offer(&nearest, row->name, row->name);
+    }
+    return nearest_suggest(&nearest, unimplemented("unknown command \"%s\"", name));
+}
+
+struct status *admin_address(const char *path, struct sockaddr_un *address)
+{
+    size_t length = strlen(path);
+
+    if (!length || length >= ADMIN_PATH_SIZE)
+        return invalid_argument("the path of a socket takes 1 to %zu bytes, and \"%s\" has %zu",
+                                ADMIN_PATH_SIZE - 1, path, length);
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    memcpy(address->sun_path, path, length);
+    return NULL;
+}
+
+int admin_connect(const struct sockaddr_un *address)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+    if (fd < 0 || connect(fd, (const struct sockaddr *)address, sizeof *address) == 0)
+        return fd;
+
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+/* After su or sudo, the variable may still name the folder of the user before. */
+static const char *own_runtime_folder(void)
+{
+    const char *path = getenv("XDG_RUNTIME_DIR");
+    struct stat file;
+
+    return path && path[0] == '/' && stat(path, &file) == 0 && file.st_uid == geteuid() ? path
+                                                                                        : NULL;
+}
+
+struct status *admin_user_folder(bool create, char folder[static ADMIN_PATH_SIZE])
+{
+    const char *runtime = own_runtime_folder();
+    struct stat file;
+
+    if (!runtime)
+        snprintf(folder, ADMIN_PATH_SIZE, "/tmp/tensorworker-%u", geteuid());
+    else if ((size_t)snprintf(folder, ADMIN_PATH_SIZE, "%s/tensorworker", runtime) >=
+             ADMIN_PATH_SIZE)
+        return invalid_argument("XDG_RUNTIME_DIR is too long to hold a socket");
+    if ((create && mkdir(folder, 0700) < 0 && errno != EEXIST) || lstat(folder, &file) < 0)
+        return status_from_errno(errno, "%s", folder);
+    if (!S_ISDIR(file.st_mode) || file.st_uid != geteuid() || file.st_mode & (S_IWGRP | S_IWOTH))
+        return status_new(STATUS_PERMISSION_DENIED, "%s is not a folder of this user's alone",
+                          folder);
+    return NULL;
+}

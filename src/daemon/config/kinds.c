@@ -1,0 +1,223 @@
+#include <limits.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/nearest.h"
+#include "daemon/config/cluster.h"
+#include "daemon/config/settings.h"
+#include "daemon/config/units.h"
+
+#define FIELD(type, config, offset) (*(type *)(void *)((char *)(config) + (offset)))
+
+struct status *flag_kind(const struct setting *setting, json_t *given, struct config *config,
+                         json_t **canonical)
+{
+    if (!json_is_boolean(given))
+        return invalid_argument("expected true or false, without quotes");
+    FIELD(bool, config, setting->offset) = json_is_true(given);
+    *canonical = json_incref(given);
+    return NULL;
+}
+
+/* Numbers */
+
+static struct status *read_number(const struct setting *setting, const struct units *units,
+                                  json_t *given, int64_t *value, json_t **canonical)
+{
+    if (json_is_string(given))
+        TRY(units_parse(units, json_string_value(given), value));
+    else if (json_is_integer(given))
+        *value = json_integer_value(given);
+    else
+        return invalid_argument("expected a number");
+
+    struct quantity_text text = units_format(units, *value);
+    if (*value < setting->least)
+        return invalid_argument("%s is below the least, %s", text.string,
+                                units_format(units, setting->least).string);
+    if (setting->most && *value > setting->most)
+        return invalid_argument("%s is above the most, %s", text.string,
+                                units_format(units, setting->most).string);
+    *canonical = units == &count_units ? json_integer(*value) : json_string(text.string);
+    return NULL;
+}
+
+#define NUMBER_KIND(name, type, units)                                                             \
+    struct status *name(const struct setting *setting, json_t *given, struct config *config,       \
+                        json_t **canonical)                                                        \
+    {                                                                                              \
+        int64_t value = 0;                                                                         \
+                                                                                                   \
+        TRY(read_number(setting, &(units), given, &value, canonical));                             \
+        FIELD(type, config, setting->offset) = (type)value;                                        \
+        return NULL;                                                                               \
+    }
+
+NUMBER_KIND(index_kind, int, count_units)
+NUMBER_KIND(count_kind, size_t, count_units)
+NUMBER_KIND(size_kind, size_t, size_units)
+NUMBER_KIND(duration_kind, int64_t, duration_units)
+
+/* Strings */
+
+struct status *choice_kind(const struct setting *setting, json_t *given, struct config *config,
+                           json_t **canonical)
+{
+    for (unsigned i = 0; json_is_string(given) && setting->choices[i]; i++) {
+        if (strcasecmp(setting->choices[i], json_string_value(given)) == 0) {
+            FIELD(unsigned, config, setting->offset) = i;
+            *canonical = json_string(setting->choices[i]);
+            return NULL;
+        }
+    }
+
+    struct status *status = invalid_argument("expected one of:");
+    for (const char *const *choice = setting->choices; *choice; choice++)
+        status = status_suffix(status, " \"%s\"", *choice);
+    return status;
+}
+
+/* Stores a copy that lasts as long as `config`. */
+static struct status *read_string(const struct setting *setting, json_t *given,
+                                  struct config *config, const char **string)
+{
+    const char *text = json_string_value(given);
+    char folder[PATH_MAX] = "";
+
+    if (!text)
+        return invalid_argument("expected text in double quotes");
+    if (!*text)
+        return setting->may_be_empty ? NULL : invalid_argument("it cannot be empty");
+    if (setting->is_path && (*text == '~' || *text == '$' || strstr(text, "://")))
+        return invalid_argument("expected a plain path, not \"%s\"", text);
+    if (setting->is_path && *text != '/' &&
+        (!getcwd(folder, sizeof folder) || !utf8_is_valid(span_of(folder))))
+        return invalid_argument("\"%s\" is relative to a working directory that is unusable", text);
+
+    *string = arena_printf(config->arena, "%s%s%s", folder, strlen(folder) > 1 ? "/" : "", text);
+    if (!*string)
+        return arena_failure(config->arena);
+    return setting->check ? setting->check(*string) : NULL;
+}
+
+struct status *string_kind(const struct setting *setting, json_t *given, struct config *config,
+                           json_t **canonical)
+{
+    const char **string = &FIELD(const char *, config, setting->offset);
+
+    TRY(read_string(setting, given, config, string));
+    *canonical = json_string(*string ? *string : "");
+    return NULL;
+}
+
+/* Lists */
+
+static void store_list(const struct setting *setting, struct config *config, const void *items,
+                       size_t count)
+{
+    FIELD(const void *, config, setting->offset) = items;
+    FIELD(size_t, config, setting->count_offset) = count;
+}
+
+static struct status *append(json_t *list, const char *string)
+{
+    return json_array_append_new(list, json_string(string)) < 0 ? status_no_memory() : NULL;
+}
+
+/* One string stands for a list of itself. */
+struct status *strings_kind(const struct setting *setting, json_t *given, struct config *config,
+                            json_t **canonical)
+{
+    size_t count = json_is_string(given) ? 1 : json_array_size(given);
+    const char **strings;
+
+    if (!json_is_string(given) && !json_is_array(given))
+        return invalid_argument("expected a list such as [ \"a\", \"b\" ]");
+    ARENA_TRY(config->arena, strings, count);
+    *canonical = json_array();
+    for (size_t i = 0; i < count; i++) {
+        TRY(read_string(setting, json_is_array(given) ? json_array_get(given, i) : given, config,
+                        &strings[i]));
+        TRY(append(*canonical, strings[i]));
+    }
+    store_list(setting, config, strings, count);
+    return NULL;
+}
+
+struct status *networks_kind(const struct setting *setting, json_t *given, struct config *config,
+                             json_t **canonical)
+{
+    struct network *networks;
+
+    TRY(strings_kind(setting, given, config, canonical));
+    size_t count = json_array_size(*canonical);
+    ARENA_TRY(config->arena, networks, count);
+    for (size_t i = 0; i < count; i++)
+        TRY(network_parse(json_string_value(json_array_get(*canonical, i)), &networks[i]));
+    store_list(setting, config, networks, count);
+    return NULL;
+}
+
+struct status *jobs_kind(const struct setting *setting, json_t *given, struct config *config,
+                         json_t **canonical)
+{
+    struct cluster_task *tasks;
+
+    TRY(cluster_canonical_jobs(given, canonical));
+    ARENA_TRY(config->arena, tasks, cluster_list_tasks(*canonical, NULL));
+    store_list(setting, config, tasks, cluster_list_tasks(*canonical, tasks));
+    return NULL;
+}
+
+static struct status *add_default_depths(json_t *depths)
+{
+    for (const struct rpc_service *const *service = server_services; *service; service++) {
+        for (size_t i = 0; i < (*service)->method_count; i++) {
+            const struct rpc_method *method = &(*service)->methods[i];
+
+            if (!json_object_get(depths, method->name) &&
+                json_object_set_new(depths, method->name, json_integer(MAX(method->depth, 1))) < 0)
+                return status_no_memory();
+        }
+    }
+    return NULL;
+}
+
+static struct status *override_depth(const struct setting *setting, json_t *depths,
+                                     const char *method, json_t *given)
+{
+    struct nearest nearest = {.typed = method};
+    json_t *depth = NULL;
+    const char *known;
+    int64_t value = 0;
+
+    if (!json_object_get(depths, method)) {
+        json_object_foreach (depths, known, depth)
+            nearest_offer(&nearest, known, known);
+        return nearest_suggest(&nearest, invalid_argument("there is no method %s", method));
+    }
+    TRY(status_prefix(read_number(setting, &count_units, given, &value, &depth), "%s: ", method));
+    return json_object_set_new(depths, method, depth) < 0 ? status_no_memory() : NULL;
+}
+
+struct status *depths_kind(const struct setting *setting, json_t *given, struct config *config,
+                           json_t **canonical)
+{
+    struct rpc_depth *depths;
+    const char *method;
+    size_t count = 0;
+    json_t *depth;
+
+    if (!json_is_object(given))
+        return invalid_argument("expected a group such as { RunGraph = 100; }");
+    *canonical = json_object();
+    TRY(add_default_depths(*canonical));
+    json_object_foreach (given, method, depth)
+        TRY(override_depth(setting, *canonical, method, depth));
+
+    ARENA_TRY(config->arena, depths, json_object_size(*canonical));
+    json_object_foreach (*canonical, method, depth)
+        depths[count++] = (struct rpc_depth){method, json_integer_value(depth)};
+    store_list(setting, config, depths, count);
+    return NULL;
+}

@@ -1,0 +1,219 @@
+#include "daemon/config/settings.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "daemon/admin/protocol.h"
+#include "daemon/config/cluster.h"
+#include "daemon/config/host_port.h"
+#include "daemon/config/machine.h"
+
+#define MAX_THREADS 1024
+#define YEAR (MINUTE * 60 * 24 * 365)
+
+/* Defaults */
+
+static const char *own_address(const struct config *config)
+{
+    return cluster_address(json_object_get(config->values, "cluster.jobs"),
+                           config->server.worker.job, config->server.worker.index);
+}
+
+/* The cluster may know this task by an address that is not the host's own, as behind NAT. */
+static json_t *default_listen(const struct config *config)
+{
+    const char *address = own_address(config);
+    struct host_port endpoint = {0};
+
+    if (!address)
+        return json_string("127.0.0.1:2222");
+    object_unref(host_port_parse(address, &endpoint));
+    return host_port_is_loopback(&endpoint) ? json_string(address)
+                                            : json_sprintf("[::]:%u", endpoint.port);
+}
+
+static json_t *default_memory_limit(UNUSED const struct config *config)
+{
+    size_t most = machine_memory("") / 5 * 4;
+
+    return json_integer(MAX(most / MIB, 1) * MIB);
+}
+
+static json_t *default_compute_threads(UNUSED const struct config *config)
+{
+    size_t cores = machine_cores("");
+
+    return json_integer(MIN(cores, MAX_THREADS));
+}
+
+static json_t *default_serving_threads(UNUSED const struct config *config)
+{
+    size_t cores = machine_cores("");
+
+    return json_integer(MIN(cores, 8));
+}
+
+/* A job started by some service inherits that service's variables, which are not meant for it. */
+static struct span unit_folder(const char *variable)
+{
+    const char *pid = getenv("SYSTEMD_EXEC_PID"), *folders = getenv(variable);
+    uint64_t number;
+
+    if (!pid || !folders || !span_to_unsigned(span_of(pid), 10, &number) ||
+        number != (uint64_t)getpid())
+        return (struct span){0};
+    return (struct span){folders, strcspn(folders, ":")};
+}
+
+static json_t *default_roots(UNUSED const struct config *config)
+{
+    struct span state = unit_folder("STATE_DIRECTORY");
+    const char *temporary = getenv("TMPDIR");
+    char working[PATH_MAX];
+
+    if (state.size)
+        return json_pack("[s%]", state.data, state.size);
+    if (!temporary || temporary[0] != '/' || !utf8_is_valid(span_of(temporary)))
+        temporary = "/tmp";
+    if (!getcwd(working, sizeof working) || string_equal(working, "/") ||
+        string_equal(working, temporary) || !utf8_is_valid(span_of(working)))
+        return json_pack("[s]", temporary);
+    return json_pack("[ss]", working, temporary);
+}
+
+static json_t *default_socket(UNUSED const struct config *config)
+{
+    struct span runtime = unit_folder("RUNTIME_DIRECTORY");
+
+    return runtime.size ? json_sprintf("%.*s/admin.sock", SPAN_ARGS(runtime)) : json_string("");
+}
+
+/* Checks */
+
+static struct status *check_host_port(const char *text)
+{
+    return host_port_parse(text, &(struct host_port){0});
+}
+
+static struct status *check_socket(const char *path)
+{
+    return admin_address(path, &(struct sockaddr_un){0});
+}
+
+static struct status *check_readable(const char *path)
+{
+    return path && access(path, R_OK) < 0 ? status_from_errno(errno, "cannot read %s", path) : NULL;
+}
+
+static struct status *check_own_task(const struct config *config)
+{
+    const struct worker_options *worker = &config->server.worker;
+
+    if (worker->cluster_size && !own_address(config))
+        return invalid_argument("there is no task %d (cluster.task) in a job %s (cluster.job)",
+                                worker->index, worker->job);
+    return NULL;
+}
+
+static struct status *needs(bool is_set, const char *other_value, const char *other_name)
+{
+    return is_set && !other_value ? invalid_argument("it needs %s", other_name) : NULL;
+}
+
+static struct status *check_certificate(const struct config *config)
+{
+    TRY(needs(config->server.tls.certificate, config->server.tls.key, "tls.key"));
+    return check_readable(config->server.tls.certificate);
+}
+
+static struct status *check_key(const struct config *config)
+{
+    TRY(needs(config->server.tls.key, config->server.tls.certificate, "tls.certificate"));
+    return check_readable(config->server.tls.key);
+}
+
+static struct status *check_ca(const struct config *config)
+{
+    return check_readable(config->server.tls.ca);
+}
+
+static struct status *check_mutual_tls(const struct config *config)
+{
+    const struct rpc_tls *tls = &config->server.tls;
+
+    TRY(needs(tls->require_client_certificate, tls->certificate, "tls.certificate"));
+    return needs(tls->require_client_certificate, tls->ca, "tls.ca");
+}
+
+static struct status *check_tls_listen(const struct config *config)
+{
+    return needs(config->server.tls_listen, config->server.tls.certificate, "tls.certificate");
+}
+
+/* The table. A row here also needs an entry in man/tensorworker.conf.5 and etc/tensorworker.conf.
+ */
+
+#define AT(member) offsetof(struct config, member)
+#define OPTIONAL .fallback = "\"\"", .may_be_empty = true
+
+const struct setting settings[] = {
+    {"cluster.job", string_kind, AT(server.worker.job), .fallback = "\"ps\"",
+     .check = cluster_check_job_name},
+    {"cluster.task", index_kind, AT(server.worker.index), .fallback = "0",
+     .most = CLUSTER_MAX_TASK},
+    {"cluster.jobs", jobs_kind, AT(server.worker.cluster), AT(server.worker.cluster_size),
+     .fallback = "{}", .check_together = check_own_task},
+
+    {"server.listen", string_kind, AT(server.listen), .derive = default_listen,
+     .check = check_host_port},
+    {"server.allow", networks_kind, AT(server.live.allow), AT(server.live.allow_count),
+     .fallback = "[]", .is_live = true},
+    {"server.memory_limit", size_kind, AT(server.live.memory_limit), .derive = default_memory_limit,
+     .least = MIB, .is_live = true},
+    {"server.expire_after", duration_kind, AT(server.live.expire_after), .fallback = "\"1h\"",
+     .most = YEAR, .is_live = true},
+    {"server.serving_threads", count_kind, AT(server.serving_threads),
+     .derive = default_serving_threads, .least = 1, .most = MAX_THREADS},
+    {"server.compute_threads", count_kind, AT(server.worker.compute_threads),
+     .derive = default_compute_threads, .least = 1, .most = MAX_THREADS},
+    {"server.queue_depth", depths_kind, AT(server.depths), AT(server.depth_count), .fallback = "{}",
+     .least = 1, .most = 100000},
+
+    {"tls.certificate", string_kind, AT(server.tls.certificate), OPTIONAL, .is_path = true,
+     .check_together = check_certificate},
+    {"tls.key", string_kind, AT(server.tls.key), OPTIONAL, .is_path = true,
+     .check_together = check_key},
+    {"tls.ca", string_kind, AT(server.tls.ca), OPTIONAL, .is_path = true,
+     .check_together = check_ca},
+    {"tls.require_client_certificate", flag_kind, AT(server.tls.require_client_certificate),
+     .fallback = "false", .check_together = check_mutual_tls},
+    {"tls.listen", string_kind, AT(server.tls_listen), OPTIONAL, .check = check_host_port,
+     .check_together = check_tls_listen},
+    {"tls.jobs", strings_kind, AT(server.tls_jobs), AT(server.tls_job_count), .fallback = "[]",
+     .check = cluster_check_job_name},
+
+    {"response_cache.enabled", flag_kind, AT(server.live.response_cache_enabled),
+     .fallback = "false", .is_live = true},
+    {"response_cache.max_size", size_kind, AT(server.live.response_cache_max_size),
+     .fallback = "\"1G\"", .is_live = true},
+
+    {"storage.roots", strings_kind, AT(server.worker.storage_roots),
+     AT(server.worker.storage_root_count), .derive = default_roots, .is_path = true},
+
+    {"drain.timeout", duration_kind, AT(drain_timeout), .fallback = "\"30s\"", .most = YEAR,
+     .is_live = true},
+    {"drain.snapshot", string_kind, AT(drain_snapshot), OPTIONAL, .is_path = true, .is_live = true},
+    {"drain.exit_when_idle", duration_kind, AT(exit_when_idle), .fallback = "0", .most = YEAR,
+     .is_live = true},
+
+    {"admin.socket", string_kind, AT(admin_socket), .derive = default_socket, .is_path = true,
+     .may_be_empty = true, .check = check_socket},
+    {"admin.metrics_listen", string_kind, AT(metrics_listen), OPTIONAL, .check = check_host_port},
+
+    {"log.level", choice_kind, AT(log_level), .fallback = "\"info\"", .choices = log_level_names,
+     .is_live = true},
+};
+
+const size_t setting_count = ARRAY_SIZE(settings);

@@ -1,0 +1,258 @@
+#include "daemon/drain.h"
+
+#include <inttypes.h>
+#include <systemd/sd-daemon.h>
+
+#include "daemon/config/units.h"
+#include "daemon/daemon.h"
+#include "state/snapshot.h"
+
+#define POLL_INTERVAL (2 * MILLISECOND)
+#define PROGRESS_INTERVAL (100 * MILLISECOND)
+
+/* What the service manager allows beyond what we know that we need. */
+#define STOP_MARGIN (30 * SECOND)
+
+const char *const drain_state_names[] = {"serving", "draining", "drained", NULL};
+
+static void extend_stop_timeout(int64_t needed)
+{
+    sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%" PRId64, (MAX(needed, 0) + STOP_MARGIN) / MICROSECOND);
+}
+
+static bool finished_in_time(const struct drain *drain)
+{
+    return !drain->steps_cut && !drain->replies_were_cut;
+}
+
+static void answer(struct drain *drain, struct list *requests)
+{
+    LIST_EACH (request, requests, struct admin_request, link) {
+        struct status *failure = object_ref(drain->snapshot_failure);
+
+        if (!failure && !finished_in_time(drain))
+            failure = status_new(STATUS_DEADLINE_EXCEEDED, "the drain cut work short");
+        admin_reply(request, failure,
+                    json_pack("{ss sb sI sf}", "state", drain_state_names[drain->state],
+                              "finished_in_time", finished_in_time(drain), "steps_cut",
+                              (json_int_t)drain->steps_cut, "elapsed_seconds",
+                              clock_seconds(drain->ended - drain->began)));
+    }
+}
+
+/* Closing. A reload is refused by now, so this thread may read the configuration. */
+
+static struct status *store_snapshot(struct worker *worker, const char *folder)
+{
+    struct snapshot_summary summary;
+
+    TRY(status_prefix(snapshot_store(worker->resources, folder, &summary), "drain.snapshot: "));
+    log_info("wrote %zu variables, %zu bytes, to %s", summary.variables, summary.bytes, folder);
+    return NULL;
+}
+
+static void close_server(struct background *closing)
+{
+    struct daemon *daemon = CONTAINER_OF(closing, struct daemon, drain.closing);
+    struct drain *drain = &daemon->drain;
+
+    drain->replies_were_cut = !server_stop(daemon->server, drain->deadline);
+    if (daemon->config->drain_snapshot)
+        drain->snapshot_failure =
+            store_snapshot(daemon->server->worker, daemon->config->drain_snapshot);
+}
+
+static void finish_closing(struct background *closing)
+{
+    struct drain *drain = CONTAINER_OF(closing, struct drain, closing);
+
+    if (drain->replies_were_cut)
+        log_warning("calls were cut short as the ports closed");
+    if (drain->snapshot_failure)
+        log_error("%s", drain->snapshot_failure->message);
+    drain->is_closed = true;
+}
+
+static void begin_closing(struct daemon *daemon)
+{
+    struct background *closing = &daemon->drain.closing;
+
+    *closing = (struct background){.work = close_server, .finish = finish_closing};
+    struct status *no_thread = background_start(closing, daemon->loop);
+    if (no_thread) {
+        object_unref(no_thread);
+        close_server(closing);
+        finish_closing(closing);
+    }
+}
+
+/* Draining */
+
+static void report_progress(struct drain *drain, size_t in_flight, int64_t now)
+{
+    struct list *lists[] = {&drain->drain_requests, &drain->shutdown_requests};
+
+    if (now - drain->last_progress < PROGRESS_INTERVAL)
+        return;
+    drain->last_progress = now;
+    for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+        LIST_EACH (request, lists[i], struct admin_request, link) {
+            admin_progress(request,
+                           json_pack("{sI sf}", "steps_in_flight", (json_int_t)in_flight,
+                                     "remaining_seconds", clock_seconds(drain->deadline - now)));
+            if (admin_client_has_left(request))
+                admin_reply(request, NULL, NULL);
+        }
+    }
+}
+
+static void end_drain(struct daemon *daemon, size_t steps_cut)
+{
+    struct drain *drain = &daemon->drain;
+
+    drain->state = DRAIN_DRAINED;
+    drain->ended = clock_now();
+    drain->steps_cut = steps_cut;
+    if (steps_cut)
+        log_warning("drained; %zu steps in flight were cut", steps_cut);
+    else
+        log_info("drained");
+    daemon_notify_status(daemon);
+    answer(drain, &drain->drain_requests);
+    if (drain->is_final)
+        begin_closing(daemon);
+}
+
+static int on_poll(sd_event_source *poll, UNUSED uint64_t time, void *self)
+{
+    struct daemon *daemon = self;
+    struct drain *drain = &daemon->drain;
+    size_t in_flight = server_in_flight(daemon->server);
+    int64_t now = clock_now();
+
+    if (!in_flight || now >= drain->deadline) {
+        end_drain(daemon, in_flight ? server_cut(daemon->server) : 0);
+        return 0;
+    }
+    report_progress(drain, in_flight, now);
+    sd_event_source_set_time(poll, (now + POLL_INTERVAL) / MICROSECOND);
+    return sd_event_source_set_enabled(poll, SD_EVENT_ONESHOT);
+}
+
+static void start_draining(struct daemon *daemon, const char *cause)
+{
+    struct drain *drain = &daemon->drain;
+
+    server_drain(daemon->server);
+    drain->state = DRAIN_DRAINING;
+    drain->began = clock_now();
+    drain->deadline = drain->began + daemon->config->drain_timeout;
+    drain->last_progress = 0;
+    log_info("%s: draining %zu steps for at most %s", cause, server_in_flight(daemon->server),
+             DURATION_STRING(daemon->config->drain_timeout));
+    daemon_notify_status(daemon);
+    sd_event_source_set_enabled(drain->poll, SD_EVENT_ONESHOT);
+}
+
+void drain_begin(struct daemon *daemon, struct admin_request *request)
+{
+    struct drain *drain = &daemon->drain;
+    bool is_closing = drain->is_final && drain->state == DRAIN_DRAINED;
+
+    list_append(is_closing ? &drain->shutdown_requests : &drain->drain_requests, &request->link);
+    if (drain->state == DRAIN_SERVING)
+        start_draining(daemon, "asked to drain");
+    else if (drain->state == DRAIN_DRAINED && !is_closing)
+        answer(drain, &drain->drain_requests);
+}
+
+struct status *drain_resume(struct daemon *daemon)
+{
+    struct drain *drain = &daemon->drain;
+
+    if (drain->is_final)
+        return failed_precondition("the daemon is stopping");
+    if (drain->state == DRAIN_SERVING)
+        return NULL;
+    sd_event_source_set_enabled(drain->poll, SD_EVENT_OFF);
+    server_resume(daemon->server);
+    drain->state = DRAIN_SERVING;
+    log_info("serving again");
+    daemon_notify_status(daemon);
+    LIST_EACH (request, &drain->drain_requests, struct admin_request, link)
+        admin_reply(request, status_new(STATUS_CANCELLED, "the daemon was told to resume"), NULL);
+    return NULL;
+}
+
+void drain_and_stop(struct daemon *daemon, const char *cause, struct admin_request *request)
+{
+    static struct status stopping = STATUS_CONSTANT(STATUS_CANCELLED, "the daemon is stopping");
+    struct drain *drain = &daemon->drain;
+
+    if (request)
+        list_append(&drain->shutdown_requests, &request->link);
+    if (drain->is_final)
+        return;
+    drain->is_final = true;
+    sd_notify(false, "STOPPING=1");
+    cancellation_cancel(&daemon->stopping, &stopping);
+
+    /* What an earlier drain cut has been reported, and is not this stop's doing. */
+    if (drain->state == DRAIN_DRAINING)
+        log_info("%s: stopping when the drain has ended", cause);
+    else
+        start_draining(daemon, cause);
+    extend_stop_timeout(drain->deadline - clock_now());
+}
+
+void drain_hurry(struct daemon *daemon)
+{
+    if (daemon->drain.state == DRAIN_DRAINING)
+        daemon->drain.deadline = clock_now();
+}
+
+static bool has_been_idle_long_enough(struct daemon *daemon)
+{
+    int64_t allowed = daemon->config->exit_when_idle;
+
+    return allowed && server_idle_since(daemon->server) <= clock_now() - allowed;
+}
+
+void drain_tick(struct daemon *daemon)
+{
+    struct drain *drain = &daemon->drain;
+
+    if (drain->state == DRAIN_SERVING && has_been_idle_long_enough(daemon))
+        drain_and_stop(daemon, "idle for drain.exit_when_idle", NULL);
+    /* Nobody can say how long a snapshot takes, and killing it would lose the variables. */
+    if (drain->is_final && drain->state == DRAIN_DRAINED && daemon->config->drain_snapshot)
+        extend_stop_timeout(0);
+}
+
+int drain_conclude(struct drain *drain)
+{
+    answer(drain, &drain->shutdown_requests);
+    if (drain->snapshot_failure)
+        return DAEMON_EXIT_SNAPSHOT;
+    return finished_in_time(drain) ? DAEMON_EXIT_CLEAN : DAEMON_EXIT_CUT;
+}
+
+struct status *drain_init(struct daemon *daemon)
+{
+    struct drain *drain = &daemon->drain;
+
+    list_init(&drain->drain_requests);
+    list_init(&drain->shutdown_requests);
+
+    int result =
+        sd_event_add_time(daemon->loop, &drain->poll, CLOCK_MONOTONIC, 0, 1, on_poll, daemon);
+    if (result >= 0)
+        result = sd_event_source_set_enabled(drain->poll, SD_EVENT_OFF);
+    return result < 0 ? status_from_errno(-result, "cannot make a timer") : NULL;
+}
+
+void drain_done(struct drain *drain)
+{
+    sd_event_source_unref(drain->poll);
+    object_unref(drain->snapshot_failure);
+}
