@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "kernels/array/window.h"
+#include "kernels/containers/bundle.h"
 #include "kernels/registry.h"
 #include "tensor/numeric.h"
 
@@ -22,6 +23,8 @@ static struct status *run_zeros_like(struct kernel_call *call)
 {
     struct tensor *output;
 
+    if (call->inputs[0]->dtype == DT_VARIANT)
+        return tensor_zeros_like(call, call->inputs[0], &call->outputs[0]);
     return output_filled(call, 0, &call->inputs[0]->shape, NULL, &output);
 }
 
@@ -103,7 +106,7 @@ static struct status *run_one_hot(struct kernel_call *call)
 
 static const struct kernel kernels[] = {
     {"Fill", run_fill, .types = {{"index_type", DTYPES_INDEX}}},
-    {"ZerosLike", run_zeros_like, .types = {{"T", DTYPES_WITH_ZERO}}},
+    {"ZerosLike", run_zeros_like, .types = {{"T", ~DT_BIT(DT_RESOURCE)}}},
     {"OnesLike", run_ones_like, .types = {{"T", DTYPES_NUMBER | DT_BIT(DT_BOOL)}}},
     {"Empty", run_empty, .types = {{"dtype", DTYPES_WITH_ZERO}}},
     {"DeepCopy", run_deep_copy},

@@ -1,6 +1,7 @@
 /* Sums of many tensors, and of a tensor and a bias. */
 #include <inttypes.h>
 
+#include "kernels/containers/bundle.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduction.h"
 #include "kernels/registry.h"
@@ -12,6 +13,8 @@ static struct status *prepare_add(struct kernel_setup *setup)
 {
     if (setup->input_count == 0)
         return invalid_argument("there is nothing to add");
+    if (setup->output_types[0] == DT_VARIANT)
+        return NULL;
     return loop_named("AddV2", setup->output_types[0], setup->state);
 }
 
@@ -35,6 +38,13 @@ static void add_range(void *context, int64_t begin, int64_t end)
     }
 }
 
+static struct status *add_variants(struct kernel_call *call)
+{
+    for (size_t i = 0; i < call->input_count; i++)
+        TRY(tensor_accumulate(call, &call->outputs[0], call->inputs[i]));
+    return NULL;
+}
+
 static struct status *run_add_n(struct kernel_call *call)
 {
     struct tensor *first = call->inputs[0], *out;
@@ -43,6 +53,8 @@ static struct status *run_add_n(struct kernel_call *call)
         kernel_forward(call, 0, first);
         return NULL;
     }
+    if (first->dtype == DT_VARIANT)
+        return add_variants(call);
     for (size_t i = 1; i < call->input_count; i++)
         TRY(check_same_shapes(first, call->inputs[i]));
     TRY(kernel_output_in_place(call, 0, &first->shape, ANY_OPERAND(2), &out));
@@ -117,7 +129,8 @@ static struct status *run_bias_gradient(struct kernel_call *call)
 #define NUMBERS .types = {{"T", DTYPES_NUMBER}}
 
 static const struct kernel kernels[] = {
-    {"AddN", run_add_n, prepare_add, sizeof(struct loop), NUMBERS},
+    {"AddN", run_add_n, prepare_add, sizeof(struct loop),
+     .types = {{"T", DTYPES_NUMBER | DT_BIT(DT_VARIANT)}}},
     {"AccumulateNV2", run_add_n, prepare_add, sizeof(struct loop), NUMBERS},
     {"BiasAdd", run_bias_add, prepare_bias, sizeof(struct bias), NUMBERS},
     {"BiasAddV1", run_bias_add, prepare_bias, sizeof(struct bias), NUMBERS},
