@@ -18,7 +18,7 @@ def test_every_op_has_a_case(servers, is_full_run):
     listing = subprocess.run([Path(cluster.daemon).with_name("tensorworkerctl"), "--socket",
                               cluster.admin_socket("ps", 0), "--json", "ops"],
                              capture_output=True, check=True)
-    listed = set(json.loads(listing.stdout))
+    listed = set(json.loads(listing.stdout)["ops"])
     assert "Const" in listed
     missing = sorted(listed - servers.ops_run - (servers.ops_refused & NEVER_SUCCEED))
     assert not missing, f"no case runs these ops with success: {' '.join(missing)}"
