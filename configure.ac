@@ -8,7 +8,12 @@ AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobu
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: uthash-dev)])])
 
 PKG_CHECK_MODULES([DEPS],
-    [grpc >= 29 libprotobuf-c >= 1.4 libconfig libsystemd jansson libisal libmicrohttpd openblas zlib])
+    [grpc >= 29 libprotobuf-c >= 1.4 libconfig libsystemd jansson libisal libmicrohttpd openblas zlib
+     libpcre2-8])
+AC_CHECK_LIB([unistring], [u8_tolower], [DEPS_LIBS="$DEPS_LIBS -lunistring"],
+    [AC_MSG_ERROR([libunistring is missing (Debian: libunistring-dev)])])
+AC_CHECK_LIB([farmhash], [_ZN4util13Fingerprint64EPKcm], [DEPS_LIBS="$DEPS_LIBS -lfarmhash"],
+    [AC_MSG_ERROR([libfarmhash is missing (Debian: libfarmhash-dev)])])
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([Check is missing: the tests will not build])])
 
 AC_ARG_WITH([systemdunitdir],

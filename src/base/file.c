@@ -5,13 +5,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static struct status *open_regular(struct file *file)
+static struct status *open_regular(struct file *file, int mode)
 {
     const struct place *place = &file->place;
     struct stat facts;
 
     file->fd = openat(place->folder, place_name(place),
-                      O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+                      mode | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0666);
     if (file->fd < 0 || fstat(file->fd, &facts) < 0)
         return place_failure(place, "open", errno);
     if (!S_ISREG(facts.st_mode))
@@ -24,7 +24,7 @@ struct status *file_open(const struct storage *storage, struct span path, struct
 {
     TRY(storage_find(storage, path, PLACE_FOLLOW, &file->place));
 
-    struct status *status = open_regular(file);
+    struct status *status = open_regular(file, O_RDONLY);
     if (status)
         file_done(file);
     return status;
@@ -53,4 +53,23 @@ void file_done(struct file *file)
         close(file->fd);
     file->fd = -1;
     place_done(&file->place);
+}
+
+struct status *file_append(const struct storage *storage, struct span path, struct span bytes)
+{
+    struct file file;
+
+    TRY(storage_find(storage, path, PLACE_FOLLOW, &file.place));
+
+    struct status *status = open_regular(&file, O_WRONLY | O_APPEND | O_CREAT);
+    for (size_t done = 0; done < bytes.size && !status;) {
+        ssize_t put = write(file.fd, bytes.data + done, bytes.size - done);
+
+        if (put > 0)
+            done += (size_t)put;
+        else if (put == 0 || errno != EINTR)
+            status = place_failure(&file.place, "write", put ? errno : ENOSPC);
+    }
+    file_done(&file);
+    return status;
 }

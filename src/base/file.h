@@ -19,3 +19,7 @@ MUST_USE struct status *file_read(const struct file *file, size_t offset, void *
                                   size_t size);
 
 void file_done(struct file *file);
+
+/* Adds to the end of a file, which is made if it is missing. Nothing is synced. */
+MUST_USE struct status *file_append(const struct storage *storage, struct span path,
+                                    struct span bytes);

@@ -1,0 +1,314 @@
+/* MutableDenseHashTable. Checkpoints hold its buckets as they are, so the hash, the order of probes
+ * and the two reserved keys are TensorFlow's. An export shares the buckets until the next change.
+ */
+#include <inttypes.h>
+
+#include "base/hash.h"
+#include "kernels/tables/table.h"
+
+#define BUCKETS_LIMIT (INT64_C(1) << 48)
+
+struct dense_table {
+    struct table table;
+    struct tensor *empty_key, *deleted_key;
+    float max_load;
+    int64_t deleted; /* how many buckets have the deleted key */
+};
+
+static struct dense_table *dense_of(const struct table *table)
+{
+    return CONTAINER_OF(table, struct dense_table, table);
+}
+
+static uint64_t hash_element(const struct tensor *keys, int64_t index)
+{
+    if (keys->dtype != DT_STRING)
+        return (uint64_t)tensor_integer(keys, index);
+
+    struct span bytes = tensor_string(keys, index);
+    return hash_bytes(bytes.data, bytes.size, HASH_TENSORFLOW_SEED);
+}
+
+static uint64_t hash_key(const struct table *table, const struct tensor *keys, int64_t row)
+{
+    uint64_t hash = 0;
+
+    if (table->key_width == 1)
+        return hash_element(keys, row);
+    for (int64_t i = 0; i < table->key_width; i++)
+        hash = hash_combine(hash, hash_element(keys, row * table->key_width + i));
+    return hash;
+}
+
+static bool is_key(const struct table *table, const void *key, const struct tensor *reserved)
+{
+    return reserved && keys_equal(table->options.key_dtype, key, reserved->data, table->key_width);
+}
+
+static bool is_reserved(const struct table *table, const void *key)
+{
+    return is_key(table, key, dense_of(table)->empty_key) ||
+           is_key(table, key, dense_of(table)->deleted_key);
+}
+
+struct probe {
+    int64_t found, vacant; /* buckets, or NO_ROW */
+};
+
+/* Looks among `buckets` for a key of the batch. A client's keys can make this take long. */
+static struct status *probe(const struct table *table, const struct tensor *buckets,
+                            const struct batch *batch, int64_t index, struct probe *result)
+{
+    const void *key = table_key(table, batch->keys, index);
+    int64_t count = buckets->shape.dims[0];
+    int64_t at = (int64_t)(hash_key(table, batch->keys, index) & (uint64_t)(count - 1));
+
+    *result = (struct probe){NO_ROW, NO_ROW};
+    for (int64_t step = 1; step <= count; at = (at + step++) & (count - 1)) {
+        const void *there = table_key(table, buckets, at);
+
+        if (keys_equal(buckets->dtype, key, there, table->key_width)) {
+            result->found = at;
+            break;
+        }
+        if (result->vacant == NO_ROW && is_reserved(table, there))
+            result->vacant = at;
+        if (is_key(table, there, dense_of(table)->empty_key))
+            break;
+        if (step % 1024 == 0)
+            TRY(object_ref(cancellation_reason(batch->cancellation)));
+    }
+    return NULL;
+}
+
+static struct status *check_keys(const struct table *table, const struct batch *batch)
+{
+    for (int64_t i = 0; i < batch->count; i++)
+        if (is_reserved(table, table_key(table, batch->keys, i)))
+            return invalid_argument(
+                "Using the empty_key or the deleted_key as a table key is not allowed");
+    return NULL;
+}
+
+static void count_buckets(struct table *table)
+{
+    struct dense_table *dense = dense_of(table);
+
+    table->size = dense->deleted = 0;
+    for (int64_t i = 0; i < table->keys->shape.dims[0]; i++) {
+        const void *key = table_key(table, table->keys, i);
+
+        table->size += !is_reserved(table, key);
+        dense->deleted += is_key(table, key, dense->deleted_key);
+    }
+}
+
+/* Takes its own references. */
+static void set_buckets(struct table *table, const struct tensor *keys, const struct tensor *values)
+{
+    object_unref(table->keys);
+    object_unref(table->values);
+    table->keys = object_ref(keys);
+    table->values = object_ref(values);
+    count_buckets(table);
+}
+
+static struct status *fill_buckets(const struct table *table, int64_t count,
+                                   const struct cancellation *cancellation, struct tensor **keys,
+                                   struct tensor **values)
+{
+    const struct table_options *options = &table->options;
+    const struct batch old = {.keys = table->keys, .cancellation = cancellation};
+    struct probe place;
+
+    TRY(tensor_new(options->key_dtype, SHAPE_OF(count, table->key_width), keys));
+    TRY(tensor_zeros(options->value_dtype, SHAPE_OF(count, table->value_width), values));
+    for (int64_t i = 0; i < count; i++)
+        elements_copy(options->key_dtype, table_key(table, *keys, i),
+                      dense_of(table)->empty_key->data, table->key_width);
+
+    for (int64_t i = 0; table->size && i < table->keys->shape.dims[0]; i++) {
+        if (is_reserved(table, table_key(table, table->keys, i)))
+            continue;
+        TRY(probe(table, *keys, &old, i, &place));
+        if (place.found != NO_ROW)
+            continue; /* TensorFlow can leave a key in two buckets */
+        elements_copy(options->key_dtype, table_key(table, *keys, place.vacant),
+                      table_key(table, table->keys, i), table->key_width);
+        elements_copy(options->value_dtype, table_value(table, *values, place.vacant),
+                      table_value(table, table->values, i), table->value_width);
+    }
+    return NULL;
+}
+
+static struct status *rebuild(struct table *table, int64_t count,
+                              const struct cancellation *cancellation)
+{
+    struct tensor *keys = NULL, *values = NULL;
+    struct status *status = fill_buckets(table, count, cancellation, &keys, &values);
+
+    if (!status)
+        set_buckets(table, keys, values);
+    object_unref(keys);
+    object_unref(values);
+    return status;
+}
+
+static struct status *make_writable(struct tensor **tensor)
+{
+    struct tensor *copy;
+
+    if (tensor_is_exclusive(*tensor))
+        return NULL;
+    TRY(tensor_copy(*tensor, &copy));
+    object_unref(*tensor);
+    *tensor = copy;
+    return NULL;
+}
+
+/* Deleted buckets are swept out before they crowd out the empty ones, at which searches end. */
+static struct status *make_room(struct table *table, const struct batch *batch)
+{
+    const struct dense_table *dense = dense_of(table);
+    int64_t needed = table->size + batch->count, now = table->keys->shape.dims[0], count = now;
+
+    while ((float)needed > (float)count * dense->max_load && count < BUCKETS_LIMIT)
+        count *= 2;
+    if (count > now || dense->deleted > (count - needed) * 3 / 4)
+        return rebuild(table, count, batch->cancellation);
+    TRY(make_writable(&table->keys));
+    return make_writable(&table->values);
+}
+
+static struct status *find(const struct table *table, const struct batch *batch, int64_t *rows)
+{
+    struct probe place;
+
+    TRY(check_keys(table, batch));
+    for (int64_t i = 0; i < batch->count; i++) {
+        TRY(probe(table, table->keys, batch, i, &place));
+        rows[i] = place.found;
+    }
+    return NULL;
+}
+
+static struct status *insert(struct table *table, const struct batch *batch)
+{
+    struct dense_table *dense = dense_of(table);
+    struct probe place;
+
+    TRY(check_keys(table, batch));
+    TRY(make_room(table, batch));
+    for (int64_t i = 0; i < batch->count; i++) {
+        TRY(probe(table, table->keys, batch, i, &place));
+        if (place.found == NO_ROW) {
+            place.found = place.vacant;
+            dense->deleted -=
+                is_key(table, table_key(table, table->keys, place.vacant), dense->deleted_key);
+            table->size++;
+        }
+        table_set_row(table, place.found, batch, i);
+    }
+    return NULL;
+}
+
+static struct status *remove_keys(struct table *table, const struct batch *batch)
+{
+    struct dense_table *dense = dense_of(table);
+    struct probe place;
+
+    if (!dense->deleted_key)
+        return failed_precondition("a table without a deleted_key cannot remove keys");
+    TRY(check_keys(table, batch));
+    TRY(make_writable(&table->keys));
+    for (int64_t i = 0; i < batch->count; i++) {
+        TRY(probe(table, table->keys, batch, i, &place));
+        if (place.found == NO_ROW)
+            continue;
+        elements_copy(table->options.key_dtype, table_key(table, table->keys, place.found),
+                      dense->deleted_key->data, table->key_width);
+        table->size--;
+        dense->deleted++;
+    }
+    return NULL;
+}
+
+static bool is_power_of_two(int64_t number)
+{
+    return number > 0 && (number & (number - 1)) == 0;
+}
+
+static struct status *import(struct table *table, const struct batch *batch)
+{
+    int64_t count = batch->keys->shape.rank ? batch->keys->shape.dims[0] : 0;
+
+    if (!is_power_of_two(count) ||
+        !shape_equal(&batch->keys->shape, SHAPE_OF(count, table->key_width)) ||
+        !shape_equal(&batch->values->shape, SHAPE_OF(count, table->value_width)))
+        return invalid_argument("a dense table imports buckets, a power of two of them, as keys "
+                                "[N,%" PRId64 "] and values [N,%" PRId64 "], not %s and %s",
+                                table->key_width, table->value_width,
+                                SHAPE_STRING(&batch->keys->shape),
+                                SHAPE_STRING(&batch->values->shape));
+
+    struct tensor *values = NULL;
+    if (!tensor_is_exclusive(batch->values))
+        TRY(tensor_copy(batch->values, &values));
+    set_buckets(table, batch->keys, values ? values : batch->values);
+    object_unref(values);
+    return NULL;
+}
+
+static struct status *export(const struct table *table, struct tensor **keys,
+                             struct tensor **values)
+{
+    *keys = object_ref(table->keys);
+    *values = object_ref(table->values);
+    return NULL;
+}
+
+static void done(struct table *table)
+{
+    object_unref(dense_of(table)->empty_key);
+    object_unref(dense_of(table)->deleted_key);
+}
+
+const struct table_kind dense_table_kind = {find, insert, remove_keys, import, export, done};
+
+static struct status *set_up(struct dense_table *dense, const struct dense_options *options)
+{
+    if (!(options->max_load > 0 && options->max_load < 1))
+        return invalid_argument("max_load_factor must be between 0 and 1, not %g",
+                                options->max_load);
+    if (options->buckets < 4 || !is_power_of_two(options->buckets))
+        return invalid_argument(
+            "initial_num_buckets must be a power of two from 4 on, not %" PRId64, options->buckets);
+    if (options->empty_key->shape.rank > 1 || !options->empty_key->count)
+        return invalid_argument("empty_key must be a scalar or a vector, but has shape %s",
+                                SHAPE_STRING(&options->empty_key->shape));
+    TRY(tensor_copy(options->empty_key, &dense->empty_key));
+    if (options->deleted_key) {
+        TRY(tensor_copy(options->deleted_key, &dense->deleted_key));
+        if (!shape_equal(&dense->deleted_key->shape, &dense->empty_key->shape) ||
+            is_key(&dense->table, dense->deleted_key->data, dense->empty_key))
+            return invalid_argument("empty_key and deleted_key must differ, but not in shape");
+    }
+    dense->max_load = options->max_load;
+    return rebuild(&dense->table, options->buckets, NULL);
+}
+
+struct status *dense_table_new(const struct table_options *options,
+                               const struct dense_options *dense, struct table **table)
+{
+    struct dense_table *new = table_new(&dense_table_kind, options, sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+
+    struct status *status = set_up(new, dense);
+    if (status)
+        object_unref(new);
+    else
+        *table = &new->table;
+    return status;
+}
