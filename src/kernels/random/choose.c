@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "kernels/random/sample.h"
 #include "kernels/random/source.h"
 #include "kernels/registry.h"
 
@@ -108,12 +109,8 @@ static void sample_rows(void *context, int64_t begin, int64_t end)
         accumulate_odds(job, row, cumulative);
         for (int64_t i = 0; i < job->samples; i++, next++) {
             double target = stream_double(&stream) * cumulative[job->classes - 1];
-            int64_t chosen = first_above(cumulative, job->classes, target);
 
-            if (job->output->dtype == DT_INT32)
-                ((int32_t *)job->output->data)[next] = (int32_t)chosen;
-            else
-                ((int64_t *)job->output->data)[next] = chosen;
+            store_sample(job->output, next, (double)first_above(cumulative, job->classes, target));
         }
     }
 }
