@@ -31,7 +31,7 @@ struct status *bundle_new(const struct variant_type *type, const struct bundle_h
 
 static bool is_bundle(const struct variant *variant)
 {
-    return variant && (variant->type == &list_type || variant->type == &optional_type);
+    return variant->type == &list_type || variant->type == &optional_type;
 }
 
 struct status *bundle_set(struct bundle *bundle, int64_t index, const struct tensor *tensor)
@@ -39,7 +39,7 @@ struct status *bundle_set(struct bundle *bundle, int64_t index, const struct ten
     for (int64_t i = 0; tensor && tensor->dtype == DT_VARIANT && i < tensor->count; i++) {
         const struct bundle *inner = tensor_box(tensor, i);
 
-        if (!is_bundle(tensor_box(tensor, i)))
+        if (!inner || !is_bundle(&inner->variant))
             continue;
         if (inner->depth >= BUNDLE_MAX_DEPTH)
             return invalid_argument("lists and optionals nest more than %d deep", BUNDLE_MAX_DEPTH);
@@ -225,7 +225,7 @@ struct status *bundle_open(struct kernel_call *call, const struct variant *varia
 {
     if (variant && variant->type == &encoded_variant_type)
         TRY(decode(call, (const struct encoded_variant *)variant, &variant));
-    if (!is_bundle(variant) || (type && variant->type != type))
+    if (!variant || !is_bundle(variant) || (type && variant->type != type))
         return invalid_argument("expected a %s, but the variant holds %s",
                                 type ? type->name : "list or an optional",
                                 variant ? variant->type->name : "nothing");

@@ -93,8 +93,8 @@ static struct status *find(struct tensor_array *array, int64_t index, bool may_g
     return NULL;
 }
 
-static struct status *add_to(struct kernel_call *call, struct tensor_array *array,
-                             struct array_element *element, const struct tensor *value)
+static struct status *add_to(struct kernel_call *call, struct array_element *element,
+                             const struct tensor *value)
 {
     if (!describes(element->dimensions, &value->shape)) {
         struct shape shape = shape_of(element->dimensions);
@@ -102,7 +102,6 @@ static struct status *add_to(struct kernel_call *call, struct tensor_array *arra
         return invalid_argument("cannot add a gradient of shape %s to an element of shape %s",
                                 SHAPE_STRING(&value->shape), SHAPE_STRING(&shape));
     }
-    array->holds_sums |= element->value && value->count;
     return tensor_accumulate(call, &element->value, value);
 }
 
@@ -122,7 +121,7 @@ struct status *tensor_array_write(struct kernel_call *call, struct tensor_array 
     if (settings->has_identical_shapes)
         settings->element_shape = shape;
     if (element->dimensions)
-        return add_to(call, array, element, value);
+        return add_to(call, element, value);
     TRY(mark_written(array, element, &value->shape));
     element->value = object_ref(value);
     return NULL;
@@ -192,9 +191,9 @@ struct status *tensor_array_gradient(struct kernel_call *call, struct tensor_arr
                                      struct span source, const struct shape *prefix,
                                      struct tensor_array **gradient)
 {
+    if (array->settings.is_gradient)
+        return invalid_argument("a TensorArray of gradients has no gradient of its own");
     array->settings.grows = false;
-    if (array->holds_sums)
-        return invalid_argument("a TensorArray whose writes were added up has no gradient");
     LIST_EACH (known, &array->gradients, struct tensor_array, link) {
         if (span_equal(string_span(known->source), source)) {
             *gradient = known;

@@ -21,7 +21,7 @@ struct tensor_array {
     struct resource resource;
     pthread_mutex_t lock; /* never held together with another array's */
     struct array_settings settings;
-    bool is_closed, holds_sums;
+    bool is_closed;
     struct array_element *elements;
     int64_t size, capacity;
     int64_t split_size;             /* how many pieces a split wrote, or -1 */
