@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/draft.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "exec/variable.h"
 #include "tensor/checkpoint/checkpoint.h"
 
@@ -99,6 +100,14 @@ static struct status *save_value(struct saving *saving, size_t index, const stru
     return NULL;
 }
 
+/* The limit is looked at here, since the threads that write snapshots are exempt from it. */
+static bool may_copy(const struct tensor *value)
+{
+    struct budget_usage usage = budget_usage();
+
+    return tensor_bytes(value) <= COPY_MAX && usage.used + 2 * tensor_bytes(value) <= usage.limit;
+}
+
 static struct status *save_variable(struct saving *saving, size_t index)
 {
     struct variable *variable =
@@ -107,7 +116,7 @@ static struct status *save_variable(struct saving *saving, size_t index)
     struct tensor *copy = NULL;
 
     pthread_rwlock_rdlock(&variable->lock);
-    if (variable->value && tensor_bytes(variable->value) <= COPY_MAX)
+    if (variable->value && may_copy(variable->value))
         object_unref(tensor_copy(variable->value, &copy));
     if (variable->value && !copy)
         status = save_value(saving, index, variable->value);
@@ -265,7 +274,7 @@ static struct status *store(struct folder *folder)
         return move(folder, ".new", "", 0);
 
     /* Nobody loaded that one, so it may be all that is left of some training. */
-    snprintf(aside, sizeof aside, ".replaced-%" PRId64, clock_wall() / MILLISECOND);
+    snprintf(aside, sizeof aside, ".replaced-%" PRId64, clock_wall());
     TRY(move(folder, ".new", aside, 0));
     TRY(move(folder, aside, "", RENAME_EXCHANGE));
     log_warning("a snapshot that was never loaded is now in %s", PATH(folder, aside));
@@ -383,14 +392,14 @@ struct status *snapshot_store(struct resources *resources, const char *folder,
                               struct snapshot_summary *summary)
 {
     return status_prefix(with_folder(store, folder, resources, summary),
-                         "cannot write the snapshot %s (drain.snapshot): ", folder);
+                         "cannot write the snapshot %s: ", folder);
 }
 
 struct status *snapshot_load(struct resources *resources, const char *folder,
                              struct snapshot_summary *summary)
 {
     return status_prefix(with_folder(load, folder, resources, summary),
-                         "cannot load the snapshot %s (drain.snapshot); to start without it, move "
+                         "cannot load the snapshot %s; to start without it, move "
                          "it away: ",
                          folder);
 }
@@ -398,5 +407,5 @@ struct status *snapshot_load(struct resources *resources, const char *folder,
 struct status *snapshot_retire(const char *folder)
 {
     return status_prefix(with_folder(retire, folder, NULL, NULL),
-                         "cannot retire the snapshot %s (drain.snapshot): ", folder);
+                         "cannot retire the snapshot %s: ", folder);
 }

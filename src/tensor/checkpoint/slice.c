@@ -30,14 +30,25 @@ static bool set_extent(struct slice *slice, int axis, uint64_t start, uint64_t l
     return true;
 }
 
-static bool parse_extent(struct span text, struct slice *slice, int axis)
+/* INTERNAL is TensorFlow's code for this. */
+static struct status *misfit(const struct slice *slice)
+{
+    return status_new(STATUS_INTERNAL, "it needs one extent within each axis of shape %s",
+                      SHAPE_STRING(&slice->whole));
+}
+
+static struct status *parse_extent(struct span text, struct slice *slice, int axis)
 {
     uint64_t start, length;
 
-    return span_equal(text, span_of("-")) ||
-           (span_to_unsigned(span_take_until(&text, ','), 10, &start) &&
-            span_to_unsigned(text, 10, &length) && length > 0 &&
-            set_extent(slice, axis, start, length));
+    if (span_equal(text, span_of("-")))
+        return NULL;
+    if (!text.size)
+        return misfit(slice);
+    if (!span_to_unsigned(span_take_until(&text, ','), 10, &start) ||
+        !span_to_unsigned(text, 10, &length) || !length)
+        return invalid_argument("an extent is \"-\" or \"start,length\", with a length above zero");
+    return set_extent(slice, axis, start, length) ? NULL : misfit(slice);
 }
 
 static struct status *parse(struct span rest, struct slice *slice)
@@ -52,15 +63,13 @@ static struct status *parse(struct span rest, struct slice *slice)
             return invalid_argument("a dimension is not a number");
         TRY(shape_append(&whole, (int64_t)dim));
     }
+    if (!whole.rank)
+        return invalid_argument("it needs a shape and then extents");
     TRY(shape_count(&whole, &count));
     slice_of_whole(&whole, slice);
     for (int axis = 0; axis < whole.rank; axis++)
-        if (!parse_extent(span_take_until(&rest, ':'), slice, axis))
-            return invalid_argument("axis %d needs \"-\" or \"start,length\" within shape %s", axis,
-                                    SHAPE_STRING(&whole));
-    if (rest.size || !whole.rank)
-        return invalid_argument("it needs a shape, and one extent for each of its axes");
-    return NULL;
+        TRY(parse_extent(span_take_until(&rest, ':'), slice, axis));
+    return rest.size ? misfit(slice) : NULL;
 }
 
 struct status *slice_parse(struct span text, struct slice *slice)
