@@ -15,7 +15,8 @@
 #define MAX_BYTES MIB
 #define MAX_INCLUDES 64
 #define MAX_NESTING 16
-#define MAX_NAMES 10000 /* libconfig takes time quadratic in these */
+#define MAX_NAMES 10000           /* libconfig takes time quadratic in these */
+#define NO_BREAK_SPACE "\xc2\xa0" /* as in text pasted from a web page */
 
 /* A run of lines that came from one file. */
 struct stretch {
@@ -27,9 +28,10 @@ struct source {
     struct text text;
     size_t bytes_read;
     int line; /* of the text, being written */
-    int nesting, names, includes;
-    char last;      /* the first character of the last token */
-    size_t last_at; /* its place in the text */
+    int names, includes, nesting;
+    bool in_list[MAX_NESTING + 1]; /* at each depth: whether the bracket is not a brace */
+    char last;                     /* the first character of the last token */
+    size_t last_at;                /* its place in the text */
     struct stretch stretches[2 * MAX_INCLUDES + 1];
     size_t stretch_count;
 };
@@ -98,11 +100,20 @@ static void write_token(struct source *source, struct span token)
     text_append(&source->text, token.data, token.size);
 }
 
+static bool expects_value(const struct source *source)
+{
+    return strchr("=:[(", source->last) ||
+           (source->last == ',' && source->in_list[source->nesting]);
+}
+
 static struct status *write_string(struct source *source, struct span content)
 {
     /* libconfig would join the two, and so hide a missing comma. */
     if (source->last == '"')
         return invalid_argument("a comma or semicolon is missing before %.*s", SPAN_ARGS(content));
+    /* It would also leak a string that it does not expect. */
+    if (!expects_value(source))
+        return invalid_argument("the value %.*s does not follow a name and =", SPAN_ARGS(content));
     write_token(source, span_of("\""));
     text_printf(&source->text, "%.*s\"", (int)content.size, content.data);
     return NULL;
@@ -139,7 +150,7 @@ static struct status *copy_name(struct source *source, struct input *input)
     struct span name = word_at(input->next), member = name;
     struct span group = span_take_until(&member, '.');
 
-    if (strchr("=:[(", source->last) && !word_is(name, "true") && !word_is(name, "false"))
+    if (expects_value(source) && !word_is(name, "true") && !word_is(name, "false"))
         return invalid_argument("%.*s is not a value; text goes in double quotes, and groups are "
                                 "written name = { ... };",
                                 SPAN_ARGS(name));
@@ -164,6 +175,10 @@ static struct status *copy_punctuation(struct source *source, struct input *inpu
     source->nesting += (strchr("{[(", *at) != NULL) - (strchr("}])", *at) != NULL);
     if (source->nesting > MAX_NESTING)
         return invalid_argument("brackets are nested more than %d deep", MAX_NESTING);
+    if (source->nesting < 0)
+        return invalid_argument("%c closes nothing", *at);
+    if (strchr("{[(", *at))
+        source->in_list[source->nesting] = *at != '{';
     /* libconfig allows no comma after the last item of a list. */
     if (strchr("])", *at) && source->last == ',' && !source->text.failure)
         source->text.data[source->last_at] = ' ';
@@ -209,21 +224,28 @@ static struct status *include(struct source *source, struct input *input, const 
     return begin_stretch(source, input);
 }
 
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 static struct status *copy_token(struct source *source, struct input *input)
 {
     const char *at = input->next;
 
     if (isspace((unsigned char)*at)) {
         skip_to(source, input, at + 1);
-    } else if (*at == '#' || !strncmp(at, "//", 2)) {
+    } else if (starts_with(at, NO_BREAK_SPACE)) {
+        skip_to(source, input, at + strlen(NO_BREAK_SPACE));
+    } else if (*at == '#' || starts_with(at, "//")) {
         skip_to(source, input, at + strcspn(at, "\r\n"));
-    } else if (!strncmp(at, "/*", 2)) {
+    } else if (starts_with(at, "/*")) {
         const char *end = strstr(at + 2, "*/");
 
         if (!end)
             return invalid_argument("the comment has no end");
         skip_to(source, input, end + 2);
-    } else if (!strncmp(at, "@include", strlen("@include"))) {
+    } else if (starts_with(at, "@include")) {
         return include(source, input, at + strlen("@include"));
     } else if (*at == '"') {
         return copy_string(source, input);

@@ -114,10 +114,11 @@ END_TEST
 START_TEST(files_read_the_same_however_they_were_saved)
 {
     static const char *const variants[] = {
-        UTF8_BYTE_ORDER_MARK "# c\ndrain = { timeout = '7s'; };\n",
+        "\ufeff# c\ndrain = { timeout = '7s'; };\n",
         "# c\r\ndrain = {\r\n timeout = '7s';\r\n};\r\n",
         "# c\rdrain = {\r timeout = '7s';\r};\r",
         "drain = { timeout = '7s'; }; # no newline",
+        "drain\u00a0= { timeout = '7s'; };",
         "/* caf\xe9 */ drain : { timeout : 7s } // no newline",
     };
 
@@ -159,6 +160,8 @@ START_TEST(errors_give_file_line_and_cause)
     assert_refused("log = {};\n/* drain = {};", "t.conf:2: the comment has no end");
     assert_refused("log = {};\nlog = {};", "t.conf:2: duplicate setting name");
     assert_refused("log = {\n", "syntax error");
+    assert_refused("log = {}; };", "} closes nothing");
+    assert_refused("drain = { timeout = 1,5s; };", "the value 5s does not follow a name");
     assert_refused("a = (((((((((((((((((", "nested more than");
     assert_refused("storage = { roots = [ '/caf\xe9' ]; };",
                    "storage.roots: the text is not UTF-8");
