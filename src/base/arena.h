@@ -16,6 +16,10 @@ PRINTF_LIKE(2, 3) char *arena_printf(struct arena *arena, const char *format, ..
 /* As arena_alloc, but not zeroed. */
 void *arena_reserve(struct arena *arena, size_t size);
 
+/* Moves an array that was built in `items` to the arena, and stores its address at `array`. */
+MUST_USE struct status *arena_take_array(struct arena *arena, struct text *items, size_t item_size,
+                                         void *array, size_t *count);
+
 NEVER_NULL MUST_USE struct status *arena_failure(const struct arena *arena);
 
 /* Consumes a reference to a counted object, even on failure, and drops it with the arena. */
