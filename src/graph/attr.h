@@ -19,8 +19,25 @@ const Tensorflow__AttrValue *attrs_find(struct attrs attrs, const char *name);
 /* Never NULL: an empty list may be left out on the wire. */
 const Tensorflow__AttrValue__ListValue *attr_list(const Tensorflow__AttrValue *value);
 
-/* `kind` is as a signature spells it: "int", "list(type)". */
-MUST_USE struct status *attr_check(const Tensorflow__AttrValue *value, const char *kind);
+/* Where values of one kind are in an AttrValue and in a ListValue. */
+struct attr_kind {
+    const char *name;
+    Tensorflow__AttrValue__ValueCase value_case;
+    size_t count_offset, items_offset, item_size;
+};
+
+/* `name` is as a signature spells it: "int", "list(type)". NULL if it is no kind. */
+const struct attr_kind *attr_kind_find(const char *name, bool *is_list);
+
+/* Checks the kind, the minimum, and that types are dtypes or references to them. */
+MUST_USE struct status *attr_check(const Tensorflow__AttrValue *value,
+                                   const Tensorflow__OpDef__AttrDef *declared);
+
+/* For a type that passed attr_check: the dtype, or the one referred to. */
+static inline enum dtype attr_dtype(int32_t type)
+{
+    return type % DT_REF_OFFSET;
+}
 
 /* Replaces the placeholders in `*attrs` by the caller's values, in a copy if there are any. */
 MUST_USE struct status *attrs_substitute(struct arena *arena, struct attrs *attrs,

@@ -81,7 +81,7 @@ MUST_USE struct status *graph_from_function(struct arena *arena,
                                             struct graph *graph);
 
 /* Drops the nodes that are not marked in `needed` and feed none that is. */
-MUST_USE struct status *graph_prune(struct arena *arena, struct graph *graph, bool *needed);
+MUST_USE struct status *graph_prune(struct graph *graph, bool *needed);
 
 /* Without a library. The message points into the graph. */
 MUST_USE struct status *graph_to_def(struct arena *arena, const struct graph *graph,

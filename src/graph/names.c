@@ -1,0 +1,84 @@
+#include "graph/names.h"
+
+#include <limits.h>
+
+static bool parse_index(struct span text, int *index)
+{
+    uint64_t value;
+
+    if (span_equal(text, span_of("*")))
+        return true;
+    if (!span_to_unsigned(text, 10, &value) || value > INT_MAX)
+        return false;
+    *index = (int)value;
+    return true;
+}
+
+static bool parse_word(struct span text, struct span *word)
+{
+    if (!span_equal(text, span_of("*")))
+        *word = text;
+    return text.size > 0;
+}
+
+static bool parse_part(struct span part, struct device_name *name)
+{
+    if (span_take_prefix(&part, "job:"))
+        return parse_word(part, &name->job);
+    if (span_take_prefix(&part, "replica:"))
+        return parse_index(part, &name->replica);
+    if (span_take_prefix(&part, "task:"))
+        return parse_index(part, &name->task);
+    if (span_take_prefix(&part, "device:"))
+        return parse_word(span_take_until(&part, ':'), &name->type) &&
+               (!part.size || parse_index(part, &name->id));
+
+    if (span_take_prefix(&part, "cpu:") || span_take_prefix(&part, "CPU:"))
+        name->type = span_of("CPU");
+    else if (span_take_prefix(&part, "gpu:") || span_take_prefix(&part, "GPU:"))
+        name->type = span_of("GPU");
+    else
+        return false;
+    return parse_index(part, &name->id);
+}
+
+bool device_name_parse(struct span text, struct device_name *name)
+{
+    *name = (struct device_name){.replica = NAME_UNSET, .task = NAME_UNSET, .id = NAME_UNSET};
+    if (text.size && !span_take_prefix(&text, "/"))
+        return false;
+    while (text.size)
+        if (!parse_part(span_take_until(&text, '/'), name))
+            return false;
+    return true;
+}
+
+struct span device_task(struct span device)
+{
+    const char *last = device.size ? memrchr(device.data, '/', device.size) : NULL;
+
+    return (struct span){device.data, last ? (size_t)(last - device.data) : device.size};
+}
+
+static bool is_full(const struct device_name *name)
+{
+    return name->job.size && name->type.size && name->replica != NAME_UNSET &&
+           name->task != NAME_UNSET && name->id != NAME_UNSET;
+}
+
+struct status *rendezvous_key_parse(struct span text, struct rendezvous_key *key)
+{
+    struct span rest = text;
+
+    key->sender = span_take_until(&rest, ';');
+    struct span incarnation = span_take_until(&rest, ';');
+    key->receiver = span_take_until(&rest, ';');
+    key->tensor = span_take_until(&rest, ';');
+    key->position = rest;
+
+    if (text.size > RENDEZVOUS_KEY_MAX || !key->receiver.size || !key->tensor.size || !rest.size ||
+        !span_to_unsigned(incarnation, 16, &key->incarnation) ||
+        !device_name_parse(key->sender, &key->source) || !is_full(&key->source))
+        return invalid_argument("Invalid rendezvous key: %.*s", SPAN_ARGS(text));
+    return NULL;
+}
