@@ -26,3 +26,6 @@ MUST_USE struct status *environment_new(const struct environment *fields,
  * new one. It lasts as long as the environment, which may keep `home`, the node's arena. */
 MUST_USE struct status *environment_share_state(struct environment *environment,
                                                 struct kernel_setup *setup, struct arena *home);
+
+/* Makes setup->state in setup->arena. */
+MUST_USE struct status *kernel_prepare(struct kernel_setup *setup);

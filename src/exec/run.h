@@ -33,7 +33,7 @@ struct run_scope {
 struct run_request {
     struct plan *plan; /* the run takes a reference */
     const struct run_scope *scope;
-    int depth; /* of calls */
+    const struct kernel_call *caller; /* the kernel that calls this function, if any */
 
     /* As many as the plan has. The run takes the arguments' references as it needs them, leaving
      * NULL, and stores a reference in each result that is not dead. The caller releases both. */
@@ -48,7 +48,11 @@ void run_start(const struct run_request *request);
 
 /* For the kernels that send, receive and call. */
 const struct run_scope *kernel_scope(const struct kernel_call *call);
-int kernel_depth(const struct kernel_call *call);
+const struct node *kernel_node(const struct kernel_call *call);
+const char *kernel_device(const struct kernel_call *call);
+
+/* Consumes a reference, even on failure, and drops it when the outermost run ends. */
+MUST_USE struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted);
 
 /* Where the call is among loops, as rendezvous keys say it. Both are 0 outside any. */
 void kernel_position(const struct kernel_call *call, uint64_t *frame, int64_t *iteration);

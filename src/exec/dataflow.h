@@ -1,0 +1,70 @@
+/* The bookkeeping of one run: which nodes are ready, in which iteration of which loop. It runs no
+ * kernel and takes no lock; run.c calls it under the run's. */
+#pragma once
+
+#include "exec/plan.h"
+
+/* One node in one iteration. */
+struct task {
+    struct job job; /* links it into a list of ready tasks, or the pool's queue */
+    const struct plan_node *node;
+    struct iteration *iteration;
+    struct waiting_call *waiting; /* while its kernel waits, or has just stopped waiting */
+    uint32_t pending;
+    uint32_t dead_inputs; /* of a merge */
+    bool is_dead;
+    bool has_value, has_fired; /* of a merge */
+};
+
+struct iteration {
+    struct list link;
+    struct frame *frame;
+    int64_t number;
+    size_t active; /* tasks that are ready or running, and loops that it has entered */
+    struct list children;
+    struct tensor **slots;
+    struct task tasks[];
+};
+
+/* One execution of a loop, or of the graph's root. */
+struct frame {
+    struct list link; /* among the parent iteration's children */
+    const struct plan_frame *plan;
+    struct dataflow *flow;
+    struct iteration *parent;
+    uint64_t id; /* the same on every task that runs a part of the loop */
+    uint32_t pending_enters, iteration_count;
+    int64_t next_number;
+    struct list iterations; /* oldest first */
+    struct list constants;  /* what every iteration gets */
+    struct list deferred;   /* what waits for the next iteration, while too many are running */
+    bool has_exited[];
+};
+
+struct dataflow {
+    struct frame *root;
+    size_t outstanding; /* tasks that are ready or running; the run is over at zero */
+};
+
+static inline struct tensor **task_inputs(const struct task *task)
+{
+    return task->iteration->slots + task->node->first_slot;
+}
+
+static inline struct tensor **task_outputs(const struct task *task)
+{
+    return task_inputs(task) + task->node->input_count;
+}
+
+MUST_USE struct status *dataflow_start(struct dataflow *flow, const struct plan *plan,
+                                       struct list *ready);
+
+/* Passes a finished task's outputs on, and appends the tasks that this makes ready. The task itself
+ * may be gone afterwards. */
+MUST_USE struct status *dataflow_complete(struct task *task, struct list *ready);
+
+/* Ends a task without making anything ready. */
+void dataflow_abandon(struct task *task);
+
+/* Frees all that remains, once nothing is outstanding. */
+void dataflow_done(struct dataflow *flow);

@@ -1,0 +1,198 @@
+#include "exec/plan.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "exec/frames.h"
+
+/* Until a node has been timed. */
+#define COST_UNKNOWN SECOND
+
+static void plan_destroy(void *self)
+{
+    struct plan *plan = self;
+    struct environment *environment = plan->environment;
+
+    object_unref(plan->arena);
+    object_unref(environment);
+}
+
+static void add_edge(struct plan_node *from, struct plan_edge edge)
+{
+    if (from->edges)
+        from->edges[from->edge_count] = edge;
+    from->edge_count++;
+}
+
+/* Counts the edges of nodes that have no array yet, and fills it in otherwise. */
+static void add_edges(const struct graph *graph, struct plan_node *nodes)
+{
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const struct node *node = &graph->nodes[i];
+
+        for (uint32_t input = 0; input < node->inputs.count; input++)
+            add_edge(&nodes[node->sources[input].node],
+                     (struct plan_edge){&nodes[i], node->sources[input].output, input});
+        for (size_t j = 0; j < node->control_count; j++)
+            add_edge(&nodes[node->controls[j]],
+                     (struct plan_edge){&nodes[i], EDGE_CONTROL, EDGE_CONTROL});
+    }
+}
+
+static struct status *mark_last_uses(struct plan_node *node)
+{
+    bool *used_later = mem_zalloc(node->output_count, sizeof *used_later);
+
+    if (!used_later)
+        return status_no_memory();
+    for (struct plan_edge *edge = node->edges + node->edge_count; edge-- != node->edges;) {
+        if (edge->output != EDGE_CONTROL) {
+            edge->is_last = !used_later[edge->output];
+            used_later[edge->output] = true;
+        }
+    }
+    mem_free(used_later);
+    return NULL;
+}
+
+static struct status *link_nodes(struct plan *plan, struct plan_node *nodes)
+{
+    const struct graph *graph = &plan->graph;
+
+    for (size_t i = 0; i < graph->node_count; i++) {
+        const struct node *node = &graph->nodes[i];
+
+        nodes[i] = (struct plan_node){
+            .node = node,
+            .role = node->role,
+            .input_count = node->inputs.count,
+            .output_count = node->outputs.count,
+            .pending = node->control_count + (node->role == NODE_MERGE ? 0 : node->inputs.count),
+            .cost = COST_UNKNOWN};
+    }
+    add_edges(graph, nodes);
+    for (size_t i = 0; i < graph->node_count; i++) {
+        ARENA_TRY(plan->arena, nodes[i].edges, nodes[i].edge_count);
+        nodes[i].edge_count = 0;
+    }
+    add_edges(graph, nodes);
+    for (size_t i = 0; i < graph->node_count; i++)
+        TRY(mark_last_uses(&nodes[i]));
+    return NULL;
+}
+
+/* Gives each argument, or each result, its position: they must be 0, 1, 2... in some order. */
+static struct status *number_ports(struct plan *plan, struct plan_node *nodes, enum node_role role,
+                                   struct ports *ports)
+{
+    for (size_t i = 0; i < plan->graph.node_count; i++)
+        ports->count += nodes[i].role == role;
+    ARENA_TRY(plan->arena, ports->types, ports->count);
+
+    for (struct plan_node *node = nodes; node < nodes + plan->graph.node_count; node++) {
+        if (node->role != role)
+            continue;
+
+        int64_t index = attrs_find(node->node->attrs, "index")->i;
+        int32_t type = attrs_find(node->node->attrs, "T")->type;
+        if (index < 0 || (size_t)index >= ports->count || ports->types[index] ||
+            type > DT_REF_OFFSET)
+            return invalid_argument("%s '%s' is a reference, or has the bad index %" PRId64,
+                                    node->node->op, node->node->name, index);
+        node->position = (uint32_t)index;
+        ports->types[index] = type;
+    }
+    return NULL;
+}
+
+static struct status *check_constraint(const struct node *node, struct type_constraint constraint)
+{
+    const Tensorflow__AttrValue *value = attrs_find(node->attrs, constraint.attr);
+
+    if (!value)
+        return NULL;
+
+    bool single = value->value_case == TENSORFLOW__ATTR_VALUE__VALUE_TYPE;
+    const int32_t *types = single ? &value->type : attr_list(value)->type;
+    for (size_t i = 0; i < (single ? 1 : attr_list(value)->n_type); i++) {
+        enum dtype dtype = attr_dtype(types[i]);
+
+        if (dtype_is_valid(dtype) && !dtype_in(dtype, constraint.dtypes))
+            return not_found("tensorworkerd has no kernel for %s with %s=%s", node->op,
+                             constraint.attr, dtype_name(dtype));
+    }
+    return NULL;
+}
+
+static struct status *prepare(struct plan *plan, struct plan_node *planned, struct arena *home,
+                              bool share_states)
+{
+    struct environment *environment = plan->environment;
+    const struct node *node = planned->node;
+    const struct kernel *kernel =
+        environment->find_kernel(node->calls_function ? "StatefulPartitionedCall" : node->op);
+
+    if (!kernel)
+        return not_found("tensorworkerd has no kernel for %s", node->op);
+    for (size_t i = 0; i < ARRAY_SIZE(kernel->types) && kernel->types[i].attr; i++)
+        TRY(check_constraint(node, kernel->types[i]));
+
+    struct kernel_setup setup = {.kernel = kernel,
+                                 .arena = plan->arena,
+                                 .name = node->name,
+                                 .device = environment->device,
+                                 .resources = environment->resources,
+                                 .input_count = node->inputs.count,
+                                 .output_count = node->outputs.count,
+                                 .input_types = node->inputs.types,
+                                 .output_types = node->outputs.types,
+                                 .node = node,
+                                 .environment = environment};
+    TRY(share_states && (kernel->flags & KERNEL_SHARED)
+            ? environment_share_state(environment, &setup, home)
+            : kernel_prepare(&setup));
+    planned->kernel = kernel;
+    planned->state = setup.state;
+    return NULL;
+}
+
+static struct status *compile(struct plan *plan, struct arena *home, bool share_states)
+{
+    struct plan_node *nodes;
+
+    TRY(arena_adopt(plan->arena, object_ref(home)));
+    ARENA_TRY(plan->arena, nodes, plan->graph.node_count);
+    TRY(link_nodes(plan, nodes));
+    TRY(frames_lay_out(plan, nodes));
+    TRY(number_ports(plan, nodes, NODE_ARGUMENT, &plan->arguments));
+    TRY(number_ports(plan, nodes, NODE_RESULT, &plan->results));
+    for (size_t i = 0; i < plan->graph.node_count; i++)
+        if (nodes[i].role != NODE_ARGUMENT && nodes[i].role != NODE_RESULT)
+            TRY(status_at_node(prepare(plan, &nodes[i], home, share_states), nodes[i].node->name));
+    return NULL;
+}
+
+struct status *plan_compile(struct environment *environment, const struct graph *graph,
+                            struct arena *home, bool share_states, struct plan **plan)
+{
+    struct arena *arena;
+    struct status *status;
+
+    TRY(arena_new(&arena));
+    struct plan *new = arena_alloc(arena, 1, sizeof *new);
+    if (!new) {
+        status = arena_failure(arena);
+        object_unref(arena);
+        return status;
+    }
+    object_init(&new->object, plan_destroy);
+    new->arena = arena;
+    new->environment = object_ref(environment);
+    new->graph = *graph;
+    if ((status = compile(new, home, share_states)))
+        object_unref(new);
+    else
+        *plan = new;
+    return status;
+}

@@ -1,0 +1,428 @@
+#include "exec/run.h"
+
+#include <assert.h>
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "exec/dataflow.h"
+#include "exec/variable.h"
+
+/* A kernel goes to the pool if it took longer than this last time, or has more input than this. */
+#define HEAVY_COST (150 * MICROSECOND)
+#define HEAVY_BYTES (512 * KIB)
+
+/* After this much work a thread passes what is ready to the pool, so that no loop can hog it. */
+#define SERVING_TURN (2 * MILLISECOND)
+#define POOL_TURN (50 * MILLISECOND)
+#define CHEAP_COST 200
+
+struct run {
+    struct run_request request;
+    struct run *outermost;
+    int depth;
+
+    pthread_mutex_t lock;
+    struct dataflow flow;
+    struct arena *kept;
+    atomic_bool failed;
+};
+
+struct waiting_call {
+    struct kernel_call call;
+    struct blocked_kernel blocked;
+    struct status *status;
+    int64_t started; /* if traced */
+};
+
+/* The tasks, of any run, that this thread is to execute. Callbacks only add to it while it is being
+ * worked through, so the stack stays flat however steps and calls wake one another. */
+static _Thread_local struct {
+    struct list ready;
+    bool working;
+} here;
+
+struct status kernel_pending = STATUS_CONSTANT(STATUS_INTERNAL, "a kernel waited unannounced");
+
+static struct run *run_of(const struct task *task)
+{
+    return CONTAINER_OF(task->iteration->frame->flow, struct run, flow);
+}
+
+static void finish_run(struct run *run)
+{
+    struct run_request request = run->request;
+    struct status *status =
+        run->failed ? object_ref(cancellation_reason(request.scope->cancellation)) : NULL;
+
+    dataflow_done(&run->flow);
+    object_unref(run->kept);
+    pthread_mutex_destroy(&run->lock);
+    mem_free(run);
+    object_unref(request.plan);
+    request.done(request.context, status);
+}
+
+/* Consumes `status`. The first failure in a scope is the one that everything in it reports. */
+static void fail(struct run *run, struct status *status)
+{
+    cancellation_cancel(run->request.scope->cancellation, status);
+    object_unref(status);
+    run->failed = true;
+}
+
+static struct status *check_outputs(const struct task *task)
+{
+    const struct ports *declared = &task->node->node->outputs;
+    bool may_be_dead = task->node->role == NODE_SWITCH || task->node->role == NODE_RECV;
+
+    for (size_t i = 0; i < declared->count && !task->is_dead; i++) {
+        const struct tensor *output = task_outputs(task)[i];
+        enum dtype dtype = declared->is_reference[i] ? DT_REFERENCE : declared->types[i];
+
+        if (!output && !may_be_dead)
+            return status_new(STATUS_INTERNAL, "output %zu has no value", i);
+        if (output && output->dtype != dtype)
+            return invalid_argument("output %zu is %s, but the graph declares %s", i,
+                                    dtype_name(output->dtype), dtype_name(dtype));
+    }
+    return NULL;
+}
+
+/* Consumes `status`. */
+static void complete(struct task *task, struct status *status)
+{
+    struct run *run = run_of(task);
+
+    tensors_release(task_inputs(task), task->node->input_count);
+    if (status || (status = check_outputs(task))) {
+        bool is_cause = !cancellation_reason(run->request.scope->cancellation);
+        fail(run, is_cause ? status_at_node(status, task->node->node->name) : status);
+    }
+
+    pthread_mutex_lock(&run->lock);
+    if (run->failed) {
+        dataflow_abandon(task);
+    } else if ((status = dataflow_complete(task, &here.ready))) {
+        run->flow.outstanding++; /* cancelling calls back, so it is done unlocked */
+        pthread_mutex_unlock(&run->lock);
+        fail(run, status);
+        pthread_mutex_lock(&run->lock);
+        run->flow.outstanding--;
+    }
+    bool is_over = run->flow.outstanding == 0;
+    pthread_mutex_unlock(&run->lock);
+
+    if (is_over)
+        finish_run(run);
+}
+
+static void begin_call(struct kernel_call *call, struct task *task)
+{
+    const struct plan_node *node = task->node;
+    const struct run_request *request = &run_of(task)->request;
+    const struct environment *environment = request->plan->environment;
+
+    *call = (struct kernel_call){.kernel = node->kernel,
+                                 .state = node->state,
+                                 .name = node->node->name,
+                                 .inputs = task_inputs(task),
+                                 .outputs = task_outputs(task),
+                                 .input_count = node->input_count,
+                                 .output_count = node->output_count,
+                                 .output_types = node->node->outputs.types,
+                                 .cancellation = request->scope->cancellation,
+                                 .resources = environment->resources,
+                                 .storage = environment->storage,
+                                 .pool = environment->pool,
+                                 .task = task};
+}
+
+static int64_t trace_start(const struct task *task)
+{
+    return run_of(task)->request.scope->trace ? clock_wall() : 0;
+}
+
+static void end_call(struct kernel_call *call, int64_t started)
+{
+    const struct run_request *request = &run_of(call->task)->request;
+
+    if (started)
+        trace_record(request->scope->trace, &request->plan->graph, call->task->node->node,
+                     call->outputs, started, clock_wall());
+    for (size_t i = 0; i < call->kept_count; i++)
+        object_unref(call->kept[i]);
+    object_unref(call->more_kept);
+}
+
+/* Returns how long it took. */
+static int64_t call_kernel(struct task *task)
+{
+    struct plan_node *node = (struct plan_node *)task->node;
+    int64_t traced = trace_start(task), cost = CHEAP_COST;
+    bool is_timed = !(node->kernel->flags & KERNEL_CHEAP);
+    struct kernel_call call;
+
+    begin_call(&call, task);
+    int64_t start = is_timed ? clock_now() : 0;
+    struct status *status = node->kernel->run(&call);
+    if (is_timed) {
+        cost = clock_now() - start;
+        atomic_store_explicit(&node->cost, cost, memory_order_relaxed);
+    }
+    assert(status != KERNEL_PENDING);
+    end_call(&call, traced);
+    complete(task, status);
+    return cost;
+}
+
+/* Receives are listed by their rendezvous, and calls by what they call. */
+static struct blocked_kernels *blocked_list(const struct task *task)
+{
+    return task->node->kernel->flags & KERNEL_CHEAP ? NULL : run_of(task)->request.scope->blocked;
+}
+
+static void end_waiting_call(struct task *task)
+{
+    struct waiting_call *waiting = task->waiting;
+    struct blocked_kernels *blocked = blocked_list(task);
+    struct status *status = waiting->status;
+
+    if (blocked) {
+        pthread_mutex_lock(&blocked->lock);
+        list_remove(&waiting->blocked.link);
+        pthread_mutex_unlock(&blocked->lock);
+    }
+    end_call(&waiting->call, waiting->started);
+    mem_free(waiting);
+    task->waiting = NULL;
+    complete(task, status);
+}
+
+static void call_waiting_kernel(struct task *task)
+{
+    struct waiting_call *waiting = mem_alloc(sizeof *waiting);
+    struct blocked_kernels *blocked = blocked_list(task);
+
+    if (!waiting) {
+        complete(task, status_no_memory());
+        return;
+    }
+    begin_call(&waiting->call, task);
+    waiting->started = trace_start(task);
+    task->waiting = waiting;
+    if (blocked) {
+        waiting->blocked =
+            (struct blocked_kernel){.name = waiting->call.name, .since = clock_now()};
+        pthread_mutex_lock(&blocked->lock);
+        list_append(&blocked->list, &waiting->blocked.link);
+        pthread_mutex_unlock(&blocked->lock);
+    }
+
+    struct status *status = task->node->kernel->run(&waiting->call);
+    if (status != KERNEL_PENDING) {
+        waiting->status = status;
+        end_waiting_call(task);
+    }
+}
+
+/* A reference is read only now, when its consumer runs. */
+static struct status *read_references(struct task *task)
+{
+    struct tensor **inputs = task_inputs(task), *value;
+
+    for (size_t i = 0; i < task->node->input_count; i++) {
+        if (inputs[i] && inputs[i]->dtype == DT_REFERENCE &&
+            !task->node->node->inputs.is_reference[i]) {
+            TRY(variable_read(tensor_box(inputs[i], 0), &value));
+            object_unref(inputs[i]);
+            inputs[i] = value;
+        }
+    }
+    return NULL;
+}
+
+static void move(struct tensor **to, struct tensor **from)
+{
+    *to = *from;
+    *from = NULL;
+}
+
+static void pass_port(struct task *task)
+{
+    const struct run_request *request = &run_of(task)->request;
+    uint32_t position = task->node->position;
+
+    if (task->node->role == NODE_RESULT) {
+        move(&request->results[position], task_inputs(task));
+    } else {
+        move(task_outputs(task), &request->arguments[position]);
+        task->is_dead = !task_outputs(task)[0];
+    }
+}
+
+/* Deadness has to reach other tasks too, so sends and receives run even when dead. */
+static bool is_skipped(const struct task *task)
+{
+    return task->is_dead && task->node->role != NODE_SEND && task->node->role != NODE_RECV;
+}
+
+/* Returns about how long it took. */
+static int64_t execute(struct task *task)
+{
+    const struct kernel *kernel = task->node->kernel;
+
+    if (task->waiting) {
+        end_waiting_call(task);
+        return CHEAP_COST;
+    }
+    if (task->is_dead)
+        tensors_release(task_inputs(task), task->node->input_count);
+
+    struct status *status =
+        object_ref(cancellation_reason(run_of(task)->request.scope->cancellation));
+    if (status || is_skipped(task) || (status = read_references(task))) {
+        complete(task, status);
+    } else if (!kernel) {
+        pass_port(task);
+        complete(task, NULL);
+    } else if (kernel->flags & KERNEL_WAITS) {
+        call_waiting_kernel(task);
+    } else {
+        return call_kernel(task);
+    }
+    return CHEAP_COST;
+}
+
+static bool is_heavy(const struct task *task)
+{
+    const struct plan_node *node = task->node;
+    size_t bytes = 0;
+
+    if (!node->kernel || (node->kernel->flags & KERNEL_CHEAP) || task->waiting || task->is_dead)
+        return false;
+    if (node->kernel->flags & KERNEL_BLOCKS)
+        return true;
+    if (!(node->kernel->flags & KERNEL_WAITS) &&
+        atomic_load_explicit(&node->cost, memory_order_relaxed) > HEAVY_COST)
+        return true;
+    for (size_t i = 0; i < node->input_count; i++)
+        bytes += task_inputs(task)[i] ? tensor_bytes(task_inputs(task)[i]) : 0;
+    return bytes > HEAVY_BYTES;
+}
+
+static struct list *ready_here(void)
+{
+    if (!here.ready.next)
+        list_init(&here.ready);
+    return &here.ready;
+}
+
+static void work(void);
+
+static void resume(struct job *job)
+{
+    list_append(ready_here(), &job->link);
+    work();
+}
+
+static void send_to_pool(struct task *task)
+{
+    task->job.run = resume;
+    pool_submit(run_of(task)->request.plan->environment->pool, &task->job);
+}
+
+/* Light tasks go first. A pool thread keeps one heavy task for itself and shares out the rest. */
+static void work(void)
+{
+    bool on_pool = pool_owns_thread();
+    int64_t turn = on_pool ? POOL_TURN : SERVING_TURN;
+    struct task *heavy = NULL, *task;
+
+    if (here.working)
+        return;
+    here.working = true;
+    while ((task = LIST_FIRST(&here.ready, struct task, job.link)) || heavy) {
+        if (!task) {
+            task = heavy;
+            heavy = NULL;
+            turn -= MIN(execute(task), POOL_TURN / 2);
+            continue;
+        }
+        list_remove(&task->job.link);
+        if (turn > 0 && !is_heavy(task))
+            turn -= execute(task);
+        else if (turn > 0 && on_pool && !heavy)
+            heavy = task;
+        else
+            send_to_pool(task);
+    }
+    here.working = false;
+}
+
+void kernel_finish(struct kernel_call *call, struct status *status)
+{
+    call->task->waiting->status = status;
+    resume(&call->task->job);
+}
+
+void run_start(const struct run_request *request)
+{
+    struct run *caller = request->caller ? run_of(request->caller->task) : NULL;
+    struct run *run = mem_zalloc(1, sizeof *run);
+
+    if (!run) {
+        cancellation_cancel(request->scope->cancellation, status_no_memory());
+        request->done(request->context, status_no_memory());
+        return;
+    }
+    run->request = *request;
+    object_ref(request->plan);
+    run->outermost = caller ? caller->outermost : run;
+    run->depth = caller ? caller->depth + 1 : 0;
+    pthread_mutex_init(&run->lock, NULL);
+
+    struct status *status =
+        run->depth > RUN_MAX_DEPTH
+            ? invalid_argument("function calls are nested more than %d deep", RUN_MAX_DEPTH)
+            : dataflow_start(&run->flow, request->plan, ready_here());
+    if (status)
+        fail(run, status);
+    if (run->flow.outstanding)
+        work();
+    else
+        finish_run(run);
+}
+
+const struct run_scope *kernel_scope(const struct kernel_call *call)
+{
+    return run_of(call->task)->request.scope;
+}
+
+const struct node *kernel_node(const struct kernel_call *call)
+{
+    return call->task->node->node;
+}
+
+const char *kernel_device(const struct kernel_call *call)
+{
+    return run_of(call->task)->request.plan->environment->device;
+}
+
+struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted)
+{
+    struct run *run = run_of(call->task)->outermost;
+
+    pthread_mutex_lock(&run->lock);
+    struct status *status = run->kept ? NULL : arena_new(&run->kept);
+    if (!status)
+        status = arena_adopt(run->kept, object_ref(counted));
+    pthread_mutex_unlock(&run->lock);
+    object_unref(counted);
+    return status;
+}
+
+void kernel_position(const struct kernel_call *call, uint64_t *frame, int64_t *iteration)
+{
+    *frame = call->task->iteration->frame->id;
+    *iteration = call->task->iteration->number;
+}
