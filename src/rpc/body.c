@@ -1,0 +1,115 @@
+#include "rpc/body.h"
+
+#include <grpc/slice_buffer.h>
+#include <zlib.h>
+
+#include "base/memory.h"
+
+#define INFLATE_STEP (64 * KIB)
+#define ZLIB_OR_GZIP (MAX_WBITS + 32)
+
+size_t body_size(const struct body *body)
+{
+    return body->buffer ? body->buffer->data.raw.slice_buffer.length : 0;
+}
+
+static struct status *too_large(size_t max_size)
+{
+    return status_new(STATUS_RESOURCE_EXHAUSTED, "a message is larger than the limit of %zu bytes",
+                      max_size);
+}
+
+static struct status *inflate_pieces(z_stream *stream, const struct span *pieces, size_t count,
+                                     size_t max_size, struct text *inflated)
+{
+    uint8_t block[INFLATE_STEP];
+    int result = Z_OK;
+
+    while (result == Z_OK) {
+        for (; !stream->avail_in && count; pieces++, count--) {
+            stream->next_in = (Bytef *)pieces->data;
+            stream->avail_in = (uInt)pieces->size;
+        }
+        stream->next_out = block;
+        stream->avail_out = sizeof block;
+        result = inflate(stream, Z_NO_FLUSH);
+        if (stream->total_out > max_size)
+            return too_large(max_size);
+        text_append(inflated, block, sizeof block - stream->avail_out);
+        TRY(text_status(inflated));
+    }
+    return result == Z_STREAM_END ? NULL : invalid_argument("a compressed message is damaged");
+}
+
+/* gRPC would inflate without any limit. */
+static struct status *inflate_body(struct body *body, size_t count, size_t max_size)
+{
+    z_stream stream = {0};
+
+    if (inflateInit2(&stream, ZLIB_OR_GZIP) != Z_OK)
+        return status_no_memory();
+    struct status *status = inflate_pieces(&stream, body->pieces, count, max_size, &body->inflated);
+    inflateEnd(&stream);
+    body->reader = wire_reader_of(text_span(&body->inflated));
+    return status;
+}
+
+struct status *body_open(struct body *body, size_t max_size)
+{
+    grpc_slice_buffer *slices = &body->buffer->data.raw.slice_buffer;
+
+    if (slices->length > max_size)
+        return too_large(max_size);
+    body->pieces = slices->count <= ARRAY_SIZE(body->few_pieces)
+                       ? body->few_pieces
+                       : mem_resize(NULL, slices->count, sizeof *body->pieces);
+    if (!body->pieces)
+        return status_no_memory();
+    for (size_t i = 0; i < slices->count; i++)
+        body->pieces[i] = (struct span){(const char *)GRPC_SLICE_START_PTR(slices->slices[i]),
+                                        GRPC_SLICE_LENGTH(slices->slices[i])};
+    if (body->buffer->data.raw.compression != GRPC_COMPRESS_NONE)
+        return inflate_body(body, slices->count, max_size);
+    body->reader = wire_reader_of_pieces(body->pieces, slices->count);
+    return NULL;
+}
+
+void body_done(struct body *body)
+{
+    if (body->buffer)
+        grpc_byte_buffer_destroy(body->buffer);
+    if (body->pieces != body->few_pieces)
+        mem_free(body->pieces);
+    text_done(&body->inflated);
+    *body = (struct body){0};
+}
+
+static void release_owner(void *owner)
+{
+    object_unref(owner);
+}
+
+static void add_slice(void *slices, struct span bytes, const void *owner)
+{
+    grpc_slice_buffer_add(slices,
+                          owner ? grpc_slice_new_with_user_data((void *)bytes.data, bytes.size,
+                                                                release_owner, object_ref(owner))
+                                : grpc_slice_from_copied_buffer(bytes.data, bytes.size));
+}
+
+struct status *buffer_from_writer(struct wire_writer *writer, grpc_byte_buffer **buffer)
+{
+    struct wire_writer empty = {0};
+
+    writer = writer ? writer : &empty;
+    struct status *status = wire_writer_status(writer);
+    if (!status && wire_writer_size(writer) > WIRE_MESSAGE_MAX)
+        status = invalid_argument("a message of %zu bytes is over the limit of 2 GiB",
+                                  wire_writer_size(writer));
+    if (!status) {
+        *buffer = grpc_raw_byte_buffer_create(NULL, 0);
+        wire_writer_each(writer, add_slice, &(*buffer)->data.raw.slice_buffer);
+    }
+    wire_writer_done(writer);
+    return status;
+}

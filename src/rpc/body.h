@@ -1,0 +1,23 @@
+/* Between gRPC's byte buffers and the wire module's readers and writers. For this folder. */
+#pragma once
+
+#include <grpc/grpc.h>
+
+#include "base/wire.h"
+
+/* A message that has arrived. It starts zeroed and must not be moved. */
+struct body {
+    grpc_byte_buffer *buffer; /* gRPC fills this in */
+    struct wire_reader reader;
+    struct span *pieces, few_pieces[4];
+    struct text inflated;
+};
+
+size_t body_size(const struct body *body);
+
+/* Sets `reader`, inflating the message if it came compressed. */
+MUST_USE struct status *body_open(struct body *body, size_t max_size);
+void body_done(struct body *body);
+
+/* Empties `writer`, which may be NULL. The buffer refers to its attachments without a copy. */
+MUST_USE struct status *buffer_from_writer(struct wire_writer *writer, grpc_byte_buffer **buffer);

@@ -1,0 +1,253 @@
+#include "rpc/client.h"
+
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "rpc/body.h"
+#include "rpc/internal.h"
+
+/* A reply expected to be smaller than this is read without asking the gate. */
+#define SMALL_REPLY (64 * KIB)
+
+struct rpc_channel {
+    struct object object;
+    struct rpc_server *server;
+    grpc_channel *grpc;
+    atomic_bool is_broken;
+};
+
+/* The call holds one reference until it ends, and its cancellation's hook another. */
+struct outgoing {
+    struct object object;
+    struct rpc_channel *channel;
+    struct rpc_request request;
+    grpc_call *grpc;
+    struct cancel_hook hook;
+    struct ticket ticket;
+    struct tag answered, ended;
+    grpc_byte_buffer *message;
+    grpc_metadata_array headers, trailers;
+    struct body reply;
+    grpc_status_code code;
+    grpc_slice details;
+};
+
+static void channel_destroy(void *self)
+{
+    struct rpc_channel *channel = self;
+
+    grpc_channel_destroy(channel->grpc);
+    mem_free(channel);
+}
+
+struct status *rpc_channel_new(struct rpc_server *server, const char *address, bool tls,
+                               struct rpc_channel **channel)
+{
+    grpc_arg arguments[] = {
+        COMMON_ARGUMENTS(server),
+        INTEGER_ARGUMENT(GRPC_ARG_ENABLE_HTTP_PROXY, 0),
+        INTEGER_ARGUMENT(GRPC_ARG_ENABLE_RETRIES, 0),
+        INTEGER_ARGUMENT(GRPC_ARG_SERVICE_CONFIG_DISABLE_RESOLUTION, 1),
+        INTEGER_ARGUMENT(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
+        INTEGER_ARGUMENT(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
+        INTEGER_ARGUMENT(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000),
+    };
+    char target[512];
+
+    /* With its scheme given, an address from a client cannot name a UNIX socket or an xDS server.
+     */
+    if (strpbrk(address, "/?#") ||
+        snprintf(target, sizeof target, "dns:///%s", address) >= (int)sizeof target)
+        return invalid_argument("\"%s\" is not a host and a port", address);
+
+    struct rpc_channel *new = mem_zalloc(1, sizeof *new);
+    if (!new)
+        return status_no_memory();
+    grpc_channel_credentials *credentials =
+        tls ? tls_channel_credentials(&server->tls) : grpc_insecure_credentials_create();
+    object_init(&new->object, channel_destroy);
+    new->server = server;
+    new->grpc = grpc_channel_create(target, credentials,
+                                    &(grpc_channel_args){ARRAY_SIZE(arguments), arguments});
+    grpc_channel_credentials_release(credentials);
+    *channel = new;
+    return NULL;
+}
+
+const char *rpc_channel_state(struct rpc_channel *channel)
+{
+    switch (grpc_channel_check_connectivity_state(channel->grpc, false)) {
+    case GRPC_CHANNEL_IDLE:
+        return "idle";
+    case GRPC_CHANNEL_CONNECTING:
+        return "connecting";
+    case GRPC_CHANNEL_READY:
+        return "ready";
+    default:
+        return "failing";
+    }
+}
+
+bool rpc_channel_is_broken(const struct rpc_channel *channel)
+{
+    return channel->is_broken;
+}
+
+static void outgoing_destroy(void *self)
+{
+    struct outgoing *call = self;
+    struct rpc_server *server = call->channel->server;
+
+    grpc_metadata_array_destroy(&call->headers);
+    grpc_metadata_array_destroy(&call->trailers);
+    grpc_slice_unref(call->details);
+    grpc_byte_buffer_destroy(call->message);
+    grpc_call_unref(call->grpc);
+    object_unref(call->channel);
+    mem_free(call);
+    server_release(server);
+}
+
+static void cancel(struct cancel_hook *hook, UNUSED struct status *reason)
+{
+    struct outgoing *call = CONTAINER_OF(hook, struct outgoing, hook);
+
+    grpc_call_cancel(call->grpc, NULL);
+    object_unref(call);
+}
+
+static struct status *outcome(struct outgoing *call)
+{
+    struct cancellation *cancellation = call->request.cancellation;
+    struct span details = {(const char *)GRPC_SLICE_START_PTR(call->details),
+                           GRPC_SLICE_LENGTH(call->details)};
+
+    if (cancellation && !cancellation_remove(cancellation, &call->hook))
+        return object_ref(cancellation_reason(cancellation));
+    if (cancellation)
+        object_unref(call);
+
+    if (call->code == GRPC_STATUS_UNAVAILABLE &&
+        string_equal(rpc_channel_state(call->channel), "failing"))
+        call->channel->is_broken = true;
+    if (call->code != GRPC_STATUS_OK)
+        return status_new((unsigned)call->code < STATUS_CODE_COUNT ? (enum status_code)call->code
+                                                                   : STATUS_UNKNOWN,
+                          "%.*s", (int)MIN(details.size, STATUS_MESSAGE_MAX), details.data);
+    if (!call->reply.buffer)
+        return status_new(STATUS_INTERNAL, "%s ended without a reply", call->request.path);
+    return body_open(&call->reply, WIRE_MESSAGE_MAX);
+}
+
+static void ended(struct tag *tag, UNUSED bool ok)
+{
+    struct outgoing *call = CONTAINER_OF(tag, struct outgoing, ended);
+    struct status *status = outcome(call);
+
+    call->request.done(call->request.context, status, call->reply.reader);
+    body_done(&call->reply);
+    gate_leave(&call->channel->server->gate, &call->ticket);
+    object_unref(call);
+}
+
+#define ENDING_OPERATIONS(call)                                                                    \
+    {GRPC_OP_RECV_MESSAGE, .data.recv_message.recv_message = &(call)->reply.buffer},               \
+    {                                                                                              \
+        GRPC_OP_RECV_STATUS_ON_CLIENT, .data.recv_status_on_client = {                             \
+            &(call)->trailers,                                                                     \
+            &(call)->code,                                                                         \
+            &(call)->details                                                                       \
+        }                                                                                          \
+    }
+
+static void read_reply(struct ticket *ticket)
+{
+    struct outgoing *call = CONTAINER_OF(ticket, struct outgoing, ticket);
+    const grpc_op operations[] = {ENDING_OPERATIONS(call)};
+
+    start_batch(call->grpc, operations, ARRAY_SIZE(operations), &call->ended, ended);
+}
+
+/* A peer sends its headers with the reply, so no ticket is held while it still computes. */
+static void answered(struct tag *tag, bool ok)
+{
+    struct outgoing *call = CONTAINER_OF(tag, struct outgoing, answered);
+    const struct rpc_request *request = &call->request;
+
+    if (!ok || (request->cancellation && cancellation_reason(request->cancellation)))
+        read_reply(&call->ticket);
+    else
+        gate_enter(&call->channel->server->gate, &call->ticket,
+                   request->expected_size == RPC_SIZE_UNKNOWN ? GATE_GUESS : request->expected_size,
+                   read_reply);
+}
+
+static void begin(struct outgoing *call)
+{
+    const grpc_op operations[] = {
+        {GRPC_OP_SEND_INITIAL_METADATA,
+         .flags = call->request.wait_for_ready ? GRPC_INITIAL_METADATA_WAIT_FOR_READY : 0},
+        {GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->message},
+        {GRPC_OP_SEND_CLOSE_FROM_CLIENT},
+        {GRPC_OP_RECV_INITIAL_METADATA,
+         .data.recv_initial_metadata.recv_initial_metadata = &call->headers},
+        ENDING_OPERATIONS(call),
+    };
+
+    if (call->request.expected_size < SMALL_REPLY)
+        start_batch(call->grpc, operations, ARRAY_SIZE(operations), &call->ended, ended);
+    else
+        start_batch(call->grpc, operations, ARRAY_SIZE(operations) - 2, &call->answered, answered);
+}
+
+static gpr_timespec deadline_after(int64_t timeout)
+{
+    if (timeout <= 0)
+        return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(timeout, GPR_TIMESPAN));
+}
+
+/* Consumes `message`. */
+static struct status *send_buffer(struct rpc_channel *channel, const struct rpc_request *request,
+                                  grpc_byte_buffer *message)
+{
+    struct outgoing *call = mem_zalloc(1, sizeof *call);
+
+    if (!call || !server_hold(channel->server)) {
+        struct status *status =
+            call ? status_new(STATUS_UNAVAILABLE, "the server has stopped") : status_no_memory();
+
+        grpc_byte_buffer_destroy(message);
+        mem_free(call);
+        return status;
+    }
+    object_init(&call->object, outgoing_destroy);
+    call->channel = object_ref(channel);
+    call->request = *request;
+    call->message = message;
+    call->hook.cancelled = cancel;
+    call->grpc = grpc_channel_create_call(
+        channel->grpc, NULL, 0, server_pick_queue(channel->server)->events,
+        grpc_slice_from_static_string(request->path), NULL, deadline_after(request->timeout), NULL);
+
+    if (request->cancellation) {
+        object_ref(call);
+        struct status *status = cancellation_add(request->cancellation, &call->hook);
+        if (status) {
+            outgoing_destroy(call);
+            return status;
+        }
+    }
+    begin(call);
+    return NULL;
+}
+
+void rpc_send(struct rpc_channel *channel, const struct rpc_request *request,
+              struct wire_writer *message)
+{
+    grpc_byte_buffer *buffer;
+    struct status *status = buffer_from_writer(message, &buffer);
+
+    if (status || (status = send_buffer(channel, request, buffer)))
+        request->done(request->context, status, (struct wire_reader){0});
+}

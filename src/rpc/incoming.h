@@ -1,0 +1,49 @@
+/* The inside of an incoming call. For this folder. */
+#pragma once
+
+#include "rpc/body.h"
+#include "rpc/internal.h"
+
+/* The handler holds one reference until it finishes the call, and so does each batch under way. */
+struct rpc_call {
+    struct object object;
+    struct queue *queue;
+    struct route *route;
+    struct counters *counters;
+    grpc_call *grpc;
+    int64_t arrived;
+
+    struct ticket ticket;
+    struct job job;
+    struct body body;
+    struct arena *arena;
+    void *message, *state;
+
+    struct tag received, closed, written, finished;
+    int was_cancelled;
+    grpc_byte_buffer *sending;
+
+    pthread_mutex_t lock;
+    bool is_watched, is_finished, has_failed;
+    void (*on_cancel)(void *context);
+    void *cancel_context;
+
+    /* Of a stream. */
+    struct list outbox;
+    size_t outbox_count, pauses;
+    bool is_reading, is_writing, has_ended_requests, has_sent_headers, has_sent_status;
+    struct status *final_status;
+};
+
+/* Takes over `grpc`, which has just arrived. */
+void call_begin(struct queue *queue, struct route *route, grpc_call *grpc);
+
+/* Reads the next message and hands it to the handler, for whom `is_reading` must have been set. */
+void call_read(struct rpc_call *call);
+
+/* Sends the headers if `with_headers`, call->sending if any, and `status`, which it consumes. */
+void call_send_status(struct rpc_call *call, struct status *status, bool with_headers);
+
+/* A stream's handler has returned, or its requests have ended. */
+void stream_message_handled(struct rpc_call *call, bool was_last);
+void stream_finish(struct rpc_call *call, struct status *status);

@@ -1,0 +1,125 @@
+/* What the files of this folder share. */
+#pragma once
+
+#include <grpc/grpc.h>
+#include <grpc/grpc_security.h>
+#include <pthread.h>
+
+#include "rpc/gate.h"
+#include "rpc/server.h"
+
+/* The tag of every operation: it says what to do when that completes. */
+struct tag {
+    void (*completed)(struct tag *tag, bool ok);
+};
+
+/* gRPC is not instrumented, so ThreadSanitizer must be told that a tag passes through it. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define TAG_HAND_OVER(tag) __tsan_release(tag)
+#define TAG_TAKE_BACK(tag) __tsan_acquire(tag)
+#else
+#define TAG_HAND_OVER(tag) ((void)(tag))
+#define TAG_TAKE_BACK(tag) ((void)(tag))
+#endif
+
+/* One method on one queue. */
+struct counters {
+    atomic_uint_fast64_t posted, started, ended, errors, bytes_in, bytes_out, latency_sum;
+    atomic_uint_fast64_t latency[RPC_LATENCY_BUCKETS];
+};
+
+struct route {
+    const struct rpc_service *service;
+    const struct rpc_method *method;
+    void *context;
+    void *registered; /* NULL for the route of unknown methods, which is the last */
+    size_t depth;
+    atomic_size_t largest_lately;
+};
+
+struct queue {
+    struct rpc_server *server;
+    grpc_completion_queue *events;
+    pthread_t thread;
+    bool is_running;
+    struct counters *counters; /* one for each route */
+};
+
+struct tls_files {
+    struct text certificate, key, ca;
+};
+
+struct rpc_server {
+    grpc_server *grpc;
+    grpc_resource_quota *quota;
+    struct queue *queues;
+    struct route *routes;
+    size_t queue_count, route_count;
+    struct pool *pool;
+    struct gate gate;
+    struct tls_files tls;
+    int port, tls_port;
+    bool is_started, is_stopped;
+    atomic_bool is_stopping;
+    atomic_size_t next_queue;
+
+    /* A queue may be shut down only when nothing can post to it any more. */
+    atomic_size_t
+        holds; /* one for each call, posted, incoming or outgoing, and one until stopped */
+    atomic_size_t serving; /* incoming calls whose reply has not left yet */
+    atomic_size_t max_serving;
+
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    struct tag shut_down;
+    bool has_shut_down;
+    struct network *allow;
+    size_t allow_count;
+    atomic_bool is_restricted;
+    struct {
+        uint64_t connection;
+        int64_t when;
+    } reported[16]; /* clients whose cancellations have been logged lately */
+};
+
+/* False once the server has stopped for good. */
+bool server_hold(struct rpc_server *server);
+void server_release(struct rpc_server *server);
+void server_reply_left(struct rpc_server *server);
+
+/* The calling thread's own if it has one, so that a reply needs no other thread. */
+struct queue *server_pick_queue(struct rpc_server *server);
+
+/* PERMISSION_DENIED unless server.allow admits the peer. */
+MUST_USE struct status *server_check_peer(struct rpc_server *server, const char *peer);
+void server_report_cancellation(struct rpc_server *server, const char *peer, uint64_t connection);
+
+/* Posts one call ahead, which replaces itself when it arrives until the server stops. */
+MUST_USE struct status *call_post(struct queue *queue, struct route *route);
+
+void start_batch(grpc_call *call, const grpc_op *operations, size_t count, struct tag *tag,
+                 void (*completed)(struct tag *tag, bool ok));
+
+MUST_USE struct status *tls_load(const struct rpc_tls *paths, struct tls_files *files);
+void tls_done(struct tls_files *files);
+grpc_server_credentials *tls_server_credentials(const struct tls_files *files, bool check_clients);
+grpc_channel_credentials *tls_channel_credentials(const struct tls_files *files);
+
+#define INTEGER_ARGUMENT(name, number)                                                             \
+    {                                                                                              \
+        .type = GRPC_ARG_INTEGER, .key = name, .value.integer = number                             \
+    }
+
+/* The minimal stack is a sixth cheaper per call. Of what it drops, deadlines are turned back on,
+ * and body.c limits sizes and inflates. */
+#define COMMON_ARGUMENTS(server)                                                                   \
+    INTEGER_ARGUMENT(GRPC_ARG_MINIMAL_STACK, 1), INTEGER_ARGUMENT(GRPC_ARG_ENABLE_CHANNELZ, 0),    \
+        INTEGER_ARGUMENT(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1),                                      \
+        INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),                                 \
+    {                                                                                              \
+        .type = GRPC_ARG_POINTER, .key = GRPC_ARG_RESOURCE_QUOTA, .value.pointer = {               \
+            (server)->quota,                                                                       \
+            grpc_resource_quota_arg_vtable()                                                       \
+        }                                                                                          \
+    }

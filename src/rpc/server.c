@@ -1,0 +1,344 @@
+#include "rpc/server.h"
+
+#include <assert.h>
+#include <grpc/support/log.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "rpc/internal.h"
+
+/* What gRPC and we hold for a call that waits, roughly. */
+#define CALL_FOOTPRINT (32 * KIB)
+#define MIN_CALLS ((size_t)20000)
+
+/* A client that has read all our replies answers GOAWAY at once; a frozen one never does. */
+#define GOODBYE_TIME (250 * MILLISECOND)
+
+static _Thread_local struct queue *own_queue;
+
+/* gRPC gives the reason for a failed bind only in its log. */
+static _Thread_local struct text *captured_log;
+
+static void log_from_grpc(gpr_log_func_args *line)
+{
+    if (captured_log)
+        text_printf(captured_log, "%s\n", line->message);
+    else if (line->severity == GPR_LOG_SEVERITY_ERROR)
+        log_warning("gRPC: %s", line->message);
+    else
+        log_info("gRPC: %s", line->message);
+}
+
+void start_batch(grpc_call *call, const grpc_op *operations, size_t count, struct tag *tag,
+                 void (*completed)(struct tag *tag, bool ok))
+{
+    tag->completed = completed;
+    TAG_HAND_OVER(tag);
+    UNUSED grpc_call_error error = grpc_call_start_batch(call, operations, count, tag, NULL);
+    assert(error == GRPC_CALL_OK);
+}
+
+static void *serve(void *argument)
+{
+    struct queue *queue = own_queue = argument;
+
+    pthread_setname_np(pthread_self(), "tw-serve");
+    for (;;) {
+        grpc_event event =
+            grpc_completion_queue_next(queue->events, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+        struct tag *tag = event.tag;
+
+        if (event.type == GRPC_QUEUE_SHUTDOWN)
+            return NULL;
+        TAG_TAKE_BACK(tag);
+        tag->completed(tag, event.success);
+    }
+}
+
+struct queue *server_pick_queue(struct rpc_server *server)
+{
+    if (own_queue && own_queue->server == server)
+        return own_queue;
+    return &server->queues[server->next_queue++ % server->queue_count];
+}
+
+bool server_hold(struct rpc_server *server)
+{
+    size_t holds = server->holds;
+
+    while (holds && !atomic_compare_exchange_weak(&server->holds, &holds, holds + 1))
+        continue;
+    return holds;
+}
+
+static void announce(struct rpc_server *server, bool *flag)
+{
+    pthread_mutex_lock(&server->lock);
+    if (flag)
+        *flag = true;
+    pthread_cond_broadcast(&server->changed);
+    pthread_mutex_unlock(&server->lock);
+}
+
+void server_release(struct rpc_server *server)
+{
+    if (--server->holds == 0)
+        announce(server, &server->is_stopped);
+}
+
+void server_reply_left(struct rpc_server *server)
+{
+    if (--server->serving == 0 && server->is_stopping)
+        announce(server, NULL);
+}
+
+static struct status *refuse_unknown(UNUSED void *context, UNUSED struct rpc_call *call)
+{
+    return unimplemented("tensorworkerd has no such method");
+}
+
+static void add_route(struct rpc_server *server, const struct rpc_server_options *options,
+                      const struct rpc_binding *binding, const struct rpc_method *method)
+{
+    struct route *route = &server->routes[server->route_count++];
+    char path[256];
+
+    *route = (struct route){.service = binding->service,
+                            .method = method,
+                            .context = binding->context,
+                            .depth = MAX(method->depth, 1)};
+    for (size_t i = 0; i < options->depth_count; i++)
+        if (string_equal(options->depths[i].method, method->name))
+            route->depth = MAX(options->depths[i].depth, 1);
+    snprintf(path, sizeof path, "/%s/%s", binding->service->name, method->name);
+    route->registered =
+        grpc_server_register_method(server->grpc, path, NULL, GRPC_SRM_PAYLOAD_NONE, 0);
+    assert(route->registered);
+}
+
+static struct status *add_routes(struct rpc_server *server,
+                                 const struct rpc_server_options *options)
+{
+    static const struct rpc_method unknown = {"", refuse_unknown};
+    size_t count = 1;
+
+    for (size_t i = 0; i < options->binding_count; i++)
+        count += options->bindings[i].service->method_count;
+    if (!(server->routes = mem_zalloc(count, sizeof *server->routes)))
+        return status_no_memory();
+    for (const struct rpc_binding *binding = options->bindings;
+         binding < options->bindings + options->binding_count; binding++)
+        for (size_t i = 0; i < binding->service->method_count; i++)
+            add_route(server, options, binding, &binding->service->methods[i]);
+    server->routes[server->route_count++] = (struct route){.method = &unknown, .depth = 1};
+    return NULL;
+}
+
+static struct status *add_queues(struct rpc_server *server, size_t count)
+{
+    if (!(server->queues = mem_zalloc(count, sizeof *server->queues)))
+        return status_no_memory();
+    while (server->queue_count < count) {
+        struct queue *queue = &server->queues[server->queue_count++];
+
+        queue->server = server;
+        queue->events = grpc_completion_queue_create_for_next(NULL);
+        grpc_server_register_completion_queue(server->grpc, queue->events, NULL);
+        if (!(queue->counters = mem_zalloc(server->route_count, sizeof *queue->counters)))
+            return status_no_memory();
+    }
+    return NULL;
+}
+
+static struct status *bind_failure(const char *address, struct span log)
+{
+    const char *cause = strstr(log.data, "os_error:\"");
+
+    if (!cause)
+        return failed_precondition("cannot listen on %s: %.*s", address, SPAN_ARGS(log));
+    struct span rest = span_of(strchr(cause, '"') + 1), reason = span_take_until(&rest, '"');
+    return failed_precondition("cannot listen on %s: %.*s", address, SPAN_ARGS(reason));
+}
+
+/* Consumes `credentials`. */
+static struct status *bind_port(struct rpc_server *server, const char *address,
+                                grpc_server_credentials *credentials, int *port)
+{
+    struct text log = {0};
+
+    captured_log = &log;
+    *port = grpc_server_add_http2_port(server->grpc, address, credentials);
+    captured_log = NULL;
+    grpc_server_credentials_release(credentials);
+
+    struct status *status = *port > 0 ? NULL : bind_failure(address, text_span(&log));
+    text_done(&log);
+    return status;
+}
+
+static struct status *set_up(struct rpc_server *server, const struct rpc_server_options *options)
+{
+    grpc_arg arguments[] = {
+        COMMON_ARGUMENTS(server),
+        INTEGER_ARGUMENT(GRPC_ARG_ALLOW_REUSEPORT, 0),
+        /* Notices a host that has vanished without closing its connections. */
+        INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIME_MS, 10 * MINUTE / MILLISECOND),
+        INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10 * MINUTE / MILLISECOND),
+        INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
+        INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+        INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
+    };
+
+    server->grpc = grpc_server_create(&(grpc_channel_args){ARRAY_SIZE(arguments), arguments}, NULL);
+    rpc_server_set_memory_quota(server, options->memory_quota);
+    TRY(rpc_server_set_allow(server, options->allow, options->allow_count));
+    TRY(tls_load(&options->tls, &server->tls));
+    TRY(add_routes(server, options));
+    TRY(add_queues(server, MAX(options->threads, 1)));
+    if (options->listen)
+        TRY(bind_port(server, options->listen, grpc_insecure_server_credentials_create(),
+                      &server->port));
+    if (options->listen_tls)
+        TRY(bind_port(server, options->listen_tls,
+                      tls_server_credentials(&server->tls, options->tls.require_client_certificate),
+                      &server->tls_port));
+    return NULL;
+}
+
+struct status *rpc_server_new(const struct rpc_server_options *options, struct rpc_server **server)
+{
+    struct rpc_server *new = mem_zalloc(1, sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    gpr_set_log_function(log_from_grpc);
+    grpc_init();
+    new->quota = grpc_resource_quota_create("tensorworkerd");
+    new->pool = options->pool;
+    new->holds = 1;
+    gate_init(&new->gate, options->pool, options->timers);
+    pthread_mutex_init(&new->lock, NULL);
+    clock_condition_init(&new->changed);
+
+    struct status *status = set_up(new, options);
+    if (status)
+        rpc_server_free(new);
+    else
+        *server = new;
+    return status;
+}
+
+struct status *rpc_server_start(struct rpc_server *server)
+{
+    for (struct queue *queue = server->queues; queue < server->queues + server->queue_count;
+         queue++) {
+        int error = pthread_create(&queue->thread, NULL, serve, queue);
+
+        if (error)
+            return status_from_errno(error, "cannot start %zu serving threads",
+                                     server->queue_count);
+        queue->is_running = true;
+    }
+    grpc_server_start(server->grpc);
+    server->is_started = true;
+    for (size_t i = 0; i < server->route_count; i++)
+        for (size_t posted = 0; posted < server->routes[i].depth; posted++)
+            for (size_t queue = 0; queue < server->queue_count; queue++)
+                TRY(call_post(&server->queues[queue], &server->routes[i]));
+    return NULL;
+}
+
+int rpc_server_port(const struct rpc_server *server, bool tls)
+{
+    return tls ? server->tls_port : server->port;
+}
+
+void rpc_server_set_memory_quota(struct rpc_server *server, size_t quota)
+{
+    quota = quota ? MIN(quota, SIZE_MAX / 4) : SIZE_MAX / 4;
+    server->max_serving = MAX(quota / CALL_FOOTPRINT, MIN_CALLS);
+    grpc_resource_quota_resize(server->quota, MAX(quota, MIN_CALLS * CALL_FOOTPRINT));
+}
+
+static void note_shutdown(struct tag *tag, UNUSED bool ok)
+{
+    struct rpc_server *server = CONTAINER_OF(tag, struct rpc_server, shut_down);
+
+    announce(server, &server->has_shut_down);
+}
+
+/* With the lock held. False at the deadline. */
+static bool wait_until(struct rpc_server *server, int64_t deadline)
+{
+    struct timespec until = clock_timespec(deadline);
+
+    return pthread_cond_timedwait(&server->changed, &server->lock, &until) == 0;
+}
+
+static bool shut_down(struct rpc_server *server, int64_t deadline)
+{
+    server->shut_down.completed = note_shutdown;
+    TAG_HAND_OVER(&server->shut_down);
+    grpc_server_shutdown_and_notify(server->grpc, server->queues[0].events, &server->shut_down);
+
+    pthread_mutex_lock(&server->lock);
+    while (server->serving && wait_until(server, deadline))
+        continue;
+    bool in_time = !server->serving;
+    for (int64_t until = clock_now() + GOODBYE_TIME;
+         !server->has_shut_down && wait_until(server, until);)
+        continue;
+    pthread_mutex_unlock(&server->lock);
+
+    grpc_server_cancel_all_calls(server->grpc);
+    pthread_mutex_lock(&server->lock);
+    while (!server->has_shut_down)
+        pthread_cond_wait(&server->changed, &server->lock);
+    pthread_mutex_unlock(&server->lock);
+    return in_time;
+}
+
+bool rpc_server_stop(struct rpc_server *server, int64_t deadline)
+{
+    if (atomic_exchange(&server->is_stopping, true))
+        return true;
+    gate_open(&server->gate);
+    bool in_time = !server->is_started || shut_down(server, deadline);
+
+    server_release(server);
+    pthread_mutex_lock(&server->lock);
+    while (!server->is_stopped)
+        pthread_cond_wait(&server->changed, &server->lock);
+    pthread_mutex_unlock(&server->lock);
+
+    for (struct queue *queue = server->queues; queue < server->queues + server->queue_count;
+         queue++) {
+        grpc_completion_queue_shutdown(queue->events);
+        if (queue->is_running)
+            pthread_join(queue->thread, NULL);
+    }
+    return in_time;
+}
+
+void rpc_server_free(struct rpc_server *server)
+{
+    if (!server)
+        return;
+    rpc_server_stop(server, 0);
+    grpc_server_destroy(server->grpc);
+    for (size_t i = 0; i < server->queue_count; i++) {
+        grpc_completion_queue_destroy(server->queues[i].events);
+        mem_free(server->queues[i].counters);
+    }
+    grpc_resource_quota_unref(server->quota);
+    grpc_shutdown_blocking();
+    gate_done(&server->gate);
+    tls_done(&server->tls);
+    pthread_cond_destroy(&server->changed);
+    pthread_mutex_destroy(&server->lock);
+    mem_free(server->allow);
+    mem_free(server->queues);
+    mem_free(server->routes);
+    mem_free(server);
+}
