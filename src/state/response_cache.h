@@ -29,6 +29,7 @@ struct cached_receive {
 
     /* Set before receive.done is called: whether the client should acknowledge. */
     bool cached;
+    struct list link;
     struct cached_response *response; /* the cache's own; NULL at first */
 };
 

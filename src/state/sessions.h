@@ -27,9 +27,9 @@ struct session {
     /* The table's own. */
     struct arena *arena;
     struct map_entry entry;
-    struct list graphs;
+    struct list link, graphs;
     size_t graph_count;
-    bool implicit;
+    bool implicit, was_listed;
     int64_t master_incarnation, last_used;
     uint64_t connection, step_count;
 };
@@ -45,6 +45,7 @@ struct registered_graph {
     /* The table's own. */
     struct map_entry entry;
     struct list link;
+    struct session *owner; /* `session`, unless two first graphs raced to make an implicit one */
 };
 
 struct session_spec {
@@ -110,3 +111,6 @@ int64_t sessions_last_used(struct sessions *sessions);
 
 /* Deletes abandoned sessions in which nothing runs, and returns how many. */
 size_t sessions_expire(struct sessions *sessions, const struct expiry *expiry);
+
+/* Whether the client of any session is still connected. */
+bool sessions_have_client(struct sessions *sessions, const struct expiry *expiry);

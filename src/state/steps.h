@@ -76,7 +76,8 @@ MUST_USE struct status *steps_check_serving(const struct steps *steps);
 /* A drain has finished when this is zero. It can fall with time alone, so poll it. */
 size_t steps_in_flight(struct steps *steps);
 
-/* Aborts every step with UNAVAILABLE, and returns how many of them were in flight. */
+/* Aborts every step but the lasting ones with UNAVAILABLE, and returns how many of them were in
+ * flight. */
 size_t steps_cut(struct steps *steps);
 
 /* Watching */

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/timer.h"
-#include "exec/kernel.h"
+#include "exec/resource.h"
 #include "state/response_cache.h"
 #include "state/sessions.h"
 #include "state/steps.h"

@@ -1,0 +1,84 @@
+#include "state/worker.h"
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/storage.h"
+
+static struct status *set_up(struct worker *worker, const struct worker_options *options)
+{
+    TRY(arena_new(&worker->arena));
+    worker->job = arena_string(worker->arena, span_of(options->job));
+    worker->index = options->index;
+    worker->task =
+        arena_printf(worker->arena, "/job:%s/replica:0/task:%d", options->job, options->index);
+    worker->device =
+        worker->task ? arena_printf(worker->arena, "%s/device:CPU:0", worker->task) : NULL;
+    if (!worker->job || !worker->device)
+        return arena_failure(worker->arena);
+    worker->incarnation = random_id();
+    worker->find_kernel = options->find_kernel;
+
+    TRY(cluster_spec_new(options->cluster, options->cluster_size, &worker->cluster));
+    TRY(storage_new(options->storage_roots, options->storage_root_count, worker->task,
+                    &worker->storage));
+    TRY(resources_new(worker->job, &worker->resources));
+    TRY(pool_new(MAX(options->compute_threads, 1), &worker->pool));
+    TRY(timers_new(&worker->timers));
+    TRY(steps_new(&worker->steps));
+    TRY(sessions_new(worker, &worker->sessions));
+    TRY(response_cache_new(worker->steps, &worker->response_cache));
+    return transfer_log_new(&worker->transfer_log);
+}
+
+struct status *worker_new(const struct worker_options *options, struct worker **worker)
+{
+    struct worker *new = mem_zalloc(1, sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    struct status *status = set_up(new, options);
+    if (status)
+        worker_free(new);
+    else
+        *worker = new;
+    return status;
+}
+
+void worker_free(struct worker *worker)
+{
+    if (!worker)
+        return;
+    timers_free(worker->timers);
+    pool_free(worker->pool);
+    steps_free(worker->steps); /* its aborts reach the cache */
+    transfer_log_free(worker->transfer_log);
+    response_cache_free(worker->response_cache);
+    sessions_free(worker->sessions);
+    object_unref(worker->resources);
+    object_unref(worker->storage);
+    object_unref(worker->cluster);
+    object_unref(worker->arena);
+    mem_free(worker);
+}
+
+void worker_clean_up_step(struct worker *worker, int64_t step_id)
+{
+    steps_clean_up(worker->steps, step_id);
+    response_cache_forget_step(worker->response_cache, step_id);
+}
+
+void worker_expire(struct worker *worker, const struct expiry *expiry)
+{
+    struct text ids = {0};
+
+    steps_expire(worker->steps, expiry, &ids);
+    size_t steps = ids.size / sizeof(int64_t);
+    for (size_t i = 0; i < steps; i++)
+        response_cache_forget_step(worker->response_cache, ((int64_t *)(void *)ids.data)[i]);
+    text_done(&ids);
+
+    size_t sessions = sessions_expire(worker->sessions, expiry);
+    if (steps || sessions)
+        log_info("dropped %zu steps and %zu sessions of clients that have gone", steps, sessions);
+}
