@@ -49,7 +49,7 @@ struct server {
     struct pulls *pulls;
     struct health *health;
     struct timer housekeeping;
-    _Atomic int64_t expire_after;
+    _Atomic int64_t expire_after, last_busy;
 };
 
 /* The services that every server offers, ending with NULL: their methods' names and depths are the
@@ -75,8 +75,8 @@ size_t server_in_flight(struct server *server);
 /* Fails what is in flight with UNAVAILABLE, and returns how many steps that was. */
 size_t server_cut(struct server *server);
 
-/* Since when, on clock_now's scale, a server that has had clients has had neither a session nor a
- * step in flight. NEVER otherwise. */
+/* Since when, on clock_now's scale, a server that has had clients has had neither a connected one
+ * nor a step in flight. NEVER otherwise. */
 int64_t server_idle_since(struct server *server);
 
 /* Cuts whatever is left, closes the ports, and returns when the last call has ended; replies get

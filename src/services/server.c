@@ -1,0 +1,209 @@
+#include "services/server.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
+#include "cluster/pulls.h"
+#include "kernels/registry.h"
+#include "services/health/service.h"
+#include "services/worker/service.h"
+
+#define HOUSEKEEPING_INTERVAL (10 * SECOND)
+
+/* Even after the deadline, the calls that were cut get this long to be told so. */
+#define LAST_REPLIES_TIME (500 * MILLISECOND)
+
+const struct rpc_service *const server_services[] = {&worker_service, &health_service, NULL};
+
+static int compare_ids(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(uint64_t));
+}
+
+/* Where connections cannot be listed, none counts as open and idle time alone decides. */
+static void list_connections(struct text *ids)
+{
+    if (address_list_connections(ids) && ids->size)
+        qsort(ids->data, ids->size / sizeof(uint64_t), sizeof(uint64_t), compare_ids);
+    else
+        text_done(ids);
+}
+
+static bool is_connected(void *context, uint64_t connection)
+{
+    const struct text *ids = context;
+
+    return bsearch(&connection, text_string(ids), ids->size / sizeof connection, sizeof connection,
+                   compare_ids);
+}
+
+static void schedule_housekeeping(struct server *server)
+{
+    int64_t expire_after = server->expire_after;
+    int64_t interval = MIN(HOUSEKEEPING_INTERVAL, expire_after ? expire_after / 2 : NEVER);
+
+    timer_set(server->worker->timers, &server->housekeeping,
+              clock_now() + MAX(interval, 10 * MILLISECOND));
+}
+
+static void keep_house(struct timer *timer)
+{
+    struct server *server = CONTAINER_OF(timer, struct server, housekeeping);
+    int64_t expire_after = server->expire_after;
+    struct text connections = {0};
+
+    if (expire_after) {
+        struct expiry expiry = {clock_now() - expire_after, is_connected, &connections};
+
+        list_connections(&connections);
+        worker_expire(server->worker, &expiry);
+        peers_expire(server->peers, expiry.idle_since);
+        text_done(&connections);
+    }
+    bulk_trim();
+    schedule_housekeeping(server);
+}
+
+static struct status *bind_services(struct server *server, const struct server_options *options)
+{
+    const struct rpc_binding bindings[] = {
+        {&worker_service, server->worker},
+        {&health_service, server->health},
+    };
+    bool has_tls = options->tls.certificate, only_tls = has_tls && !options->tls_listen;
+
+    if (options->tls_listen && !has_tls)
+        return invalid_argument("listening with TLS needs a certificate");
+    TRY(rpc_server_new(
+        &(struct rpc_server_options){.listen = only_tls ? NULL : options->listen,
+                                     .listen_tls = only_tls ? options->listen : options->tls_listen,
+                                     .tls = options->tls,
+                                     .bindings = bindings,
+                                     .binding_count = ARRAY_SIZE(bindings),
+                                     .depths = options->depths,
+                                     .depth_count = options->depth_count,
+                                     .threads = options->serving_threads,
+                                     .pool = server->worker->pool,
+                                     .timers = server->worker->timers},
+        &server->rpc));
+    server->port = rpc_server_port(server->rpc, only_tls);
+    server->tls_port = only_tls ? 0 : rpc_server_port(server->rpc, true);
+    return NULL;
+}
+
+static struct status *set_up(struct server *server, const struct server_options *options)
+{
+    struct worker_options worker = options->worker;
+
+    worker.find_kernel = worker.find_kernel ? worker.find_kernel : kernel_find;
+    TRY(worker_new(&worker, &server->worker));
+    TRY(health_new(server_services, &server->health));
+    TRY(bind_services(server, options));
+    TRY(peers_new(server->rpc, options->tls_jobs, options->tls_job_count, &server->peers));
+    TRY(pulls_new(server->worker, server->peers, &server->pulls));
+    return server_configure(server, &options->live);
+}
+
+struct status *server_new(const struct server_options *options, struct server **server)
+{
+    struct server *new = mem_zalloc(1, sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    /* gRPC mallocs its read buffers. By default glibc would hand them back after every large
+     * message, and fault them in again for the next. */
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+    timer_init(&new->housekeeping, keep_house);
+
+    struct status *status = set_up(new, options);
+    if (status)
+        server_free(new);
+    else
+        *server = new;
+    return status;
+}
+
+struct status *server_start(struct server *server)
+{
+    return rpc_server_start(server->rpc);
+}
+
+struct status *server_configure(struct server *server, const struct server_live_options *options)
+{
+    size_t limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
+
+    TRY(rpc_server_set_allow(server->rpc, options->allow, options->allow_count));
+    budget_set_limit(limit);
+    rpc_server_set_memory_quota(server->rpc, limit);
+    response_cache_configure(server->worker->response_cache, options->response_cache_enabled,
+                             options->response_cache_max_size);
+    server->expire_after = options->expire_after;
+    schedule_housekeeping(server);
+    return NULL;
+}
+
+void server_drain(struct server *server)
+{
+    health_set_serving(server->health, false);
+    steps_drain(server->worker->steps);
+}
+
+void server_resume(struct server *server)
+{
+    steps_resume(server->worker->steps);
+    health_set_serving(server->health, true);
+}
+
+size_t server_in_flight(struct server *server)
+{
+    return steps_in_flight(server->worker->steps);
+}
+
+size_t server_cut(struct server *server)
+{
+    return steps_cut(server->worker->steps);
+}
+
+/* A trainer that is killed, or just exits, never deletes its session; its connection closes. */
+int64_t server_idle_since(struct server *server)
+{
+    int64_t last_used = sessions_last_used(server->worker->sessions);
+    struct text connections = {0};
+
+    if (!last_used)
+        return NEVER;
+    list_connections(&connections);
+    bool is_busy = server_in_flight(server) ||
+                   sessions_have_client(server->worker->sessions,
+                                        &(struct expiry){0, is_connected, &connections});
+    text_done(&connections);
+    if (is_busy)
+        server->last_busy = clock_now();
+    return is_busy ? NEVER : MAX(last_used, server->last_busy);
+}
+
+bool server_stop(struct server *server, int64_t deadline)
+{
+    server_drain(server);
+    bool was_idle = server_cut(server) == 0;
+
+    timer_stop_and_wait(server->worker->timers, &server->housekeeping);
+    health_close(server->health);
+    return rpc_server_stop(server->rpc, MAX(deadline, clock_now() + LAST_REPLIES_TIME)) && was_idle;
+}
+
+void server_free(struct server *server)
+{
+    if (!server)
+        return;
+    if (server->rpc)
+        server_stop(server, 0);
+    pulls_free(server->pulls);
+    peers_free(server->peers);
+    rpc_server_free(server->rpc);
+    health_free(server->health);
+    worker_free(server->worker);
+    mem_free(server);
+}
