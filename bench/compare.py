@@ -106,14 +106,15 @@ def main() -> None:
         parser.error(f"no scenario is called {', '.join(sorted(unknown))}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
+    tf.logging.set_verbosity(tf.logging.ERROR)
     tf.disable_v2_behavior()
-    measured = figures(args.scenarios or list(SCENARIOS), args.rounds)
+    measured = list(figures(args.scenarios or list(SCENARIOS), args.rounds))
     if args.json:
         print(json.dumps(dict(measured)))
     else:
         print(f"{'':30}{'stock':>12}{'daemon' if daemon_under_test() else 'stock':>12}{'ratio':>8}")
         for name, (stock, ours) in measured:
-            print(f"{name:30}{stock:12.0f}{ours:12.0f}{stock / ours:8.2f}", flush=True)
+            print(f"{name:30}{stock:12.0f}{ours:12.0f}{stock / ours:8.2f}")
     sys.stdout.flush()
     os._exit(0)  # The trainer's server cannot be stopped in order.
 
