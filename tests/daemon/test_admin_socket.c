@@ -82,7 +82,7 @@ START_TEST(stalled_and_slow_clients_block_no_other)
 {
     static const char top[] = "{\"version\": 1, \"command\": \"top\"}\n";
     struct test_daemon daemon = {0};
-    int watchers[ADMIN_MAX_WAITING];
+    int watchers[ADMIN_MAX_RUNNING];
 
     daemon_start(&daemon);
     for (size_t i = 0; i < ARRAY_SIZE(watchers); i++)

@@ -36,7 +36,8 @@ START_TEST(each_way_to_stop_is_clean_and_frees_the_port)
     ck_assert_int_eq(daemon_wait(&daemon), 0);
 
     daemon_start(&daemon);
-    ck_assert(json_is_true(value_at(daemon_ask(&daemon, WORDS("shutdown")), "finished_in_time")));
+    ck_assert_ptr_eq(value_at(daemon_ask(&daemon, WORDS("shutdown")), "finished_in_time"),
+                     json_true());
     ck_assert_int_eq(access(daemon.socket, F_OK), -1);
     ck_assert_int_eq(daemon_wait(&daemon), 0);
     ck_assert_int_eq(daemon_ctl(&daemon, WORDS("status")).exit_code, 3);
@@ -179,7 +180,9 @@ START_TEST(a_snapshot_that_fails_is_not_a_clean_exit)
     struct test_daemon daemon = {.settings = "drain = { snapshot = \"in/last\"; };"};
 
     daemon_start(&daemon);
-    write_path(formatted("%s/in", daemon.folder), "a file in the folder's place");
+    const char *parent = formatted("%s/in", daemon.folder);
+    rmdir(parent);
+    write_path(parent, "a file in the folder's place");
     struct outcome outcome = daemon_ctl(&daemon, WORDS("shutdown"));
     ck_assert_int_eq(outcome.exit_code, 1);
     assert_contains(outcome.err, "drain.snapshot: ");

@@ -16,7 +16,7 @@ struct admin_socket {
     admin_handler *handler;
     void *context;
     struct list connections; /* oldest first */
-    size_t connection_count, waiting_count;
+    size_t connection_count;
 };
 
 struct connection {
@@ -124,8 +124,6 @@ void admin_reply(struct admin_request *request, struct status *failure, json_t *
 {
     struct connection *connection = connection_of(request);
 
-    if (connection->phase == RUNNING && request->command->waits)
-        connection->admin->waiting_count--;
     connection->phase = REPLYING;
     list_remove(&request->link);
 
@@ -176,18 +174,25 @@ static struct status *parse_request(struct connection *connection, size_t size)
     return NULL;
 }
 
+static size_t count_running(const struct admin_socket *admin, const struct admin_command *command)
+{
+    size_t count = 0;
+
+    LIST_EACH (connection, &admin->connections, struct connection, link)
+        count += connection->phase == RUNNING && connection->request.command == command;
+    return count;
+}
+
 static struct status *start_command(struct connection *connection, size_t size)
 {
     struct admin_socket *admin = connection->admin;
 
     TRY(parse_request(connection, size));
-    if (connection->request.command->waits) {
-        if (admin->waiting_count == ADMIN_MAX_WAITING)
-            return status_new(STATUS_RESOURCE_EXHAUSTED, "%d slow commands are already running",
-                              ADMIN_MAX_WAITING);
-        admin->waiting_count++;
-    }
-    log_debug("admin command: %s", connection->request.command->name);
+    const struct admin_command *command = connection->request.command;
+    if (count_running(admin, command) == ADMIN_MAX_RUNNING)
+        return status_new(STATUS_RESOURCE_EXHAUSTED, "%s is already running for %d other clients",
+                          command->name, ADMIN_MAX_RUNNING);
+    log_debug("admin command: %s", command->name);
     connection->phase = RUNNING;
     sd_event_source_set_io_events(connection->source, 0);
     admin->handler(admin->context, &connection->request);

@@ -8,7 +8,7 @@
 #include "daemon/admin/listener.h"
 
 #define ADMIN_MAX_CONNECTIONS 128
-#define ADMIN_MAX_WAITING 32 /* of those, how many may be in a command that `waits` */
+#define ADMIN_MAX_RUNNING 16 /* of each command, so that no crowd of `top` keeps `drain` out */
 
 /* Valid from the call of the handler until admin_reply, even if the client leaves. */
 struct admin_request {
