@@ -345,7 +345,8 @@ static void work(void)
         if (!task) {
             task = heavy;
             heavy = NULL;
-            turn -= MIN(execute(task), POOL_TURN / 2);
+            int64_t cost = execute(task);
+            turn -= MIN(cost, POOL_TURN / 2);
             continue;
         }
         list_remove(&task->job.link);
