@@ -209,6 +209,8 @@ void drain_hurry(struct daemon *daemon)
 {
     if (daemon->drain.state == DRAIN_DRAINING)
         daemon->drain.deadline = clock_now();
+    else
+        rpc_server_hurry(daemon->server->rpc);
 }
 
 static bool has_been_idle_long_enough(struct daemon *daemon)

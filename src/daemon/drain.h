@@ -44,7 +44,7 @@ MUST_USE struct status *drain_resume(struct daemon *daemon);
 /* A final drain. `request`, which may be NULL, is answered by drain_conclude. */
 void drain_and_stop(struct daemon *daemon, const char *cause, struct admin_request *request);
 
-/* Brings the deadline forward to now. */
+/* Brings the deadline of a final drain forward to now. */
 void drain_hurry(struct daemon *daemon);
 
 /* Call every second. */

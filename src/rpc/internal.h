@@ -73,7 +73,7 @@ struct rpc_server {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct tag shut_down;
-    bool has_shut_down;
+    bool has_shut_down, is_hurried;
     struct network *allow;
     size_t allow_count;
     atomic_bool is_restricted;

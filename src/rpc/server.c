@@ -283,7 +283,7 @@ static bool shut_down(struct rpc_server *server, int64_t deadline)
     grpc_server_shutdown_and_notify(server->grpc, server->queues[0].events, &server->shut_down);
 
     pthread_mutex_lock(&server->lock);
-    while (server->serving && wait_until(server, deadline))
+    while (server->serving && !server->is_hurried && wait_until(server, deadline))
         continue;
     bool in_time = !server->serving;
     for (int64_t until = clock_now() + GOODBYE_TIME;
@@ -319,6 +319,11 @@ bool rpc_server_stop(struct rpc_server *server, int64_t deadline)
             pthread_join(queue->thread, NULL);
     }
     return in_time;
+}
+
+void rpc_server_hurry(struct rpc_server *server)
+{
+    announce(server, &server->is_hurried);
 }
 
 void rpc_server_free(struct rpc_server *server)

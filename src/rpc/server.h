@@ -95,5 +95,8 @@ void rpc_server_set_memory_quota(struct rpc_server *server, size_t quota);
  * must have been cancelled before. False if a reply was cut short. Not for a serving thread. */
 bool rpc_server_stop(struct rpc_server *server, int64_t deadline);
 
+/* Brings the deadline of a stop, which another thread may be in, forward to now. */
+void rpc_server_hurry(struct rpc_server *server);
+
 /* Stops it first, at once, if it still runs. */
 void rpc_server_free(struct rpc_server *server);
