@@ -3,9 +3,11 @@
 import json
 import os
 import pty
+import queue
 import shutil
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy
@@ -13,6 +15,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import cluster
+import schema
 import wire
 
 DAEMON = cluster.daemon_under_test()
@@ -37,15 +40,18 @@ class Task:
         return json.loads(self.ctl("--json", *words, check=True).stdout)
 
     def until(self, command, holds):
+        deadline = time.monotonic() + 120
         while not holds(answer := self.ask(command)):
-            pass
+            assert time.monotonic() < deadline, answer
         return answer
 
     def run(self, build, **fields):
         """Starts a step of the graph that `build` makes."""
         with tf.Graph().as_default() as graph, tf.device(self.worker.device):
             build()
-        registered = self.worker.start("RegisterGraph", graph_def=graph.as_graph_def(), **fields)
+        graph_def = schema.message("tensorflow.GraphDef").FromString(
+            graph.as_graph_def().SerializeToString())
+        registered = self.worker.start("RegisterGraph", graph_def=graph_def, **fields)
         return self.worker.start("RunGraph", seconds=120, step_id=next(self.worker.steps),
                                  graph_handle=registered.result().graph_handle, **fields)
 
@@ -62,6 +68,10 @@ class Task:
         step = self.run(lambda: tf.FIFOQueue(1, [tf.float32]).dequeue(name="starved"))
         self.until("waits", lambda answer: answer["waits"])
         return step
+
+
+def method_in(stats, name):
+    return next(method for method in stats["methods"] if method["method"] == name)
 
 
 @pytest.fixture
@@ -132,14 +142,14 @@ def test_a_snapshot_is_loaded_once(start, tmp_path):
 
 def test_waits_name_what_is_missing(start):
     task = start()
-    task.block_a_step()
+    step = task.block_a_step()
     receive = task.worker.start("RecvTensor", seconds=120, step_id=-2**63,
                                 rendezvous_key=task.worker.key("gradient"))
     blocked, early = task.until("waits", lambda answer: len(answer["waits"]) == 2)["waits"]
     assert (blocked["reason"], blocked["tensor"]) == ("blocked", "starved")
     assert (early["reason"], early["step"]) == ("unstarted", str(-2**63))
     assert "gradient" in early["tensor"] and early["task"].startswith("/job:worker")
-    assert not receive.done()
+    assert not step.done() and not receive.done()
 
 
 def test_a_drain_shows_progress_and_gives_way_to_resume(start):
@@ -183,6 +193,20 @@ def test_a_second_signal_cuts_at_once(start):
     assert wire.outcome(step) == "UNAVAILABLE"
 
 
+def test_a_second_signal_also_cuts_a_stalled_call(start):
+    task = start('drain = { timeout = "1h"; };')
+    body = queue.SimpleQueue()
+    stub = task.worker.channel.stream_unary("/tensorflow.WorkerService/RunGraph")
+    stalled = stub.future(iter(body.get, None))
+    task.until("stats", lambda stats: method_in(stats, "RunGraph")["in_flight"])
+    task.process.send_signal(signal.SIGTERM)
+    task.until("status", lambda status: status["state"] == "drained")
+    task.process.send_signal(signal.SIGTERM)
+    assert task.process.wait(60) == 1
+    assert wire.outcome(stalled) != "OK"
+    body.put(None)
+
+
 def test_it_exits_when_idle_only_after_its_clients_have_gone(start):
     task = start('drain = { exit_when_idle = "1ms"; };')
     # Each frame of `top` takes a second, and idleness is looked at every second.
@@ -205,9 +229,8 @@ def test_counters_agree_in_every_form(start):
                    for method in json.loads(frame)["methods"])
         top.kill()
 
-    def tracing(stats):
-        return next(method for method in stats["methods"] if method["method"] == "Tracing")
-    counted = tracing(task.until("stats", lambda stats: tracing(stats)["calls"] == 3))
+    stats = task.until("stats", lambda stats: method_in(stats, "Tracing")["calls"] == 3)
+    counted = method_in(stats, "Tracing")
     assert counted["errors"] == 3 and 0 < counted["p50_seconds"] <= counted["p99_seconds"]
 
     metrics = task.ctl("metrics", check=True).stdout
