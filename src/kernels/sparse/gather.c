@@ -111,7 +111,6 @@ static struct status *run_gather_v2(struct kernel_call *call)
     int64_t batch_dims = *(const int64_t *)call->state, given_axis;
     int axis;
 
-    TRY(kernel_check_rank(call, 2, 0, "axis"));
     TRY(kernel_input_integer(call, 2, "axis", &given_axis));
     TRY(shape_axis(call->inputs[0]->shape.rank, given_axis, &axis));
     if (batch_dims < 0)

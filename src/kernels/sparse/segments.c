@@ -23,7 +23,6 @@ struct status *segments_input_count(const struct kernel_call *call, size_t index
 {
     int64_t value;
 
-    TRY(kernel_check_rank(call, index, 0, what));
     TRY(kernel_input_integer(call, index, what, &value));
     if (value < 0)
         return invalid_argument("%s is %" PRId64 ", but must not be negative", what, value);

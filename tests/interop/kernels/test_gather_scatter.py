@@ -160,10 +160,14 @@ def test_scatter_nd_on_a_variable(g, rng, kind, verb):
     op = f"{kind.prefix}ScatterNd{verb}"
     for dtype in dict.fromkeys(DTYPES[verb] + [np.bool_]):
         g.run([updated(g, kind, op, [start], *rest) for start, *rest in nd_inputs(rng, dtype)])
-    g.run(updated(g, kind, op, [TABLE], [3, 1], ones(2, 3)))
+    g.run(updated(g, kind, op, [TABLE], [3], ones(1, 3)))
     g.run(updated(g, kind, op, [TABLE], [[3], [7], [1]], ones(3, 3), bad_indices_policy="IGNORE"))
     for indices, updates in BAD_ND_INPUTS:
         assert_refused_whole(g, kind, op, [TABLE], indices, updates)
+    # Stock accepts a longer vector of indices too, but then drops every update after the first.
+    [expected] = g.run(updated(g, kind, op, [TABLE], [[3], [1]], ones(2, 3)))
+    [actual] = g.run(updated(g, kind, op, [TABLE], [3, 1], ones(2, 3)), daemon_only=True)
+    assert np.array_equal(actual, expected)
 
 
 @pytest.mark.parametrize("op, verb", [(f"TensorScatter{verb}", verb) for verb in ND_VERBS]
@@ -188,3 +192,16 @@ def test_scatter_nd_on_zeros(g, rng):
         g.check("ScatterNd", [[0]], ones(1), shape, fails="INVALID_ARGUMENT")
     g.check("ScatterNd", np.int64([[0]]), ones(1), np.int64([2**50]), fails="RESOURCE_EXHAUSTED",
             daemon_only=True)
+
+
+def test_table_of_more_than_two_billion_elements(g):
+    rows, row = 2**25 + 2, np.arange(64, dtype=np.uint8)[np.newaxis]
+    last = rows - 1
+    table = g.op("VarHandleOp", shape=[rows, 64], dtype=np.uint8, shared_name="table")
+    start = g.op("ScatterNd", [[last]], row, [rows, 64])
+    g.check("AssignVariableOp", table, start, daemon_only=True)
+    g.check("ResourceScatterAdd", table, [last], row, daemon_only=True)
+    g.check("ResourceScatterNdAdd", table, [[last]], row, daemon_only=True)
+    for op, indices in [("ResourceGather", [last]), ("ResourceGatherNd", [[last]])]:
+        [read] = g.check(op, table, indices, dtype=np.uint8, daemon_only=True)
+        assert np.array_equal(read, 3 * row)

@@ -56,7 +56,8 @@ def shapes_for(op):
 
 @pytest.mark.parametrize("op", OPS)
 def test_every_dtype(g, rng, op):
-    for at, dtype in enumerate(FLOATS + COMPLEX):
+    # The two kinds of variable share their loops, so one kind takes the rarer dtypes.
+    for at, dtype in enumerate(FLOATS + COMPLEX if "Resource" in op else [np.float32, np.float64]):
         g.run([updated(g, *Update(rng, op, dtype, shape, index_dtype=INDICES[at % 2]).arguments())
                for shape in (shapes_for(op) if dtype == np.float32 else [(4, 35)])],
               **LOOSE.get(dtype, {}))
