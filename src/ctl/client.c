@@ -34,6 +34,11 @@ static bool may_be_live(const char *path)
     return true;
 }
 
+static int is_forbidden(UNUSED const char *folder, int error)
+{
+    return error == EACCES;
+}
+
 /* Leaves `path` empty if no daemon listens in the folders. */
 static struct status *discover_in(const char *folders, char path[static ADMIN_PATH_SIZE])
 {
@@ -42,7 +47,11 @@ static struct status *discover_in(const char *folders, char path[static ADMIN_PA
     glob_t found = {0};
 
     snprintf(pattern, sizeof pattern, "%s/*.sock", folders);
-    glob(pattern, 0, NULL, &found);
+    if (glob(pattern, 0, is_forbidden, &found) == GLOB_ABORTED) {
+        globfree(&found);
+        return status_from_errno(
+            EACCES, "cannot look in %s, which takes root or the daemon's group", folders);
+    }
     for (size_t i = 0; i < found.gl_pathc; i++) {
         if (!may_be_live(found.gl_pathv[i]))
             continue;

@@ -101,9 +101,10 @@ static void show(const struct invocation *invocation, json_t *result)
         fputs(text, stdout);
     } else if (command->view == VIEW_LISTS) {
         render_lists(stdout, result);
+    } else if (is_frame) {
+        fputs(isatty(STDOUT_FILENO) ? CLEAR_SCREEN : "\n", stdout);
+        render_screen(stdout, result);
     } else {
-        if (is_frame)
-            fputs(isatty(STDOUT_FILENO) ? CLEAR_SCREEN : "\n", stdout);
         render_tables(stdout, result);
     }
     fflush(stdout);
@@ -135,6 +136,11 @@ static int fail(struct status *status, int exit_code)
     return exit_code;
 }
 
+static int exit_code_of(const struct status *failure)
+{
+    return failure->code == STATUS_UNAVAILABLE ? EXIT_NO_DAEMON : EXIT_FAILURE;
+}
+
 static int run_command(struct invocation *invocation)
 {
     struct client_call *call = &invocation->call;
@@ -146,7 +152,8 @@ static int run_command(struct invocation *invocation)
     if ((status = admin_command_match(invocation->name, call->arguments, &call->command)))
         return fail(status, EXIT_USAGE);
     if (!invocation->socket && (status = client_discover(discovered)))
-        return fail(status, status->code == STATUS_UNAVAILABLE ? EXIT_NO_DAEMON : EXIT_USAGE);
+        return fail(status,
+                    status->code == STATUS_INVALID_ARGUMENT ? EXIT_USAGE : exit_code_of(status));
 
     status = client_run(invocation->socket ? invocation->socket : discovered, call);
     if (shows_progress_line(call->command))
@@ -154,7 +161,7 @@ static int run_command(struct invocation *invocation)
     if (call->result)
         show(invocation, call->result);
     if (status)
-        return fail(status, status->code == STATUS_UNAVAILABLE ? EXIT_NO_DAEMON : EXIT_FAILURE);
+        return fail(status, exit_code_of(status));
     return EXIT_SUCCESS;
 }
 

@@ -10,6 +10,7 @@
 #define MAX_COLUMNS 24
 #define GAP 2
 #define PARAGRAPH_WIDTH 80
+#define PAIR_WIDTH 48
 
 struct cell {
     char text[CELL_SIZE];
@@ -203,11 +204,12 @@ static bool is_plain(const json_t *value)
 }
 
 /* Returns whether there were any. */
-static bool print_plain_members(FILE *out, json_t *result)
+static bool print_plain_members(FILE *out, json_t *result, size_t per_line)
 {
+    int width = 0, column = 0;
+    size_t count = 0;
     const char *key;
     json_t *value;
-    int width = 0;
 
     json_object_foreach (result, key, value) {
         int length = (int)strlen(label_cell(key, false).text);
@@ -215,16 +217,25 @@ static bool print_plain_members(FILE *out, json_t *result)
         if (is_plain(value))
             width = MAX(width, length);
     }
-    json_object_foreach (result, key, value)
-        if (is_plain(value))
-            fprintf(out, "%-*s%s\n", width + GAP, label_cell(key, false).text,
-                    value_cell(key, value).text);
-    return width > 0;
+    json_object_foreach (result, key, value) {
+        if (!is_plain(value))
+            continue;
+        if (count % per_line)
+            fprintf(out, "%*s", MAX(PAIR_WIDTH - column, GAP), "");
+        else if (count)
+            fputc('\n', out);
+        column = fprintf(out, "%-*s%s", width + GAP, label_cell(key, false).text,
+                         value_cell(key, value).text);
+        count++;
+    }
+    if (count)
+        fputc('\n', out);
+    return count;
 }
 
-void render_tables(FILE *out, json_t *result)
+static void print_members(FILE *out, json_t *result, size_t plain_per_line)
 {
-    bool follows = print_plain_members(out, result);
+    bool follows = print_plain_members(out, result, plain_per_line);
     const char *key;
     json_t *value;
 
@@ -241,6 +252,16 @@ void render_tables(FILE *out, json_t *result)
             fprintf(out, "no %s\n", label_cell(key, false).text);
         follows = true;
     }
+}
+
+void render_tables(FILE *out, json_t *result)
+{
+    print_members(out, result, 1);
+}
+
+void render_screen(FILE *out, json_t *result)
+{
+    print_members(out, result, 2);
 }
 
 void render_lists(FILE *out, json_t *result)

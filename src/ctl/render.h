@@ -8,6 +8,9 @@
 /* Plain members become aligned lines, and an object or an array of objects becomes a table. */
 void render_tables(FILE *out, json_t *result);
 
+/* The same in fewer lines. */
+void render_screen(FILE *out, json_t *result);
+
 /* Each member, an array of strings, becomes a title and a paragraph. */
 void render_lists(FILE *out, json_t *result);
 

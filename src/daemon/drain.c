@@ -100,6 +100,7 @@ static void report_progress(struct drain *drain, size_t in_flight, int64_t now)
             admin_progress(request,
                            json_pack("{sI sf}", "steps_in_flight", (json_int_t)in_flight,
                                      "remaining_seconds", clock_seconds(drain->deadline - now)));
+            /* Only to free it: the drain goes on. */
             if (admin_client_has_left(request))
                 admin_reply(request, NULL, NULL);
         }

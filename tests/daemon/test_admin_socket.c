@@ -103,6 +103,39 @@ START_TEST(stalled_and_slow_clients_block_no_other)
 }
 END_TEST
 
+static void send_copies(int connection, int fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(ADMIN_MAX_DESCRIPTORS * sizeof fd)] = {0};
+    struct cmsghdr *header = (void *)control;
+
+    *header = (struct cmsghdr){sizeof control, SOL_SOCKET, SCM_RIGHTS};
+    for (size_t i = 0; i < ADMIN_MAX_DESCRIPTORS; i++)
+        memcpy(CMSG_DATA(header) + i * sizeof fd, &fd, sizeof fd);
+    struct msghdr message = {.msg_iov = &(struct iovec){" ", 1},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    ck_assert_int_eq(sendmsg(connection, &message, 0), 1);
+}
+
+START_TEST(too_many_descriptors_are_refused_and_closed)
+{
+    struct test_daemon daemon = {0};
+    int ends[2];
+
+    daemon_start(&daemon);
+    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
+    int connection = connect_to(&daemon);
+    send_copies(connection, ends[1]);
+    send_copies(connection, ends[1]);
+    close(ends[1]);
+    assert_contains(string_at(next_message(connection), "error.message"), "at most 64 descriptors");
+    /* The pipe ends only when the daemon has closed every copy. */
+    ck_assert_int_eq(read(ends[0], &(char){0}, 1), 0);
+    ck_assert_int_eq(daemon_stop(&daemon), 0);
+}
+END_TEST
+
 START_TEST(a_stale_socket_is_replaced_and_nothing_else)
 {
     const char *path = formatted("%s/admin.sock", scratch_folder());
@@ -189,6 +222,7 @@ START_TEST(a_folder_that_others_can_write_is_not_trusted)
 END_TEST
 
 TEST_SUITE("admin socket", bad_requests_get_an_error, stalled_and_slow_clients_block_no_other,
-           a_stale_socket_is_replaced_and_nothing_else, credentials_are_checked_whatever_the_mode,
+           too_many_descriptors_are_refused_and_closed, a_stale_socket_is_replaced_and_nothing_else,
+           credentials_are_checked_whatever_the_mode,
            one_daemon_is_found_and_several_are_not_guessed,
            a_folder_that_others_can_write_is_not_trusted)

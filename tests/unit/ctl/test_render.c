@@ -45,6 +45,13 @@ START_TEST(columns_align_whatever_the_text)
 }
 END_TEST
 
+START_TEST(a_screen_puts_two_members_on_a_line)
+{
+    ck_assert_str_eq(rendered(render_screen, "{\"a\": 1, \"bb\": 2, \"c\": 3}"),
+                     formatted("%-48sbb  2\nc   3\n", "a   1"));
+}
+END_TEST
+
 START_TEST(progress_takes_one_line)
 {
     ck_assert_str_eq(rendered(render_line, "{\"steps_in_flight\": 3, \"remaining_seconds\": 0.25}"),
@@ -53,4 +60,4 @@ START_TEST(progress_takes_one_line)
 END_TEST
 
 TEST_SUITE("render", keys_decide_labels_and_units, columns_align_whatever_the_text,
-           progress_takes_one_line)
+           a_screen_puts_two_members_on_a_line, progress_takes_one_line)
