@@ -15,9 +15,8 @@ static size_t block_size(size_t element_bytes)
     return HEADER_SIZE + (element_bytes <= INLINE_MAX ? element_bytes : 0);
 }
 
-static void tensor_destroy(void *self)
+static void tensor_free(struct tensor *tensor)
 {
-    struct tensor *tensor = self;
     size_t bytes = tensor->owner ? 0 : tensor_bytes(tensor);
 
     if (!tensor->owner && dtype_is_boxed(tensor->dtype))
@@ -26,6 +25,31 @@ static void tensor_destroy(void *self)
         bulk_free(tensor->data, bytes);
     object_unref(tensor->owner);
     bulk_free(tensor, block_size(bytes));
+}
+
+/* Handles and variants lead to more tensors, in chains as long as a client likes. So those that die
+ * while one is being freed wait their turn, linked through `owner`, rather than on the stack. */
+static void tensor_destroy(void *self)
+{
+    static _Thread_local struct tensor *waiting;
+    static _Thread_local bool is_freeing;
+    struct tensor *tensor = self;
+
+    if (tensor->owner || !dtype_in(tensor->dtype, DT_BIT(DT_RESOURCE) | DT_BIT(DT_VARIANT))) {
+        tensor_free(tensor);
+        return;
+    }
+    tensor->owner = waiting;
+    waiting = tensor;
+    if (is_freeing)
+        return;
+    is_freeing = true;
+    while ((tensor = waiting)) {
+        waiting = tensor->owner;
+        tensor->owner = NULL;
+        tensor_free(tensor);
+    }
+    is_freeing = false;
 }
 
 static struct tensor *start(void *block, enum dtype dtype, const struct shape *shape, int64_t count)

@@ -166,3 +166,15 @@ def test_array_survives_on_a_stack(g):
     array, stack = Array(g).write(0, 5.0), Stack(g, "V2", RESOURCE)
     stack.op("Push", g.op("Identity", array.handle, after=array.last))
     assert g.check("TensorArrayReadV3", stack.pop(), 0, 0.0, dtype=np.float32)[0] == 5
+
+
+def test_long_chain_of_stacks_is_freed(g):
+    """Each stack holds the only handle of the one before, so all go with the last."""
+    def link(f, i, previous):
+        stack = Stack(f, "V2", RESOURCE)
+        return f.op("AddV2", i, 1), f.op("Identity", stack.handle, after=stack.op("Push", previous))
+
+    types, count = [np.int32, RESOURCE], 150000
+    loop = g.op("While", [0, Stack(g, "V2").handle], body=g.function(types, link),
+                cond=g.function(types, lambda f, i, _: f.op("Less", i, count)))
+    assert g.run(loop[0], daemon_only=True)[0] == count
