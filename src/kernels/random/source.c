@@ -6,6 +6,7 @@
 #include "exec/variable.h"
 #include "kernels/registry.h"
 
+#define ALGORITHM_THREEFRY 2
 #define ALGORITHM_AUTOMATIC 3
 #define STATE_ELEMENTS ((int64_t)(sizeof(struct philox) / sizeof(int64_t)))
 
@@ -40,21 +41,23 @@ static struct status *from_seed(const struct tensor *seed, struct philox *philox
     return NULL;
 }
 
-static struct status *check_algorithm(int64_t algorithm)
+/* `lacking` is the code for ThreeFry, which differs among TensorFlow's ops. */
+static struct status *check_algorithm(int64_t algorithm, enum status_code lacking)
 {
-    if (algorithm != ALGORITHM_PHILOX && algorithm != ALGORITHM_AUTOMATIC)
-        return invalid_argument("Unsupported algorithm id: %" PRId64 "; only Philox runs on a CPU",
-                                algorithm);
-    return NULL;
+    if (algorithm == ALGORITHM_PHILOX || algorithm == ALGORITHM_AUTOMATIC)
+        return NULL;
+    return status_new(algorithm == ALGORITHM_THREEFRY ? lacking : STATUS_INVALID_ARGUMENT,
+                      "Unsupported algorithm id: %" PRId64 "; only Philox runs here", algorithm);
 }
 
-static struct status *check_algorithm_input(const struct kernel_call *call, size_t index)
+static struct status *check_algorithm_input(const struct kernel_call *call, size_t index,
+                                            enum status_code lacking)
 {
     int64_t algorithm;
 
     TRY(kernel_check_rank(call, index, 0, "the algorithm"));
     TRY(kernel_input_integer(call, index, "the algorithm", &algorithm));
-    return check_algorithm(algorithm);
+    return check_algorithm(algorithm, lacking);
 }
 
 static struct status *from_key_and_counter(const struct kernel_call *call, size_t first,
@@ -62,7 +65,7 @@ static struct status *from_key_and_counter(const struct kernel_call *call, size_
 {
     const struct tensor *key = call->inputs[first], *counter = call->inputs[first + 1];
 
-    TRY(check_algorithm_input(call, first + 2));
+    TRY(check_algorithm_input(call, first + 2, STATUS_INVALID_ARGUMENT));
     if (!shape_equal(&key->shape, SHAPE_OF(1)))
         return invalid_argument("key must have shape [1], not %s", SHAPE_STRING(&key->shape));
     if (counter->shape.rank != 1 || counter->count < 2)
@@ -85,7 +88,7 @@ static struct status *advance_variable(struct variable *variable, bool tagged, u
                                 " elements, not of shape %s",
                                 tagged + STATE_ELEMENTS, SHAPE_STRING(&state->shape));
     if (tagged)
-        TRY(check_algorithm(tensor_integer(state, 0)));
+        TRY(check_algorithm(tensor_integer(state, 0), STATUS_UNIMPLEMENTED));
 
     struct philox *stored = tensor_element(state, tagged);
     *philox = *stored;
@@ -100,7 +103,7 @@ static struct status *from_variable(struct kernel_call *call, struct source sour
     struct variable *variable;
 
     if (!tagged)
-        TRY(check_algorithm_input(call, source.input + 1));
+        TRY(check_algorithm_input(call, source.input + 1, STATUS_UNIMPLEMENTED));
     TRY(kernel_input_variable(call, source.input, DT_INT64, &variable));
     pthread_rwlock_wrlock(&variable->lock);
     struct status *status = advance_variable(variable, tagged, blocks, philox);

@@ -167,6 +167,17 @@ def test_nesting_is_bounded(g):
     g.check("OptionalFromValue", [optional], fails=True, message="nest", daemon_only=True)
 
 
+def test_long_loop_of_pushes(g):
+    """Copying the list for each push would make this twenty billion steps."""
+    types, count = [np.int32, VARIANT], 200000
+    below = g.function(types, lambda f, i, _: f.op("Less", i, count))
+    push = g.function(types, lambda f, i, handle: [f.op("AddV2", i, 1),
+                                                   f.op("TensorListPushBack", handle, i)])
+    loop = g.op("While", [0, empty(g, dtype=np.int32)], cond=below, body=push)
+    result, = g.run(stacked(g, loop[1], np.int32), daemon_only=True)
+    assert np.array_equal(result, np.arange(count))
+
+
 def encoded_by(session, node):
     step = Plan([node], [], announces_start=False).step(session, {})
     response = session.server.call("RunGraph", **step.request)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import ALL_DTYPES, STRING, values
+from harness.case import Plan
 
 
 class Queue:
@@ -178,6 +179,30 @@ def test_cancelled_batch_is_undone(g, kind):
     g.run(queue.op("Close"), **alone)
     left = g.run(queue.take_up_to(9), **alone)[0].tolist()
     assert (left if kind == "FIFO" else sorted(left)) == [1, 2, 3, 4, 5]
+
+
+def test_cancellations_racing_with_enqueues(g, rng):
+    """A step that is cancelled just after its dequeue loses that batch, but no other."""
+    queue, total = Queue(g, capacity=3, shared_name="contested"), 600
+    plan = Plan([queue.take(5)], [], announces_start=False)
+    putting = g.start(targets=[queue.put_many(np.arange(total, dtype=np.int32))], daemon_only=True)
+    steps = [plan.step(g.daemon, {}) for _ in range(2 * total // 5)]
+    doomed = set(rng.choice(len(steps), len(steps) // 2, replace=False))
+    for position, step in enumerate(steps):
+        step.start()
+        if position - 2 in doomed:
+            steps[position - 2].clean_up()
+    putting.finish()
+    g.run(queue.op("Close"), daemon_only=True)
+    outcomes = [step.finish() for step in steps]
+    batches = sorted(outcome.values[0].tolist() for outcome in outcomes if outcome.code == "OK")
+    assert all(batch == list(range(batch[0], batch[0] + 5)) and batch[0] % 5 == 0
+               for batch in batches)
+    assert len({batch[0] for batch in batches}) == len(batches) > 0
+    aborted = {position for position, outcome in enumerate(outcomes)
+               if outcome.code not in ("OK", "OUT_OF_RANGE")}
+    assert aborted <= doomed and len(batches) + len(aborted) >= total // 5
+    assert queue.size(daemon_only=True) == 0
 
 
 def test_waiter_fails_when_its_queue_is_deleted(g):
