@@ -97,7 +97,7 @@ static struct status *prepare_style(struct kernel_setup *setup)
                                 dtype_name(dtype));
     if (scientific && shortest)
         return invalid_argument("only one of scientific and shortest can be chosen");
-    if (fill.size > 1 || (fill.size && !memchr(" +-0#", fill.data[0], 5)))
+    if (fill.size > 1 || (fill.size && !(fill.data[0] && strchr(" +-0#", fill.data[0]))))
         return invalid_argument("fill must be one of the characters \" +-0#\", or none");
     if (width > WIDTH_MAX || precision > WIDTH_MAX)
         return invalid_argument("width and precision must be at most %d", WIDTH_MAX);

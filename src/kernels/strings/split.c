@@ -5,7 +5,7 @@
 struct splitter {
     struct span rest, separator;
     bool is_separator[256]; /* for the ways of splitting that go by single bytes */
-    bool skip_empty, finished;
+    bool finished;
     int64_t splits_left; /* negative for no limit */
     bool (*next)(struct splitter *splitter, struct span *piece);
 };
@@ -39,17 +39,20 @@ static size_t count_while(const struct splitter *splitter, bool separator)
 
 static bool next_between_bytes(struct splitter *splitter, struct span *piece)
 {
-    struct span *rest = &splitter->rest;
+    return cut(splitter, count_while(splitter, false), 1, piece);
+}
 
-    if (splitter->skip_empty) {
-        size_t skipped = count_while(splitter, true);
+/* Skips empty pieces, except that what follows the last allowed split is always one. */
+static bool next_word(struct splitter *splitter, struct span *piece)
+{
+    size_t skipped = count_while(splitter, true);
 
-        *rest = (struct span){rest->data + skipped, rest->size - skipped};
-        if (!rest->size)
-            return false;
-    }
-    return cut(splitter, splitter->splits_left ? count_while(splitter, false) : rest->size, 1,
-               piece);
+    splitter->rest = (struct span){splitter->rest.data + skipped, splitter->rest.size - skipped};
+    if (!splitter->splits_left)
+        return cut(splitter, splitter->rest.size, 0, piece);
+    cut(splitter, count_while(splitter, false), 0, piece);
+    splitter->finished = false;
+    return piece->size > 0;
 }
 
 static bool next_between_strings(struct splitter *splitter, struct span *piece)
@@ -92,7 +95,7 @@ static struct status *split_all(struct kernel_call *call, struct splitter *split
         splitter->is_separator[(unsigned char)splitter->separator.data[i]] = true;
     for (int64_t row = 0; row < call->inputs[0]->count && !pieces.failure; row++) {
         splitter->rest = tensor_string(call->inputs[0], row);
-        splitter->splits_left = splits > 0 ? splits : -1;
+        splitter->splits_left = splits;
         /* An empty string has no pieces, unless it is split at a separator as Python does it. */
         splitter->finished = !splitter->rest.size && splitter->next != next_between_strings;
         for (struct piece piece = {.index = {row, 0}};
@@ -113,11 +116,13 @@ static struct status *prepare_split(struct kernel_setup *setup)
 
 static struct status *split(struct kernel_call *call)
 {
-    struct splitter splitter = {.skip_empty = *(const bool *)call->state};
+    struct splitter splitter = {.next =
+                                    *(const bool *)call->state ? next_word : next_between_bytes};
 
     TRY(kernel_check_rank(call, 1, 0, "delimiter"));
     splitter.separator = tensor_string(call->inputs[1], 0);
-    splitter.next = splitter.separator.size ? next_between_bytes : next_byte;
+    if (!splitter.separator.size)
+        splitter.next = next_byte;
     return split_all(call, &splitter, -1);
 }
 
@@ -129,15 +134,15 @@ static struct status *prepare_split_v2(struct kernel_setup *setup)
 
 static struct status *split_v2(struct kernel_call *call)
 {
-    struct splitter splitter = {
-        .separator = span_of(" \t\n\v\f\r"), .skip_empty = true, .next = next_between_bytes};
+    int64_t splits = *(const int64_t *)call->state;
+    struct splitter splitter = {.separator = span_of(" \t\n\v\f\r"), .next = next_word};
 
     TRY(kernel_check_rank(call, 1, 0, "sep"));
-    if (tensor_string(call->inputs[1], 0).size) {
+    if (tensor_string(call->inputs[1], 0).size || !splits) {
         splitter.separator = tensor_string(call->inputs[1], 0);
         splitter.next = next_between_strings;
     }
-    return split_all(call, &splitter, *(const int64_t *)call->state);
+    return split_all(call, &splitter, splits);
 }
 
 static const struct kernel kernels[] = {

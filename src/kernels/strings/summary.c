@@ -28,6 +28,7 @@ enum {
 
     TENSOR_DTYPE = 1,
     TENSOR_SHAPE = 2,
+    TENSOR_CONTENT = 4,
     TENSOR_STRING = 8
 };
 
@@ -149,18 +150,21 @@ static struct status *histogram_summary(struct kernel_call *call)
     return output_value(call, &value);
 }
 
-/* Python cannot read strings from tensor_content. */
+/* Unlike on the wire, a scalar has a shape, and strings are not in tensor_content. */
 static void write_tensor(struct wire_writer *value, const struct tensor *tensor)
 {
     struct wire_writer message = {0};
 
-    if (tensor->dtype != DT_STRING) {
+    if (tensor->dtype != DT_STRING && dtype_is_boxed(tensor->dtype)) {
         tensor_encode(value, VALUE_TENSOR, tensor);
         return;
     }
-    wire_write_varint_field(&message, TENSOR_DTYPE, DT_STRING);
+    wire_write_varint_field(&message, TENSOR_DTYPE, tensor->dtype);
     shape_encode(&message, TENSOR_SHAPE, &tensor->shape);
-    for (int64_t i = 0; i < tensor->count; i++)
+    if (tensor->dtype != DT_STRING)
+        wire_write_bytes_field(&message, TENSOR_CONTENT,
+                               (struct span){tensor->data, tensor_bytes(tensor)});
+    for (int64_t i = 0; tensor->dtype == DT_STRING && i < tensor->count; i++)
         wire_write_bytes_field(&message, TENSOR_STRING, tensor_string(tensor, i));
     wire_write_nested(value, VALUE_TENSOR, &message);
 }

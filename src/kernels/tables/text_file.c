@@ -73,9 +73,15 @@ static struct status *set_element(const struct layout *layout, int64_t source, s
     return NULL;
 }
 
+static struct span without_return(struct span text)
+{
+    return (struct span){text.data, text.size - (text.size && text.data[text.size - 1] == '\r')};
+}
+
 static struct status *parse_line(const struct layout *layout, struct span text, struct tensor *keys,
                                  struct tensor *values, int64_t line)
 {
+    text = without_return(text);
     if (!text.size)
         return invalid_argument("it is empty");
     TRY(set_element(layout, layout->key_source, text, keys, line));
@@ -88,7 +94,7 @@ static struct status *fill_table(struct kernel_call *call, struct table *table, 
     struct tensor *keys, *values;
     int64_t count = 0;
 
-    for (struct span rest = text; rest.size && count != layout->line_count; count++)
+    for (struct span rest = without_return(text); rest.size && count != layout->line_count; count++)
         span_take_until(&rest, '\n');
     if (count < layout->line_count)
         return invalid_argument("vocab_size is %" PRId64 ", but there are only %" PRId64 " lines",
@@ -111,19 +117,14 @@ static struct status *fill_table(struct kernel_call *call, struct table *table, 
     return status;
 }
 
-/* TensorFlow drops every carriage return, wherever it stands. */
 static struct status *read_table(struct kernel_call *call, struct table *table,
                                  const struct file *file)
 {
-    size_t size = 0;
     char *bytes;
 
     TRY(kernel_scratch(call, (int64_t)file->size, 1, &bytes));
     TRY(file_read(file, 0, bytes, file->size));
-    for (size_t i = 0; i < file->size; i++)
-        if (bytes[i] != '\r')
-            bytes[size++] = bytes[i];
-    return place_blame(&file->place, fill_table(call, table, (struct span){bytes, size}));
+    return place_blame(&file->place, fill_table(call, table, (struct span){bytes, file->size}));
 }
 
 static struct status *initialize(struct kernel_call *call)

@@ -1,0 +1,73 @@
+"""Trains with the function that docs/checkpoints.md shows, across a restart of the daemon.
+
+Its arguments are the daemon and a scratch folder.
+"""
+
+import re
+import signal
+import subprocess
+import sys
+import time
+import types
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from cluster import ROOT, Cluster
+
+v1 = tf.compat.v1
+
+
+def documented_function(sleep):
+    manual = (ROOT / "docs/checkpoints.md").read_text()
+    names = dict(tf=tf, time=types.SimpleNamespace(sleep=sleep))
+    exec(re.search(r"```python\n(def train_until.*?)```", manual, re.DOTALL)[1], names)
+    return names["train_until"]
+
+
+def main(daemon, cluster):
+    folder = cluster.scratch / "last"
+    settings = f'drain = {{ snapshot = "{folder}"; }};'
+    cluster.start("ps", settings=settings)
+    server = v1.train.Server(cluster.spec, job_name="worker", task_index=0)
+    train_until = documented_function(lambda seconds: time.sleep(seconds / 20))
+
+    with tf.device("/job:ps/task:0"):
+        step = v1.train.get_or_create_global_step()
+        noise = v1.get_variable("dense/noise", [3, 2], use_resource=False)
+        with v1.container("other"):
+            words = v1.get_variable("words", initializer=["a", ""], use_resource=True)
+        train = step.assign_add(1)
+
+    def values():
+        with v1.Session(server.target) as session:
+            return session.run({"global_step": step, "dense/noise": noise, "words": words})
+
+    train_until(server, step, train, 5)
+    before, prefix = values(), cluster.scratch / "exported"
+    subprocess.run([Path(daemon).with_name("tensorworkerctl"), "--socket",
+                    cluster.admin_socket("ps", 0), "snapshot", prefix], check=True)
+    reader = tf.train.load_checkpoint(str(prefix))
+    np.testing.assert_equal(
+        {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}, before)
+
+    assert cluster.kill("ps", 0, signal.SIGTERM) == 0
+    manifest = tf.train.load_checkpoint(str(folder / "manifest"))
+    assert manifest.get_tensor("version") == 1
+    assert manifest.get_tensor("variables").tolist()[::2] == [
+        [b"dense/noise", b"ps", b"dense/noise", b"reference"],
+        [b"words", b"other", b"words", b"resource"]]
+    cluster.restart("ps", 0, settings=settings)
+    train_until(server, step, train, 8)
+    np.testing.assert_equal(values(), {**before, "global_step": 8})
+
+    cluster.restart("ps", 0, settings=settings)  # As after a crash: the snapshot is spent.
+    train_until(server, step, train, 2)
+    assert values()["global_step"] == 2
+
+
+if __name__ == "__main__":
+    v1.disable_v2_behavior()
+    with Cluster({"ps": 1, "worker": 1}, ["ps"], sys.argv[2], sys.argv[1]) as running:
+        main(sys.argv[1], running)
