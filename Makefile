@@ -37,7 +37,7 @@ FLAGS_avx512 := -DBUILD_AVX512 -mavx512f -mavx512vl -mavx512bw -mavx512dq
 
 SOURCES := $(sort $(shell find src -name '*.c' ! -name main.c))
 PROTOS := $(wildcard proto/*.proto)
-PROTO_HEADERS := $(PROTOS:%.proto=$(BUILD)/%.pb-c.h)
+PROTO_HEADERS := $(PROTOS:%.proto=$(BUILD)/%.pb-c.h) $(BUILD)/proto/descriptors.inc
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTOS:%.proto=$(BUILD)/%.pb-c.o) \
 	$(foreach isa,$(ISAS),$(patsubst %.isa.c,$(BUILD)/%.$(isa).o,$(filter %.isa.c,$(SOURCES))))
 LIBRARY := $(BUILD)/libtensorworker.a
@@ -65,6 +65,9 @@ $(BUILD)/objects: FORCE
 
 $(BUILD)/proto/%.pb-c.c $(BUILD)/proto/%.pb-c.h: proto/%.proto
 	$(call quiet,PROTOC)mkdir -p $(BUILD) && $(PROTOC_C) --c_out=$(BUILD) $<
+$(BUILD)/proto/descriptors.inc: $(PROTOS)
+	$(call quiet,PROTOC)mkdir -p $(@D) && $(PROTOC_C) --descriptor_set_out=$@.bin $^ && \
+	od -An -v -tu1 $@.bin | sed 's/[0-9][0-9]*/&,/g' >$@
 $(BUILD)/proto/%.o: $(BUILD)/proto/%.c $(BUILD)/flags | $(PROTO_HEADERS)
 	$(call compile,-w)
 $(BUILD)/%.o: %.c $(BUILD)/flags | $(PROTO_HEADERS)

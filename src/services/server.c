@@ -7,6 +7,7 @@
 #include "cluster/pulls.h"
 #include "kernels/registry.h"
 #include "services/health/service.h"
+#include "services/reflection/service.h"
 #include "services/worker/service.h"
 
 #define HOUSEKEEPING_INTERVAL (10 * SECOND)
@@ -14,7 +15,9 @@
 /* Even after the deadline, the calls that were cut get this long to be told so. */
 #define LAST_REPLIES_TIME (500 * MILLISECOND)
 
-const struct rpc_service *const server_services[] = {&worker_service, &health_service, NULL};
+const struct rpc_service *const server_services[] = {
+    &worker_service, &health_service, &reflection_service, &reflection_alpha_service, NULL,
+};
 
 static int compare_ids(const void *a, const void *b)
 {
@@ -70,6 +73,8 @@ static struct status *bind_services(struct server *server, const struct server_o
     const struct rpc_binding bindings[] = {
         {&worker_service, server->worker},
         {&health_service, server->health},
+        {&reflection_service, (void *)server_services},
+        {&reflection_alpha_service, (void *)server_services},
     };
     bool has_tls = options->tls.certificate, only_tls = has_tls && !options->tls_listen;
 
