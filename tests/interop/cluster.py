@@ -10,8 +10,9 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -24,6 +25,7 @@ config = tf.compat.v1.ConfigProto.FromString(bytes.fromhex(os.environ["SERVER_CO
 tf.distribute.Server(c["cluster"], job_name=c["task"]["type"], task_index=c["task"]["index"],
                      protocol="grpc", config=config).join()
 """
+CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 
 Task = tuple[str, int]
 _reserved: list[socket.socket] = []
@@ -90,6 +92,7 @@ class Cluster:
 
     Tasks of the jobs in `under_test` run `daemon` (a path), or the stock server if it is None.
     With `tap`, the calls that those tasks receive are recorded in that folder.
+    `on_crash`, if set, is told on another thread when a daemon dies of a fault.
     """
 
     def __init__(self, jobs: Mapping[str, int], under_test: Collection[str], scratch: str | Path,
@@ -97,6 +100,7 @@ class Cluster:
         self.spec = {job: [free_address() for _ in range(count)] for job, count in jobs.items()}
         self.under_test, self.scratch = under_test, Path(scratch)
         self.daemon, self.tap = daemon, tap
+        self.on_crash: Callable[[str], object] | None = None
         self.processes: dict[Task, subprocess.Popen[bytes]] = {}
         self._taps: dict[Task, tuple[subprocess.Popen[bytes], str]] = {}
 
@@ -120,9 +124,6 @@ class Cluster:
         if (job, index) in self.processes:
             self.kill(job, index)
         self._wait_for((job, index), self._spawn(job, index, server_config, settings))
-
-    def runs_daemon(self, job: str) -> bool:
-        return self.daemon is not None and job in self.under_test
 
     def admin_socket(self, job: str, index: int) -> Path:
         return self.scratch / f"{job}{index}.sock"
@@ -164,7 +165,17 @@ class Cluster:
             command = [self.daemon, "--config", str(conf)]
         with open(self.log_path(job, index), "ab") as log:
             self.processes[job, index] = subprocess.Popen(command, env=env, stdout=log, stderr=log)
+        if self.daemon and job in self.under_test:
+            watched = (job, index), self.processes[job, index]
+            threading.Thread(target=self._watch, args=watched, daemon=True).start()
         return spec[job][index]
+
+    def _watch(self, task: Task, process: subprocess.Popen[bytes]) -> None:
+        # WNOWAIT leaves the exit status for `process` to collect.
+        with contextlib.suppress(ChildProcessError):
+            end = os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            if end and end.si_code != os.CLD_EXITED and end.si_status in CRASHES and self.on_crash:
+                self.on_crash(f"the daemon {task} died of {signal.Signals(end.si_status).name}")
 
     def _tapped(self, job: str, index: int, folder: Path) -> str:
         if (job, index) not in self._taps:

@@ -30,11 +30,18 @@ from cluster import CACHE, HERE, Cluster, ProgramFailed, daemon_under_test, run_
 PROGRAMS = sorted(HERE.glob("programs/*.py"))
 
 
+def _give_up(reason):
+    """TensorFlow would wait for a dead task for ever."""
+    print(reason, flush=True)
+    os._exit(1)
+
+
 def _play(path, scratch, daemon, tap):
     spec = importlib.util.spec_from_file_location("program", path)
     program = sys.modules["program"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(program)
     with Cluster(program.JOBS, program.UNDER_TEST, scratch, daemon or None, tap or None) as cluster:
+        cluster.on_crash = _give_up
         results = {name: np.asarray(value) for name, value in program.run(cluster).items()}
         dead = [task for task, process in cluster.processes.items() if process.poll() is not None]
         assert not dead, f"tasks died: {dead}"

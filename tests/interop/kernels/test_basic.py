@@ -30,7 +30,9 @@ def test_const_that_contradicts_itself(g):
 
 
 def test_empty_const_of_a_huge_shape(g):
-    g.run(g.empty(np.float32, [0, 2**30, 2**30]))
+    g.run(g.empty(np.float32, [0, 2**29, 2**29]))
+    # Unlike stock, the daemon bounds the other dimensions' product, so that kernels may form it.
+    g.run(g.empty(np.float32, [0, 2**30, 2**30]), daemon_only=True, fails="INVALID_ARGUMENT")
 
 
 @pytest.mark.parametrize("op", ["Identity", "Snapshot", "StopGradient", "PreventGradient"])
