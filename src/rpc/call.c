@@ -51,7 +51,7 @@ static void closed(struct tag *tag, UNUSED bool ok)
     struct rpc_call *call = CONTAINER_OF(tag, struct rpc_call, closed);
 
     pthread_mutex_lock(&call->lock);
-    bool is_news = call->was_cancelled && !call->is_finished;
+    bool is_news = call->was_cancelled && !call->is_finished, was_cut = call->was_cut;
     pthread_mutex_unlock(&call->lock);
 
     if (is_news) {
@@ -59,8 +59,9 @@ static void closed(struct tag *tag, UNUSED bool ok)
 
         server_report_cancellation(call->queue->server, peer, connection_of(peer));
         gpr_free(peer);
-        call->on_cancel(call->cancel_context);
     }
+    if (is_news || was_cut)
+        call->on_cancel(call->cancel_context);
     object_unref(call);
 }
 
@@ -71,7 +72,7 @@ static void watch_if_waiting(struct rpc_call *call)
                      .data.recv_close_on_server.cancelled = &call->was_cancelled};
 
     pthread_mutex_lock(&call->lock);
-    bool starts = call->on_cancel && !call->is_finished && !call->is_watched;
+    bool starts = call->on_cancel && (!call->is_finished || call->was_cut) && !call->is_watched;
     call->is_watched |= starts;
     pthread_mutex_unlock(&call->lock);
     if (starts) {
@@ -99,7 +100,10 @@ static void finished(struct tag *tag, bool ok)
     call->counters->ended++;
     if (call->sending)
         grpc_byte_buffer_destroy(call->sending);
-    server_reply_left(call->queue->server);
+    if (is_stream(call))
+        stream_close(call);
+    call->has_ended = true;
+    server_reply_left(call->queue->server, call->is_owed);
     object_unref(call);
 }
 
@@ -113,7 +117,8 @@ void call_send_status(struct rpc_call *call, struct status *status, bool with_he
 
     pthread_mutex_lock(&call->lock);
     bool watches = !call->is_watched && !is_stream(call) && !status;
-    call->is_watched = call->is_finished = true;
+    call->is_watched |= watches;
+    call->is_finished = true;
     call->has_failed |= status != NULL;
     pthread_mutex_unlock(&call->lock);
 
@@ -212,6 +217,10 @@ static void received(struct tag *tag, UNUSED bool ok)
     count(&call->counters->bytes_in, size);
     if (MAX(size, largest) > GATE_GUESS)
         route->largest_lately = MAX(size, largest - largest / 8);
+    if (!call->is_owed && !call->has_ended) {
+        call->is_owed = true;
+        call->queue->server->owed++;
+    }
     call->job.run = handle;
     if (route->method->flags & RPC_SLOW)
         pool_submit(call->queue->server->pool, &call->job);
@@ -255,6 +264,8 @@ static struct status *admit(struct rpc_call *call)
         gpr_free(peer);
         TRY(status);
     }
+    if (is_stream(call))
+        return stream_open(call);
     return call->route->registered ? NULL : call->route->method->handle(NULL, call);
 }
 
@@ -276,6 +287,7 @@ void call_begin(struct queue *queue, struct route *route, grpc_call *grpc)
     call->arrived = clock_now();
     call->is_reading = true;
     pthread_mutex_init(&call->lock, NULL);
+    list_init(&call->link);
     list_init(&call->outbox);
     call->counters->started++;
 

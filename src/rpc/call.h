@@ -35,7 +35,9 @@ struct status *rpc_reply(struct rpc_call *call, const void *message);
 /* Counts the call as failed although its status will be OK. */
 void rpc_count_error(struct rpc_call *call);
 
-/* Streams */
+/* Streams. The server itself finishes a stream when it stops or cannot queue a write, and then
+ * calls the function given to rpc_on_cancel. So whoever uses a stream outside `handle` holds a
+ * reference. */
 
 /* Queues a message and empties `message`. Reading pauses while many are queued. After the call's
  * end it does nothing. */

@@ -25,13 +25,15 @@ struct rpc_call {
 
     pthread_mutex_t lock;
     bool is_watched, is_finished, has_failed;
+    bool is_owed, has_ended; /* only on the queue's thread */
     void (*on_cancel)(void *context);
     void *cancel_context;
 
     /* Of a stream. */
-    struct list outbox;
+    struct list link, outbox;
     size_t outbox_count, pauses;
     bool is_reading, is_writing, has_ended_requests, has_sent_headers, has_sent_status;
+    bool was_cut; /* it was finished by us, not by its handler */
     struct status *final_status;
 };
 
@@ -43,6 +45,10 @@ void call_read(struct rpc_call *call);
 
 /* Sends the headers if `with_headers`, call->sending if any, and `status`, which it consumes. */
 void call_send_status(struct rpc_call *call, struct status *status, bool with_headers);
+
+/* A stream is among the server's from its admission until its status has left. */
+MUST_USE struct status *stream_open(struct rpc_call *call);
+void stream_close(struct rpc_call *call);
 
 /* A stream's handler has returned, or its requests have ended. */
 void stream_message_handled(struct rpc_call *call, bool was_last);

@@ -69,9 +69,11 @@ struct rpc_server {
         holds; /* one for each call, posted, incoming or outgoing, and one until stopped */
     atomic_size_t serving; /* incoming calls whose reply has not left yet */
     atomic_size_t max_serving;
+    atomic_size_t owed; /* those of them that have reached a handler, for which a stop waits */
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
+    struct list streams; /* that are open */
     struct tag shut_down;
     bool has_shut_down, is_hurried;
     struct network *allow;
@@ -86,7 +88,7 @@ struct rpc_server {
 /* False once the server has stopped for good. */
 bool server_hold(struct rpc_server *server);
 void server_release(struct rpc_server *server);
-void server_reply_left(struct rpc_server *server);
+void server_reply_left(struct rpc_server *server, bool was_owed);
 
 /* The calling thread's own if it has one, so that a reply needs no other thread. */
 struct queue *server_pick_queue(struct rpc_server *server);
@@ -97,6 +99,9 @@ void server_report_cancellation(struct rpc_server *server, const char *peer, uin
 
 /* Posts one call ahead, which replaces itself when it arrives until the server stops. */
 MUST_USE struct status *call_post(struct queue *queue, struct route *route);
+
+/* Ends every open stream with UNAVAILABLE, once the server is stopping. */
+void streams_cut(struct rpc_server *server);
 
 void start_batch(grpc_call *call, const grpc_op *operations, size_t count, struct tag *tag,
                  void (*completed)(struct tag *tag, bool ok));

@@ -87,9 +87,10 @@ void server_release(struct rpc_server *server)
         announce(server, &server->is_stopped);
 }
 
-void server_reply_left(struct rpc_server *server)
+void server_reply_left(struct rpc_server *server, bool was_owed)
 {
-    if (--server->serving == 0 && server->is_stopping)
+    server->serving--;
+    if (was_owed && --server->owed == 0 && server->is_stopping)
         announce(server, NULL);
 }
 
@@ -217,6 +218,7 @@ struct status *rpc_server_new(const struct rpc_server_options *options, struct r
     new->quota = grpc_resource_quota_create("tensorworkerd");
     new->pool = options->pool;
     new->holds = 1;
+    list_init(&new->streams);
     gate_init(&new->gate, options->pool, options->timers);
     pthread_mutex_init(&new->lock, NULL);
     clock_condition_init(&new->changed);
@@ -283,9 +285,9 @@ static bool shut_down(struct rpc_server *server, int64_t deadline)
     grpc_server_shutdown_and_notify(server->grpc, server->queues[0].events, &server->shut_down);
 
     pthread_mutex_lock(&server->lock);
-    while (server->serving && !server->is_hurried && wait_until(server, deadline))
+    while (server->owed && !server->is_hurried && wait_until(server, deadline))
         continue;
-    bool in_time = !server->serving;
+    bool in_time = !server->owed;
     for (int64_t until = clock_now() + GOODBYE_TIME;
          !server->has_shut_down && wait_until(server, until);)
         continue;
@@ -304,6 +306,7 @@ bool rpc_server_stop(struct rpc_server *server, int64_t deadline)
     if (atomic_exchange(&server->is_stopping, true))
         return true;
     gate_open(&server->gate);
+    streams_cut(server);
     bool in_time = !server->is_started || shut_down(server, deadline);
 
     server_release(server);

@@ -11,6 +11,27 @@ struct outgoing {
     grpc_byte_buffer *buffer;
 };
 
+static struct status stopping = STATUS_CONSTANT(STATUS_UNAVAILABLE, "tensorworkerd is stopping");
+
+struct status *stream_open(struct rpc_call *call)
+{
+    struct rpc_server *server = call->queue->server;
+
+    pthread_mutex_lock(&server->lock);
+    bool is_stopping = server->is_stopping;
+    if (!is_stopping)
+        list_append(&server->streams, &call->link);
+    pthread_mutex_unlock(&server->lock);
+    return is_stopping ? &stopping : NULL;
+}
+
+void stream_close(struct rpc_call *call)
+{
+    pthread_mutex_lock(&call->queue->server->lock);
+    list_remove(&call->link);
+    pthread_mutex_unlock(&call->queue->server->lock);
+}
+
 static void written(struct tag *tag, bool ok);
 
 static void write_now(struct rpc_call *call, bool with_headers)
@@ -82,15 +103,37 @@ void stream_message_handled(struct rpc_call *call, bool was_last)
     advance_and_unlock(call);
 }
 
-void stream_finish(struct rpc_call *call, struct status *status)
+static void end(struct rpc_call *call, struct status *status, bool is_cut)
 {
     pthread_mutex_lock(&call->lock);
-    if (call->is_finished)
+    if (call->is_finished) {
         object_unref(status);
-    else
+    } else {
         call->final_status = status;
-    call->is_finished = true;
+        call->is_finished = true;
+        call->was_cut = is_cut;
+    }
     advance_and_unlock(call);
+}
+
+void stream_finish(struct rpc_call *call, struct status *status)
+{
+    end(call, status, false);
+}
+
+void streams_cut(struct rpc_server *server)
+{
+    for (;;) {
+        pthread_mutex_lock(&server->lock);
+        struct rpc_call *call = object_ref(LIST_FIRST(&server->streams, struct rpc_call, link));
+        if (call)
+            list_remove(&call->link);
+        pthread_mutex_unlock(&server->lock);
+        if (!call)
+            return;
+        end(call, &stopping, true);
+        object_unref(call);
+    }
 }
 
 void rpc_write(struct rpc_call *call, struct wire_writer *message)
@@ -99,7 +142,7 @@ void rpc_write(struct rpc_call *call, struct wire_writer *message)
     struct status *status = buffer_from_writer(message, &buffer);
 
     if (status) {
-        stream_finish(call, status);
+        end(call, status, true);
         return;
     }
 
@@ -109,7 +152,7 @@ void rpc_write(struct rpc_call *call, struct wire_writer *message)
         pthread_mutex_unlock(&call->lock);
         grpc_byte_buffer_destroy(buffer);
         mem_free(outgoing);
-        stream_finish(call, status_no_memory());
+        end(call, status_no_memory(), true);
         return;
     }
     outgoing->buffer = buffer;

@@ -195,7 +195,6 @@ bool server_stop(struct server *server, int64_t deadline)
     bool was_idle = server_cut(server) == 0;
 
     timer_stop_and_wait(server->worker->timers, &server->housekeeping);
-    health_close(server->health);
     return rpc_server_stop(server->rpc, MAX(deadline, clock_now() + LAST_REPLIES_TIME)) && was_idle;
 }
 

@@ -21,10 +21,7 @@ struct health {
     pthread_mutex_t lock;
     struct list watches;
     atomic_bool is_serving;
-    bool is_closed;
 };
-
-static struct status stopping = STATUS_CONSTANT(STATUS_UNAVAILABLE, "tensorworkerd is stopping");
 
 struct status *health_new(const struct rpc_service *const *services, struct health **health)
 {
@@ -82,57 +79,34 @@ static void notify(const struct watch *watch)
     rpc_write(watch->call, &message);
 }
 
-/* With the lock held. */
-static void end_watch(struct watch *watch)
-{
-    struct rpc_call *call = watch->call;
-
-    list_remove(&watch->link);
-    rpc_finish(call, &stopping, NULL);
-    object_unref(call);
-}
-
 static void watcher_left(void *context)
 {
     struct watch *watch = context;
-    struct health *health = watch->health;
 
-    pthread_mutex_lock(&health->lock);
-    if (!list_is_empty(&watch->link))
-        end_watch(watch);
-    pthread_mutex_unlock(&health->lock);
+    pthread_mutex_lock(&watch->health->lock);
+    list_remove(&watch->link);
+    pthread_mutex_unlock(&watch->health->lock);
+    rpc_finish(watch->call, NULL, NULL);
+    object_unref(watch->call);
 }
 
 static struct status *start_watch(void *context, struct rpc_call *call)
 {
     struct health *health = context;
-
-    if (rpc_state(call))
-        return NULL; /* Watch takes one request */
-
     struct watch *watch = mem_alloc(sizeof *watch);
     if (!watch)
         return status_no_memory();
     *watch = (struct watch){.health = health, .call = call, .is_known = is_known(health, call)};
     object_init(&watch->object, mem_free);
     rpc_set_state(call, watch);
+    rpc_pause(call); /* Watch takes one request */
+    rpc_on_cancel(object_ref(call), watcher_left, watch);
 
     pthread_mutex_lock(&health->lock);
-    bool is_closed = health->is_closed;
-    if (!is_closed) {
-        object_ref(call);
-        list_append(&health->watches, &watch->link);
-        rpc_on_cancel(call, watcher_left, watch);
-        notify(watch);
-    }
+    list_append(&health->watches, &watch->link);
+    notify(watch);
     pthread_mutex_unlock(&health->lock);
-    return is_closed ? &stopping : NULL;
-}
-
-static void keep_watching(UNUSED void *health, struct rpc_call *call)
-{
-    if (!rpc_state(call))
-        rpc_finish(call, invalid_argument("Watch needs a request"), NULL);
+    return NULL;
 }
 
 void health_set_serving(struct health *health, bool is_serving)
@@ -145,20 +119,11 @@ void health_set_serving(struct health *health, bool is_serving)
     pthread_mutex_unlock(&health->lock);
 }
 
-void health_close(struct health *health)
-{
-    pthread_mutex_lock(&health->lock);
-    health->is_closed = true;
-    LIST_EACH (watch, &health->watches, struct watch, link)
-        end_watch(watch);
-    pthread_mutex_unlock(&health->lock);
-}
-
 #define REQUEST &grpc__health__v1__health_check_request__descriptor
 
 static const struct rpc_method methods[] = {
     {"Check", check, REQUEST},
-    {"Watch", start_watch, REQUEST, RPC_STREAM, .requests_ended = keep_watching},
+    {"Watch", start_watch, REQUEST, RPC_STREAM},
 };
 
 const struct rpc_service health_service = {"grpc.health.v1.Health", methods, ARRAY_SIZE(methods)};

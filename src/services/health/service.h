@@ -13,6 +13,3 @@ MUST_USE struct status *health_new(const struct rpc_service *const *services,
 void health_free(struct health *health);
 
 void health_set_serving(struct health *health, bool is_serving);
-
-/* Ends the watches, and refuses new ones. */
-void health_close(struct health *health);
