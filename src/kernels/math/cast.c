@@ -110,6 +110,14 @@ static const int fraction_bits[DT_COUNT] = {
     [DT_BFLOAT16] = 7,   [DT_HALF] = 10,   [DT_FLOAT] = 23,
     [DT_COMPLEX64] = 23, [DT_DOUBLE] = 52, [DT_COMPLEX128] = 52};
 
+/* TensorFlow rounds to bfloat16 from anything but float, even when asked to truncate. */
+static bool can_truncate(enum dtype from, enum dtype to)
+{
+    if (to == DT_BFLOAT16)
+        return from == DT_FLOAT;
+    return fraction_bits[to] && fraction_bits[to] < fraction_bits[from];
+}
+
 static double keep_fraction_bits(double x, int kept)
 {
     uint64_t bits;
@@ -139,8 +147,7 @@ static struct status *prepare_cast(struct kernel_setup *setup)
 
     if (from == to)
         return NULL;
-    if (kernel_attr_bool(setup, "Truncate") && fraction_bits[to] &&
-        fraction_bits[to] < fraction_bits[from]) {
+    if (kernel_attr_bool(setup, "Truncate") && can_truncate(from, to)) {
         TRY(loop_of(&truncate_op, from, &cast->truncate));
         cast->truncate.parameter = (float)fraction_bits[to];
     }

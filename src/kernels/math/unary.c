@@ -4,13 +4,11 @@
 
 #define FUNCTION(name, EACH, formula) UNARY_OP(name, EACH, formula, .cost = COST_OF_FUNCTION)
 
-/* `y` is the function's result and `dy` the gradient of that. */
-#define GRADIENT_LOOP(dtype, tag, name, formula)                                                   \
-    LOOP(name##_##tag, tag,                                                                        \
-         OPERAND(tag, result, 0) OPERAND(tag, dy, 1) const tag##_value y = CONJUGATE(result),      \
-         formula)
-#define GRADIENT(name, formula)                                                                    \
-    EACH_INEXACT(GRADIENT_LOOP, name, formula) OP(name, EACH_INEXACT, .same_shapes = true)
+/* In a gradient, `x` is the function's result and `y` the gradient of that. */
+#define GRADIENT(name, formula) BINARY_OP(name, EACH_INEXACT, formula, .same_shapes = true)
+
+/* For a function with a pole, where a gradient of zero must stay zero. */
+#define UNLESS_ZERO(y, formula) (y == 0 ? 0 : formula)
 
 /* lgamma itself stores the sign in a global variable. */
 static double log_gamma(double x)
@@ -97,11 +95,11 @@ FUNCTION(erfc, EACH_FLOATING, erfc(x));
 FUNCTION(log_gamma, EACH_FLOATING, log_gamma(x));
 FUNCTION(digamma, EACH_FLOATING, digamma(x));
 
-GRADIENT(sqrt_gradient, dy / 2 / y);
-GRADIENT(rsqrt_gradient, -(dy * y) * (y * y) / 2);
-GRADIENT(reciprocal_gradient, -dy * y * y);
-GRADIENT(tanh_gradient, dy * (1 - y * y));
-GRADIENT(sigmoid_gradient, dy * y * (1 - y));
+GRADIENT(sqrt_gradient, UNLESS_ZERO(y, y / 2 / CONJUGATE(x)));
+GRADIENT(rsqrt_gradient, UNLESS_ZERO(y, -(y * CONJUGATE(x)) * CONJUGATE(x * x) / 2));
+GRADIENT(reciprocal_gradient, UNLESS_ZERO(y, -y * CONJUGATE(x) * CONJUGATE(x)));
+GRADIENT(tanh_gradient, y * (1 - x * x));
+GRADIENT(sigmoid_gradient, y * x * (1 - x));
 /* clang-format on */
 
 static const struct kernel kernels[] = {

@@ -99,7 +99,9 @@ def test_integer_division_never_traps(g, op):
     for dtype in SIGNED:
         g.check(op, np.array([np.iinfo(dtype).min, 7, -7], dtype), dtype(-1))
     for dtype in [np.int32, np.int64, np.uint8]:
-        g.check(op, np.array([1, 2], dtype), np.array([1, 0], dtype), fails=True)
+        # For the Truncate* ops, stock takes this error for an internal one.
+        g.check(op, np.array([1, 2], dtype), np.array([1, 0], dtype), fails="INVALID_ARGUMENT",
+                daemon_only=op.startswith("Truncate"))
 
 
 def test_integer_powers(g):
@@ -188,10 +190,16 @@ def test_bias(g, rng):
 
 @pytest.mark.parametrize("op", ROUNDINGS)
 def test_unary_in_every_dtype(g, rng, op):
-    for dtype in NUMBERS:
+    for dtype in FLOATS if op == "Round" else NUMBERS:
         g.check(op, values(rng, dtype, 67, -9, 9, special=dtype in REALS))
     g.check(op, np.float32(SPECIALS + [1.5, -0.5]))
     g.check(op, np.ones((3, 0), np.float32))
+
+
+def test_integers_round_to_themselves(g):
+    """Stock's kernel gives zeros, so tf.round never calls it."""
+    rounded, = g.check("Round", [-3, 7], daemon_only=True)
+    assert list(rounded) == [-3, 7]
 
 
 @pytest.mark.parametrize("op", FUNCTIONS + REAL_FUNCTIONS)
@@ -249,10 +257,14 @@ def test_cast(g, rng, source):
     cast(extremes, INEXACT, Truncate=True)
 
 
-def test_cast_out_of_range_and_of_other_kinds(g, rng):
-    for dtype in NATIVE:
-        for target in [np.int32, np.int64]:
-            g.check("Cast", dtype([np.nan, np.inf, -np.inf, 1e30, -1e30]), DstT=target)
+def test_cast_out_of_range_gives_the_lowest_integer(g):
+    for dtype, target in itertools.product(NATIVE, [np.int32, np.int64]):
+        cast, = g.check("Cast", dtype([np.nan, np.inf, -np.inf, 1e30, -1e30]), DstT=target,
+                        daemon_only=True)
+        assert set(cast) == {np.iinfo(target).min}
+
+
+def test_cast_of_other_kinds(g, rng):
     for dtype in QUANTIZED:
         g.check("Cast", values(rng, dtype, 9), DstT=np.float32)
     g.check("Cast", values(rng, STRING, 3), DstT=STRING)

@@ -97,9 +97,15 @@ def test_scan(g, rng, op):
         g.run([g.op(op, g.op("Neg", x), axis, exclusive=exclusive, reverse=reverse)
                for axis in range(-1, len(shape))
                for exclusive, reverse in itertools.product([False, True], repeat=2)])
-    g.check(op, [-np.inf, -np.inf, 1, np.inf, np.inf], 0)
+    g.check(op, [-np.inf, -np.inf, 1, np.inf], 0)
     for axis in [1, [0]]:
         g.check(op, np.ones(3), axis, fails=True)
+
+
+def test_log_sum_of_infinities_is_infinite(g):
+    """Stock gives NaN from the second on."""
+    sums, = g.check("CumulativeLogsumexp", [np.inf, np.inf], 0, daemon_only=True)
+    assert list(sums) == [np.inf, np.inf]
 
 
 @pytest.mark.parametrize("op", ["Softmax", "LogSoftmax"])
