@@ -254,7 +254,15 @@ def test_cast(g, rng, source):
     cast(values(rng, source, 37), SIGNED)
     extremes = values(rng, source, 37, special=True)
     cast(extremes, INEXACT + [np.bool_] + INTEGERS * (source in INTEGERS))
-    cast(extremes, INEXACT, Truncate=True)
+    cast(extremes, FLOATS + ([np.complex128] if source == np.float64 else COMPLEX),
+         Truncate=True)
+
+
+def test_truncating_a_double_to_complex64(g):
+    """Stock clears the whole fraction."""
+    cast, = g.check("Cast", np.float64(2 - 2**-30), DstT=np.complex64, Truncate=True,
+                    daemon_only=True)
+    assert cast == 2 - 2**-23
 
 
 def test_cast_out_of_range_gives_the_lowest_integer(g):
