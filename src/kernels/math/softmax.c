@@ -9,17 +9,45 @@
 #include "kernels/registry.h"
 #include "tensor/numeric.h"
 
+/* The vector loops that a row goes through: a kernel's state. */
+struct row_loops {
+    struct loop subtract, exp, multiply;
+    struct fold sum;
+};
+
 /* Matrices of float or of double, with a row for each example. */
 struct rows {
+    const struct row_loops *loops;
     int64_t classes;
     const void *logits;
     void *out;
     const void *labels;     /* a probability for each class, */
     const int64_t *targets; /* or the one right class of each row */
     void *losses;
-    strip_fn *exp;
-    void (*add)(void *total, const void *elements, int64_t count);
 };
+
+/* Several maxima at a time, so that no comparison waits for the one before. */
+#define LANES 8
+
+#define DEFINE_PEAK(dtype, tag, ...)                                                               \
+    static tag##_value peak_##tag(const tag##_value *x, int64_t count)                             \
+    {                                                                                              \
+        tag##_value lanes[LANES], peak = x[0];                                                     \
+        int64_t i = 0;                                                                             \
+                                                                                                   \
+        for (int lane = 0; lane < LANES; lane++)                                                   \
+            lanes[lane] = peak;                                                                    \
+        for (; i + LANES <= count; i += LANES)                                                     \
+            for (int lane = 0; lane < LANES; lane++)                                               \
+                lanes[lane] = MAX(lanes[lane], x[i + lane]);                                       \
+        for (; i < count; i++)                                                                     \
+            peak = MAX(peak, x[i]);                                                                \
+        for (int lane = 0; lane < LANES; lane++)                                                   \
+            peak = MAX(peak, lanes[lane]);                                                         \
+        return peak;                                                                               \
+    }
+
+EACH_NATIVE_FLOAT(DEFINE_PEAK, )
 
 /* Softmax is exp(x - peak) / sum, where the row's highest score as `peak` keeps exp in range. For
  * each row this leaves those exponentials in `out`, and then runs `finish`. */
@@ -31,23 +59,19 @@ struct rows {
                                                                                                    \
         for (int64_t row = begin; row < end; row++) {                                              \
             const tag##_value *x = (const tag##_value *)rows->logits + row * classes;              \
-            tag##_value *out = (tag##_value *)rows->out + row * classes, peak = -INFINITY;         \
+            const tag##_value peak = peak_##tag(x, classes);                                       \
+            tag##_value *out = (tag##_value *)rows->out + row * classes;                           \
             double sum = 0;                                                                        \
                                                                                                    \
-            for (int64_t i = 0; i < classes; i++)                                                  \
-                peak = MAX(peak, x[i]);                                                            \
-            for (int64_t i = 0; i < classes; i++)                                                  \
-                out[i] = x[i] - peak;                                                              \
-            rows->exp(&(struct strip){out, {out}, {1}, classes});                                  \
-            rows->add(&sum, out, classes);                                                         \
+            rows->loops->subtract.run(&(struct strip){out, {x, &peak}, {1, 0}, classes});          \
+            rows->loops->exp.run(&(struct strip){out, {out}, {1}, classes});                       \
+            rows->loops->sum.run(&sum, out, classes);                                              \
             finish(tag##_value)                                                                    \
         }                                                                                          \
     }
 
 #define SOFTMAX(type)                                                                              \
-    const double scale = 1 / sum;                                                                  \
-    for (int64_t i = 0; i < classes; i++)                                                          \
-        out[i] *= scale;
+    rows->loops->multiply.run(&(struct strip){out, {out, &(type){1 / sum}}, {1, 0}, classes});
 
 #define LOG_SOFTMAX(type)                                                                          \
     const double log_sum = log(sum);                                                               \
@@ -85,7 +109,13 @@ static enum dtype working_dtype(const enum dtype *output_types)
 
 static struct status *prepare_rows(struct kernel_setup *setup)
 {
-    return loop_named("Exp", working_dtype(setup->output_types), setup->state);
+    enum dtype dtype = working_dtype(setup->output_types);
+    struct row_loops *loops = setup->state;
+
+    loops->sum = sum_reducer(dtype).fold;
+    TRY(loop_named("Sub", dtype, &loops->subtract));
+    TRY(loop_named("Mul", dtype, &loops->multiply));
+    return loop_named("Exp", dtype, &loops->exp);
 }
 
 /* The last output has the shape of `logits`. If there are two, the first has the losses. */
@@ -104,8 +134,7 @@ static struct status *run_rows(struct kernel_call *call, struct tensor *logits, 
         elements_zero(dtype, losses->data, count);
         rows.losses = losses->data;
     }
-    rows.exp = ((const struct loop *)call->state)->run;
-    rows.add = sum_reducer(dtype).fold.run;
+    rows.loops = call->state;
     rows.classes = shape->dims[shape->rank - 1];
     rows.logits = logits->data;
     rows.out = out->data;
@@ -214,7 +243,7 @@ static struct status *run_in_top_k(struct kernel_call *call)
 }
 
 #define ROWS(op, run, table)                                                                       \
-    op, run, prepare_rows, sizeof(struct loop), table, .types = {{"T", DTYPES_FLOATING}}
+    op, run, prepare_rows, sizeof(struct row_loops), table, .types = {{"T", DTYPES_FLOATING}}
 #define INDICES .types = {{"T", DTYPES_INDEX}}
 
 static const struct kernel kernels[] = {
