@@ -49,13 +49,14 @@ def attribute(attr: Any) -> str:
     field = FIELDS.get(kind, kind)
     if kind == attr.type:
         return f"{text}={item(kind, getattr(attr.default_value, field))}"
-    return f"{text}=" + "".join(f"{item(kind, v)}," for v in getattr(attr.default_value.list, field))
+    values = getattr(attr.default_value.list, field)
+    return f"{text}=" + "".join(f"{item(kind, value)}," for value in values)
 
 
 def table() -> str:
     listed = pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList())
     lines = [f"/* TensorFlow {tf.__version__}'s ops, written by tools/op_signatures.py. */"]
-    for op in sorted(op_def_pb2.OpList.FromString(listed).op, key=lambda op: op.name):
+    for op in sorted(op_def_pb2.OpList.FromString(listed).op, key=lambda op: str(op.name)):
         columns = [op.name, *(" ".join(map(argument, a)) for a in (op.input_arg, op.output_arg)),
                    " ".join(map(attribute, op.attr))]
         quoted = ", ".join(f'"{column}"' for column in columns)
