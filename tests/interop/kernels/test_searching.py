@@ -123,8 +123,9 @@ def test_bincount(g, rng):
     none = np.float32([])
     for x, size in [([], 3), ([1], 0), (1, 2)]:
         g.check("Bincount", np.int32(x), size, none)
-    for x, size, weights in [([-1], 2, none), ([1], -1, none), ([1], [2], none), ([1], 2, [1., 2.])]:
-        g.check("Bincount", x, size, weights, fails=True)
+    for x, size in [([-1], 2), ([1], -1), ([1], [2])]:
+        g.check("Bincount", x, size, none, fails=True)
+    g.check("Bincount", [1], 2, [1.0, 2.0], fails=True)
 
 
 def test_dense_bincount(g, rng):
@@ -140,8 +141,8 @@ def test_dense_bincount(g, rng):
 
 def test_histogram_fixed_width(g, rng):
     for dtype, out in zip(REALS, itertools.cycle(INDICES)):
-        g.check("HistogramFixedWidth", values(rng, dtype, (9, 11), -3, 15), np.array([0, 12], dtype),
-                5, dtype=out)
+        x = values(rng, dtype, (9, 11), -3, 15)
+        g.check("HistogramFixedWidth", x, np.array([0, 12], dtype), 5, dtype=out)
     g.check("HistogramFixedWidth", np.float32([-np.inf, np.inf, 1, 2, 3]), [1.0, 3.0], 4)
     g.check("HistogramFixedWidth", np.float32([]), [1.0, 3.0], 1)
     for x, value_range, bins in [([np.nan], [0, 1], 2), ([1], [1, 1], 2), ([1], [0, 1], 0),
