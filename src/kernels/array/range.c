@@ -1,4 +1,4 @@
-/* Evenly spaced numbers. Each step is rounded to the dtype where TensorFlow rounds it. */
+/* Evenly spaced numbers: start + i * step, with each operation rounded to the dtype. */
 #include <inttypes.h>
 #include <math.h>
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from harness import ALL_DTYPES, FLOATS, INDICES, NUMBERS, shapes, values
+from harness import ALL_DTYPES, FLOATS, INDICES, NUMBERS, assert_same, shapes, values
 
 ALIGNMENTS = ["LEFT_LEFT", "LEFT_RIGHT", "RIGHT_LEFT", "RIGHT_RIGHT"]
 
@@ -39,6 +39,11 @@ def test_empty(g):
     assert not uninitialised.any()
 
 
+def assert_spaced(got, start, step):
+    """Stock's last bit depends on whether its build fuses this multiplication and addition."""
+    assert_same(start + np.arange(len(got)).astype(got.dtype) * step, got, exact=True)
+
+
 def test_range(g):
     for dtype in INDICES + FLOATS:
         for bounds in [(0, 10, 1), (3, 3, 1), (-7, 50, 9), (20, -3, -4), (0, 1, 100)]:
@@ -47,7 +52,9 @@ def test_range(g):
             g.check("Range", *(np.array(bound, dtype) for bound in bounds), fails=True)
     for dtype in FLOATS:
         for bounds in [(0, 1, 0.1), (0.3, 90, 0.7), (5, -2.2, -0.13)]:
-            g.check("Range", *(np.array(bound, dtype) for bound in bounds), exact=True)
+            start, limit, delta = np.array(bounds, dtype)
+            for got in g.check("Range", start, limit, delta) or []:
+                assert_spaced(got, start, delta)
     g.check("Range", [1], [5], [2])
     g.check("Range", [1, 2], 5, 1, fails=True)
     g.check("Range", 0.0, np.inf, 1.0, fails=True)
@@ -65,7 +72,10 @@ def test_range_across_all_integers(g):
 
 def test_lin_space(g, rng):
     for dtype, count in itertools.product([np.float32, np.float64], [1, 2, 7, np.int64(100)]):
-        g.check("LinSpace", values(rng, dtype, ()), values(rng, dtype, ()), count, exact=True)
+        start, stop = values(rng, dtype, 2)
+        got, = g.check("LinSpace", start, stop, count)
+        assert_spaced(got[:-1], start, (stop - start) / dtype(max(count - 1, 1)))
+        assert got[-1] == (stop if count > 1 else start)
     g.check("LinSpace", 0.0, 1.0, 0, fails=True)
     g.check("LinSpace", [0.0], 1.0, 2, fails=True)
 
