@@ -1,6 +1,7 @@
 /* Dealing rows out to several tensors and merging them again, as sharded embeddings do. */
 #include <inttypes.h>
 
+#include "kernels/array/rows.h"
 #include "kernels/array/window.h"
 #include "kernels/registry.h"
 
@@ -38,11 +39,9 @@ static struct status *run_dynamic_partition(struct kernel_call *call)
         TRY(kernel_output(call, i, &shape, &output));
     }
 
-    const int64_t width = shape_product(&shape, 1, shape.rank);
+    const struct row_format format = row_format(data->dtype, shape_product(&shape, 1, shape.rank));
     for (int64_t i = 0; i < rows; i++)
-        elements_copy(data->dtype,
-                      tensor_element(call->outputs[partitions[i]], filled[partitions[i]]++ * width),
-                      tensor_element(data, i * width), width);
+        row_copy(format, call->outputs[partitions[i]], filled[partitions[i]]++, data, i);
     return NULL;
 }
 
@@ -82,16 +81,18 @@ static struct status *run_dynamic_stitch(struct kernel_call *call)
     TRY(stitched_shape(indices, data, count, &shape));
     TRY(output_filled(call, 0, &shape, NULL, &merged));
 
-    const int64_t width = shape_product(&shape, 1, shape.rank);
+    const struct row_format format =
+        row_format(merged->dtype, shape_product(&shape, 1, shape.rank));
     for (size_t i = 0; i < count; i++) {
+        const int32_t *targets = indices[i]->data;
+
         for (int64_t j = 0; j < indices[i]->count; j++) {
-            int64_t row = tensor_integer(indices[i], j);
+            int64_t row = targets[j];
 
             if (row < 0 || row >= shape.dims[0])
                 return invalid_argument("indices[%zu] holds %" PRId64 ", which is out of range", i,
                                         row);
-            elements_copy(merged->dtype, tensor_element(merged, row * width),
-                          tensor_element(data[i], j * width), width);
+            row_copy(format, merged, row, data[i], j);
         }
     }
     return NULL;

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "kernels/array/keys.h"
+#include "kernels/array/rows.h"
 #include "kernels/registry.h"
 
 /* About the bytes that could be moved while one element is weighed against the heap. */
@@ -82,6 +83,7 @@ static struct status *output_values(struct kernel_call *call, const struct selec
                                     int64_t first, const struct shape *shape)
 {
     const struct tensor *input = call->inputs[0];
+    const struct row_format element = row_format(input->dtype, 1);
     struct tensor *values;
 
     TRY(kernel_output(call, 0, shape, &values));
@@ -89,8 +91,7 @@ static struct status *output_values(struct kernel_call *call, const struct selec
         const int64_t *chosen = selection->chosen + row * selection->k;
 
         for (int64_t i = first; i < selection->k; i++)
-            elements_copy(input->dtype, tensor_element(values, to++),
-                          tensor_element(input, row * selection->columns + chosen[i]), 1);
+            row_copy(element, values, to++, input, row * selection->columns + chosen[i]);
     }
     return NULL;
 }

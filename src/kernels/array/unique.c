@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "kernels/array/keys.h"
+#include "kernels/array/rows.h"
 #include "kernels/array/window.h"
 #include "kernels/registry.h"
 
@@ -143,21 +144,17 @@ static struct status *output_chosen(struct kernel_call *call, int axis, const in
                                     int64_t count)
 {
     const struct tensor *input = call->inputs[0];
-    const int64_t inner = shape_product(&input->shape, axis + 1, input->shape.rank);
+    const struct row_format format =
+        row_format(input->dtype, shape_product(&input->shape, axis + 1, input->shape.rank));
     struct shape shape = input->shape;
     struct tensor *output;
 
     shape.dims[axis] = count;
     TRY(kernel_output(call, 0, &shape, &output));
-    if (input->dtype == DT_INT64 && shape.rank == 1) { /* the ids of an embedding */
+    for (int64_t to = 0, block = 0; to * format.width < output->count;
+         block += input->shape.dims[axis])
         for (int64_t i = 0; i < count; i++)
-            ((int64_t *)output->data)[i] = ((const int64_t *)input->data)[chosen[i]];
-        return NULL;
-    }
-    for (int64_t to = 0, block = 0; to < output->count; block += input->shape.dims[axis])
-        for (int64_t i = 0; i < count; i++, to += inner)
-            elements_copy(input->dtype, tensor_element(output, to),
-                          tensor_element(input, (block + chosen[i]) * inner), inner);
+            row_copy(format, output, to++, input, block + chosen[i]);
     return NULL;
 }
 
