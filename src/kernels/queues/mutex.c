@@ -110,7 +110,7 @@ static struct status *consume(struct kernel_call *call)
 
 static const struct kernel kernels[] = {
     {"MutexV2", provide_mutex, prepare_mutex, sizeof(struct tensor *), .flags = KERNEL_CHEAP},
-    {"MutexLock", lock, .flags = KERNEL_CHEAP | KERNEL_WAITS},
+    {"MutexLock", lock, .flags = KERNEL_WAITS},
     {"ConsumeMutexLock", consume, .flags = KERNEL_CHEAP},
 };
 
