@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/denormals.h"
 #include "base/memory.h"
 
 #define MAX_HELPERS 63
@@ -38,6 +39,7 @@ static void *serve(void *argument)
     struct pool *pool = argument;
 
     on_pool_thread = true;
+    flush_denormals();
     pthread_setname_np(pthread_self(), "tw-compute");
     pthread_mutex_lock(&pool->lock);
     while (pool->queued || pool->running || !pool->stopping) {

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/clock.h"
+#include "base/denormals.h"
 #include "base/memory.h"
 #include "exec/dataflow.h"
 #include "exec/variable.h"
@@ -312,8 +313,10 @@ static bool is_heavy(const struct task *task)
 
 static struct list *ready_here(void)
 {
-    if (!here.ready.next)
+    if (!here.ready.next) {
         list_init(&here.ready);
+        flush_denormals();
+    }
     return &here.ready;
 }
 
