@@ -8,6 +8,9 @@
 
 static const struct counter task_rows[] = {
     {"sessions", TASK(sessions), GAUGE, "Worker sessions"},
+    {"contexts", TASK(contexts.open), GAUGE, "Eager contexts"},
+    {"contexts_expired", TASK(contexts.expired), TOTAL, "Contexts whose client fell silent"},
+    {"handles", TASK(contexts.handles), GAUGE, "Tensors that eager clients keep here"},
     {"steps_in_flight", TASK(steps_in_flight), GAUGE, "Steps that a drain would wait for"},
     {"steps_known", TASK(steps.known), GAUGE, "Steps that have not been cleaned up"},
     {"steps_begun", TASK(steps.begun), TOTAL, "Steps admitted"},
@@ -52,6 +55,7 @@ static struct task_counts count_task(struct server *server)
 
     return (struct task_counts){
         .steps = steps_stats(server->worker->steps),
+        .contexts = contexts_stats(server->worker->contexts),
         .sessions = sessions_count(server->worker->sessions),
         .steps_in_flight = server_in_flight(server),
         .transfers_active = transfers.active,

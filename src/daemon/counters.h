@@ -4,6 +4,7 @@
 #pragma once
 
 #include "services/server.h"
+#include "state/contexts.h"
 
 struct counter {
     const char *key;
@@ -23,6 +24,7 @@ struct counter_table {
 
 struct task_counts {
     struct step_stats steps;
+    struct context_stats contexts;
     uint64_t sessions, steps_in_flight, transfers_active, transfers_waiting;
     uint64_t received_bytes, sent_bytes;
     uint64_t memory_used, memory_peak, memory_pooled, memory_limit;

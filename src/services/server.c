@@ -6,9 +6,11 @@
 #include "base/memory.h"
 #include "cluster/pulls.h"
 #include "kernels/registry.h"
+#include "services/eager/service.h"
 #include "services/health/service.h"
 #include "services/reflection/service.h"
 #include "services/worker/service.h"
+#include "state/contexts.h"
 
 #define HOUSEKEEPING_INTERVAL (10 * SECOND)
 
@@ -16,7 +18,8 @@
 #define LAST_REPLIES_TIME (500 * MILLISECOND)
 
 const struct rpc_service *const server_services[] = {
-    &worker_service, &health_service, &reflection_service, &reflection_alpha_service, NULL,
+    &worker_service,           &eager_service, &health_service, &reflection_service,
+    &reflection_alpha_service, NULL,
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -72,6 +75,7 @@ static struct status *bind_services(struct server *server, const struct server_o
 {
     const struct rpc_binding bindings[] = {
         {&worker_service, server->worker},
+        {&eager_service, server},
         {&health_service, server->health},
         {&reflection_service, (void *)server_services},
         {&reflection_alpha_service, (void *)server_services},
@@ -174,15 +178,18 @@ size_t server_cut(struct server *server)
 /* A trainer that is killed, or just exits, never deletes its session; its connection closes. */
 int64_t server_idle_since(struct server *server)
 {
-    int64_t last_used = sessions_last_used(server->worker->sessions);
+    struct worker *worker = server->worker;
+    int64_t by_sessions = sessions_last_used(worker->sessions);
+    int64_t by_contexts = contexts_last_used(worker->contexts);
+    int64_t last_used = MAX(by_sessions, by_contexts);
     struct text connections = {0};
+    struct expiry expiry = {0, is_connected, &connections};
 
     if (!last_used)
         return NEVER;
     list_connections(&connections);
-    bool is_busy = server_in_flight(server) ||
-                   sessions_have_client(server->worker->sessions,
-                                        &(struct expiry){0, is_connected, &connections});
+    bool is_busy = server_in_flight(server) || sessions_have_client(worker->sessions, &expiry) ||
+                   contexts_have_client(worker->contexts, &expiry);
     text_done(&connections);
     if (is_busy)
         server->last_busy = clock_now();
@@ -195,6 +202,7 @@ bool server_stop(struct server *server, int64_t deadline)
     bool was_idle = server_cut(server) == 0;
 
     timer_stop_and_wait(server->worker->timers, &server->housekeeping);
+    contexts_stop(server->worker->contexts);
     return rpc_server_stop(server->rpc, MAX(deadline, clock_now() + LAST_REPLIES_TIME)) && was_idle;
 }
 

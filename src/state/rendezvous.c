@@ -74,6 +74,8 @@ static struct status *send_locked(struct step *step, struct span key, struct ten
         parcel->tensor = object_ref(tensor);
         list_append(&channel->parcels, &parcel->link);
         step->unfetched++;
+        if (step->is_lasting)
+            step->last_active = clock_now();
     }
     drop_if_empty(channel);
     return status;

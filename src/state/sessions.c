@@ -64,7 +64,9 @@ static struct status *make_session(const struct worker *worker, const struct ses
     if (!new->handle || !new->task || !new->master)
         return arena_failure(arena);
     TRY(arena_adopt(arena, object_ref(new->cluster)));
-    TRY(add_environment(worker, new, job));
+    new->environment = object_ref(spec->environment);
+    TRY(new->environment ? arena_adopt(arena, new->environment)
+                         : add_environment(worker, new, job));
     *session = new;
     return NULL;
 }

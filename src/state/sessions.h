@@ -54,6 +54,7 @@ struct session_spec {
     int replica, index;
     struct cluster_spec *cluster; /* NULL: the task's own name and cluster */
     bool isolated;
+    struct environment *environment; /* optional: that of the session which this one succeeds */
     const char *master;
     int64_t master_incarnation;
     uint64_t connection;

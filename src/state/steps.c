@@ -196,7 +196,7 @@ static bool is_in_flight(const struct step *step, int64_t now)
     bool is_expected = !step->is_aborted && (step->unfetched || step->is_partial) &&
                        now - step->last_active < STEP_PATIENCE;
 
-    return step->has_begun && !step->is_lasting && (step->calls || is_expected);
+    return step->has_begun && (step->calls || is_expected);
 }
 
 size_t steps_in_flight(struct steps *steps)

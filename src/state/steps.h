@@ -30,8 +30,9 @@ MUST_USE struct status *steps_enter(struct steps *steps, int64_t id, uint64_t co
 /* Once the call is about to be answered. It keeps its reference. */
 void step_leave(struct step *step);
 
-/* A rendezvous that lasts, such as an eager context's: it is always served, holds no drain and
- * never expires, until it is cleaned up. Returns a reference. */
+/* A rendezvous that lasts, such as an eager context's: it is always served and never expires,
+ * until it is cleaned up. Only a tensor that has yet to be fetched from it holds a drain. Returns a
+ * reference. */
 MUST_USE struct status *steps_open_lasting(struct steps *steps, int64_t id, struct step **step);
 
 /* Aborts the step and forgets it. Receives that come later get ABORTED. */

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/storage.h"
+#include "state/contexts.h"
 
 static struct status *set_up(struct worker *worker, const struct worker_options *options)
 {
@@ -27,6 +28,7 @@ static struct status *set_up(struct worker *worker, const struct worker_options 
     TRY(timers_new(&worker->timers));
     TRY(steps_new(&worker->steps));
     TRY(sessions_new(worker, &worker->sessions));
+    TRY(contexts_new(worker, &worker->contexts));
     TRY(response_cache_new(worker->steps, &worker->response_cache));
     return transfer_log_new(&worker->transfer_log);
 }
@@ -54,6 +56,7 @@ void worker_free(struct worker *worker)
     steps_free(worker->steps); /* its aborts reach the cache */
     transfer_log_free(worker->transfer_log);
     response_cache_free(worker->response_cache);
+    contexts_free(worker->contexts);
     sessions_free(worker->sessions);
     object_unref(worker->resources);
     object_unref(worker->storage);

@@ -33,6 +33,7 @@ struct worker {
 
     struct steps *steps;
     struct sessions *sessions;
+    struct contexts *contexts;
     struct response_cache *response_cache;
     struct transfer_log *transfer_log;
 

@@ -5,6 +5,7 @@
 #include "daemon/admin/handlers.h"
 #include "exec/environment.h"
 #include "exec/variable.h"
+#include "state/contexts.h"
 #include "tensor/numeric.h"
 
 /* How many numbers are checked under the lock at a time. Holding a reference to the value instead
@@ -93,19 +94,31 @@ static struct status *add_entries(struct admin_call *call, struct text *entries,
     return text_status(entries);
 }
 
+static struct status *add_session(struct admin_call *call, struct text *entries,
+                                  const struct session *session)
+{
+    if (!session->isolated)
+        return NULL;
+    return add_entries(call, entries, session->environment->resources, session->handle);
+}
+
 static struct status *gather(struct admin_call *call, struct text *entries)
 {
     struct worker *worker = call->daemon->server->worker;
     struct listed_session *sessions;
+    struct context **contexts;
     size_t count;
 
     TRY(add_entries(call, entries, worker->resources, NULL));
     TRY(sessions_list(worker->sessions, call->arena, &sessions, &count));
+    for (size_t i = 0; i < count; i++)
+        TRY(add_session(call, entries, sessions[i].session));
+    TRY(contexts_list(worker->contexts, call->arena, &contexts, &count));
     for (size_t i = 0; i < count; i++) {
-        const struct session *session = sessions[i].session;
+        struct view *view = context_view(contexts[i]);
 
-        if (session->isolated)
-            TRY(add_entries(call, entries, session->environment->resources, session->handle));
+        TRY(arena_adopt(call->arena, view));
+        TRY(add_session(call, entries, view->session));
     }
     return NULL;
 }

@@ -1,0 +1,37 @@
+/* The tensors that an eager client keeps on this task. The client counts the references to each,
+ * and releases it once. Any thread may call these. */
+#pragma once
+
+#include "base/catalog.h"
+#include "tensor/tensor.h"
+
+/* An output of an operation. The client numbers its operations across all tasks. */
+struct handle_id {
+    int64_t operation, output;
+};
+
+struct handle_table {
+    struct catalog tensors;
+    struct catalog packs;   /* one tensor on each of several devices: the one that is here */
+    struct catalog foreign; /* other tasks' resources, which the client releases here too */
+};
+
+void handles_init(struct handle_table *table);
+void handles_done(struct handle_table *table);
+
+/* These take a reference of their own. A pack's `part` is NULL if none is on this task. */
+MUST_USE struct status *handles_add(struct handle_table *table, struct handle_id id,
+                                    const struct tensor *tensor);
+MUST_USE struct status *handles_add_pack(struct handle_table *table, struct handle_id id,
+                                         const struct tensor *part);
+MUST_USE struct status *handles_add_foreign(struct handle_table *table, struct handle_id id);
+
+/* A new reference. With `unpack`, a pack stands for its part on this task. */
+MUST_USE struct status *handles_find(struct handle_table *table, struct handle_id id, bool unpack,
+                                     struct tensor **tensor);
+MUST_USE struct status *handles_release(struct handle_table *table, struct handle_id id);
+
+size_t handles_count(struct handle_table *table);
+
+/* Of the tensors alone: a variable is not counted with its handle. */
+size_t handles_bytes(struct handle_table *table);
