@@ -21,6 +21,7 @@ static atomic_uint_fast64_t *posted_count(const struct posted *posted)
 static void post(struct posted *posted)
 {
     grpc_server *server = posted->queue->server->grpc;
+    void *method = posted->route->registered;
     grpc_completion_queue *events = posted->queue->events;
     UNUSED grpc_call_error error;
 
@@ -28,10 +29,10 @@ static void post(struct posted *posted)
     grpc_call_details_init(&posted->details);
     atomic_fetch_add_explicit(posted_count(posted), 1, memory_order_relaxed);
     TAG_HAND_OVER(&posted->tag);
-    if (posted->route->registered)
-        error = grpc_server_request_registered_call(
-            server, posted->route->registered, &posted->grpc, &posted->details.deadline,
-            &posted->metadata, NULL, events, events, &posted->tag);
+    if (method)
+        error = grpc_server_request_registered_call(server, method, &posted->grpc,
+                                                    &posted->details.deadline, &posted->metadata,
+                                                    NULL, events, events, &posted->tag);
     else
         error = grpc_server_request_call(server, &posted->grpc, &posted->details, &posted->metadata,
                                          events, events, &posted->tag);

@@ -2,7 +2,9 @@
 
 #include <arpa/inet.h>
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 
@@ -97,19 +99,48 @@ static bool address_of_socket(int fd, struct address *address)
     return true;
 }
 
-/* gRPC does not say when a connection closes, so ask the kernel. */
-bool address_list_connections(struct text *ids)
+/* gRPC does not show its connections, so ask the kernel. Each is visited through a copy of its
+ * descriptor, which cannot come to mean another meanwhile. */
+static bool each_connection(void (*visit)(int fd, const struct address *peer, void *context),
+                            void *context)
 {
     DIR *descriptors = opendir("/proc/self/fd");
-    struct address address;
-    uint64_t fd;
+    struct address peer;
+    uint64_t number;
 
     if (!descriptors)
         return false;
-    for (const struct dirent *entry; (entry = readdir(descriptors));)
-        if (span_to_unsigned(span_of(entry->d_name), 10, &fd) && fd <= INT_MAX &&
-            address_of_socket((int)fd, &address))
-            text_append(ids, &(uint64_t){address_connection_id(&address)}, sizeof(uint64_t));
+    for (const struct dirent *entry; (entry = readdir(descriptors));) {
+        if (!span_to_unsigned(span_of(entry->d_name), 10, &number) || number <= STDERR_FILENO ||
+            number > INT_MAX || !address_of_socket((int)number, &peer))
+            continue;
+
+        int fd = fcntl((int)number, F_DUPFD_CLOEXEC, 0);
+        if (fd >= 0 && address_of_socket(fd, &peer))
+            visit(fd, &peer, context);
+        if (fd >= 0)
+            close(fd);
+    }
     closedir(descriptors);
-    return !ids->failure;
+    return true;
+}
+
+static void append_id(UNUSED int fd, const struct address *peer, void *ids)
+{
+    text_append(ids, &(uint64_t){address_connection_id(peer)}, sizeof(uint64_t));
+}
+
+bool address_list_connections(struct text *ids)
+{
+    return each_connection(append_id, ids) && !ids->failure;
+}
+
+static void sever(int fd, UNUSED const struct address *peer, UNUSED void *context)
+{
+    shutdown(fd, SHUT_RDWR);
+}
+
+void address_sever_connections(void)
+{
+    each_connection(sever, NULL);
 }

@@ -27,3 +27,6 @@ uint64_t address_connection_id(const struct address *address);
 /* Appends the uint64_t id of each of this process's open TCP connections. False if they cannot
  * be listed. */
 bool address_list_connections(struct text *ids);
+
+/* Breaks every TCP connection of this process. */
+void address_sever_connections(void);

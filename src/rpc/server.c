@@ -1,6 +1,7 @@
 #include "rpc/server.h"
 
 #include <assert.h>
+#include <dlfcn.h>
 #include <grpc/support/log.h>
 #include <stdio.h>
 
@@ -28,6 +29,19 @@ static void log_from_grpc(gpr_log_func_args *line)
         log_warning("gRPC: %s", line->message);
     else
         log_info("gRPC: %s", line->message);
+}
+
+/* Debian 12 builds Abseil with its debugging aids on, so each of gRPC's mutexes records every lock
+ * in one global graph to look for deadlocks. Abseil has no C interface to turn that off. */
+static void stop_deadlock_detection(void)
+{
+    const int ignore = 0;
+    void (*set_mode)(int);
+
+    *(void **)&set_mode = dlsym(
+        RTLD_DEFAULT, "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
+    if (set_mode)
+        set_mode(ignore);
 }
 
 void start_batch(grpc_call *call, const grpc_op *operations, size_t count, struct tag *tag,
@@ -214,6 +228,7 @@ struct status *rpc_server_new(const struct rpc_server_options *options, struct r
     if (!new)
         return status_no_memory();
     gpr_set_log_function(log_from_grpc);
+    stop_deadlock_detection();
     grpc_init();
     new->quota = grpc_resource_quota_create("tensorworkerd");
     new->pool = options->pool;
@@ -278,6 +293,17 @@ static bool wait_until(struct rpc_server *server, int64_t deadline)
     return pthread_cond_timedwait(&server->changed, &server->lock, &until) == 0;
 }
 
+/* For after calls have been cancelled. gRPC ends neither a call nor a connection in the middle of a
+ * write, and a write to a frozen process never ends. */
+static void wait_for(struct rpc_server *server, const bool *flag)
+{
+    pthread_mutex_lock(&server->lock);
+    while (!*flag)
+        if (!wait_until(server, clock_now() + GOODBYE_TIME))
+            address_sever_connections();
+    pthread_mutex_unlock(&server->lock);
+}
+
 static bool shut_down(struct rpc_server *server, int64_t deadline)
 {
     server->shut_down.completed = note_shutdown;
@@ -294,10 +320,7 @@ static bool shut_down(struct rpc_server *server, int64_t deadline)
     pthread_mutex_unlock(&server->lock);
 
     grpc_server_cancel_all_calls(server->grpc);
-    pthread_mutex_lock(&server->lock);
-    while (!server->has_shut_down)
-        pthread_cond_wait(&server->changed, &server->lock);
-    pthread_mutex_unlock(&server->lock);
+    wait_for(server, &server->has_shut_down);
     return in_time;
 }
 
@@ -310,10 +333,7 @@ bool rpc_server_stop(struct rpc_server *server, int64_t deadline)
     bool in_time = !server->is_started || shut_down(server, deadline);
 
     server_release(server);
-    pthread_mutex_lock(&server->lock);
-    while (!server->is_stopped)
-        pthread_cond_wait(&server->changed, &server->lock);
-    pthread_mutex_unlock(&server->lock);
+    wait_for(server, &server->is_stopped);
 
     for (struct queue *queue = server->queues; queue < server->queues + server->queue_count;
          queue++) {
