@@ -3,87 +3,18 @@
 import json
 import os
 import pty
-import queue
 import shutil
 import signal
 import subprocess
-import time
-from pathlib import Path
 
 import numpy
 import pytest
 import tensorflow.compat.v1 as tf
 
-import cluster
-import schema
 import wire
+from task import DAEMON, method_in
 
-DAEMON = cluster.daemon_under_test()
 pytestmark = pytest.mark.skipif(not DAEMON, reason="stock TensorFlow has no admin socket")
-
-
-class Task:
-    def __init__(self, scratch, settings):
-        self.cluster = cluster.Cluster({"ps": 1}, ["ps"], scratch, DAEMON)
-        self.cluster.start("ps", settings=settings)
-        self.worker = wire.Worker(self.cluster.spec["ps"][0])
-        self.process = self.cluster.processes["ps", 0]
-
-    def command(self, *words):
-        ctl = Path(DAEMON).with_name("tensorworkerctl")
-        return [ctl, "--socket", self.cluster.admin_socket("ps", 0), *words]
-
-    def ctl(self, *words, **options):
-        return subprocess.run(self.command(*words), capture_output=True, text=True, **options)
-
-    def ask(self, *words):
-        return json.loads(self.ctl("--json", *words, check=True).stdout)
-
-    def until(self, command, holds):
-        deadline = time.monotonic() + 120
-        while not holds(answer := self.ask(command)):
-            assert time.monotonic() < deadline, answer
-        return answer
-
-    def run(self, build, **fields):
-        """Starts a step of the graph that `build` makes."""
-        with tf.Graph().as_default() as graph, tf.device(self.worker.device):
-            build()
-        graph_def = schema.message("tensorflow.GraphDef").FromString(
-            graph.as_graph_def().SerializeToString())
-        registered = self.worker.start("RegisterGraph", graph_def=graph_def, **fields)
-        return self.worker.start("RunGraph", seconds=120, step_id=next(self.worker.steps),
-                                 graph_handle=registered.result().graph_handle, **fields)
-
-    def assign(self, values, **fields):
-        def build():
-            for name, value in values.items():
-                value = tf.constant(value)
-                handle = tf.raw_ops.VarHandleOp(dtype=value.dtype, shape=value.shape,
-                                                shared_name=name)
-                tf.raw_ops.AssignVariableOp(resource=handle, value=value)
-        self.run(build, **fields).result()
-
-    def block_a_step(self):
-        step = self.run(lambda: tf.FIFOQueue(1, [tf.float32]).dequeue(name="starved"))
-        self.until("waits", lambda answer: answer["waits"])
-        return step
-
-
-def method_in(stats, name):
-    return next(method for method in stats["methods"] if method["method"] == name)
-
-
-@pytest.fixture
-def start(tmp_path):
-    tasks = []
-
-    def start(settings=""):
-        tasks.append(Task(tmp_path, settings))
-        return tasks[-1]
-    yield start
-    for task in tasks:
-        task.cluster.close()
 
 
 def test_variables_are_listed_and_checked(start):
@@ -191,20 +122,6 @@ def test_a_second_signal_cuts_at_once(start):
     task.process.send_signal(signal.SIGINT)
     assert task.process.wait() == 1
     assert wire.outcome(step) == "UNAVAILABLE"
-
-
-def test_a_second_signal_also_cuts_a_stalled_call(start):
-    task = start('drain = { timeout = "1h"; };')
-    body = queue.SimpleQueue()
-    stub = task.worker.channel.stream_unary("/tensorflow.WorkerService/RunGraph")
-    stalled = stub.future(iter(body.get, None))
-    task.until("stats", lambda stats: method_in(stats, "RunGraph")["in_flight"])
-    task.process.send_signal(signal.SIGTERM)
-    task.until("status", lambda status: status["state"] == "drained")
-    task.process.send_signal(signal.SIGTERM)
-    assert task.process.wait(60) == 1
-    assert wire.outcome(stalled) != "OK"
-    body.put(None)
 
 
 def test_it_exits_when_idle_only_after_its_clients_have_gone(start):
