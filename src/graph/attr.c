@@ -38,6 +38,13 @@ const Tensorflow__AttrValue *attrs_find(struct attrs attrs, const char *name)
     return NULL;
 }
 
+bool attrs_flag(struct attrs attrs, const char *name)
+{
+    const Tensorflow__AttrValue *value = attrs_find(attrs, name);
+
+    return value && value->value_case == TENSORFLOW__ATTR_VALUE__VALUE_B && value->b;
+}
+
 const list_value *attr_list(const Tensorflow__AttrValue *value)
 {
     static const list_value empty = TENSORFLOW__ATTR_VALUE__LIST_VALUE__INIT;
@@ -203,6 +210,19 @@ struct status *attrs_add(struct arena *arena, struct attrs *attrs, const char *n
     return NULL;
 }
 
+struct status *attrs_set(struct arena *arena, struct attrs *attrs, const char *name,
+                         Tensorflow__AttrValue value)
+{
+    size_t kept = 0;
+
+    TRY(attrs_add(arena, attrs, name, value));
+    for (size_t i = 0; i < attrs->count; i++)
+        if (i == attrs->count - 1 || !string_equal(attrs->entries[i]->key, name))
+            attrs->entries[kept++] = attrs->entries[i];
+    attrs->count = kept;
+    return NULL;
+}
+
 #define RETURN_ATTR(tag, member, content)                                                          \
     Tensorflow__AttrValue attr = no_value;                                                         \
     attr.value_case = TENSORFLOW__ATTR_VALUE__VALUE_##tag;                                         \
@@ -227,6 +247,11 @@ Tensorflow__AttrValue attr_of_type(enum dtype value)
 Tensorflow__AttrValue attr_of_string(struct span value)
 {
     RETURN_ATTR(S, s, bytes_of_span(value));
+}
+
+Tensorflow__AttrValue attr_of_tensor(struct span encoded)
+{
+    RETURN_ATTR(TENSOR, tensor, bytes_of_span(encoded));
 }
 
 void attrs_fingerprint(struct attrs attrs, const Tensorflow__OpDef *signature,

@@ -16,6 +16,9 @@ struct attrs {
 /* NULL if absent. Of two with one name the last counts, as in any protobuf map. */
 const Tensorflow__AttrValue *attrs_find(struct attrs attrs, const char *name);
 
+/* Whether the attribute is there and is the boolean true. */
+bool attrs_flag(struct attrs attrs, const char *name);
+
 /* Never NULL: an empty list may be left out on the wire. */
 const Tensorflow__AttrValue__ListValue *attr_list(const Tensorflow__AttrValue *value);
 
@@ -47,10 +50,15 @@ MUST_USE struct status *attrs_substitute(struct arena *arena, struct attrs *attr
 MUST_USE struct status *attrs_add(struct arena *arena, struct attrs *attrs, const char *name,
                                   Tensorflow__AttrValue value);
 
+/* As attrs_add, and drops any attribute that had the name. */
+MUST_USE struct status *attrs_set(struct arena *arena, struct attrs *attrs, const char *name,
+                                  Tensorflow__AttrValue value);
+
 Tensorflow__AttrValue attr_of_int(int64_t value);
 Tensorflow__AttrValue attr_of_bool(bool value);
 Tensorflow__AttrValue attr_of_type(enum dtype value);
 Tensorflow__AttrValue attr_of_string(struct span value);
+Tensorflow__AttrValue attr_of_tensor(struct span encoded);
 
 /* Appends bytes that are equal for equal values of the attributes that `signature` declares. */
 void attrs_fingerprint(struct attrs attrs, const Tensorflow__OpDef *signature,

@@ -86,8 +86,8 @@ struct status *graph_prune(struct graph *graph, bool *needed)
     return NULL;
 }
 
-static struct status *node_to_def(struct arena *arena, const struct graph *graph, struct node *node,
-                                  Tensorflow__NodeDef *def)
+struct status *node_to_bare_def(struct arena *arena, const struct node *node,
+                                Tensorflow__NodeDef *def)
 {
     tensorflow__node_def__init(def);
     def->name = (char *)node->name;
@@ -97,6 +97,13 @@ static struct status *node_to_def(struct arena *arena, const struct graph *graph
     def->n_attr = node->attrs.count;
     def->n_input = node->inputs.count + node->control_count;
     ARENA_TRY(arena, def->input, def->n_input);
+    return NULL;
+}
+
+static struct status *node_to_def(struct arena *arena, const struct graph *graph, struct node *node,
+                                  Tensorflow__NodeDef *def)
+{
+    TRY(node_to_bare_def(arena, node, def));
     for (size_t i = 0; i < def->n_input; i++) {
         const char *from = graph->nodes[*predecessor(node, i)].name;
 

@@ -83,6 +83,10 @@ MUST_USE struct status *graph_from_function(struct arena *arena,
 /* Drops the nodes that are not marked in `needed` and feed none that is. */
 MUST_USE struct status *graph_prune(struct graph *graph, bool *needed);
 
+/* Leaves the names of the inputs, for which it makes room, to the caller. */
+MUST_USE struct status *node_to_bare_def(struct arena *arena, const struct node *node,
+                                         Tensorflow__NodeDef *def);
+
 /* Without a library. The message points into the graph. */
 MUST_USE struct status *graph_to_def(struct arena *arena, const struct graph *graph,
                                      Tensorflow__GraphDef **def);

@@ -53,6 +53,48 @@ bool device_name_parse(struct span text, struct device_name *name)
     return true;
 }
 
+static bool words_agree(struct span a, struct span b)
+{
+    return !a.size || !b.size || span_equal(a, b);
+}
+
+static bool indices_agree(int a, int b)
+{
+    return a == NAME_UNSET || b == NAME_UNSET || a == b;
+}
+
+bool device_names_agree(const struct device_name *a, const struct device_name *b)
+{
+    return words_agree(a->job, b->job) && indices_agree(a->replica, b->replica) &&
+           indices_agree(a->task, b->task) && words_agree(a->type, b->type) &&
+           indices_agree(a->id, b->id);
+}
+
+void device_name_complete(struct device_name *name, const struct device_name *other)
+{
+    name->job = name->job.size ? name->job : other->job;
+    name->replica = name->replica != NAME_UNSET ? name->replica : other->replica;
+    name->task = name->task != NAME_UNSET ? name->task : other->task;
+    name->type = name->type.size ? name->type : other->type;
+    name->id = name->id != NAME_UNSET ? name->id : other->id;
+}
+
+void device_name_print(const struct device_name *name, struct text *text)
+{
+    struct span type = name->type.size ? name->type : span_of("*");
+
+    if (name->job.size)
+        text_printf(text, "/job:%.*s", SPAN_ARGS(name->job));
+    if (name->replica != NAME_UNSET)
+        text_printf(text, "/replica:%d", name->replica);
+    if (name->task != NAME_UNSET)
+        text_printf(text, "/task:%d", name->task);
+    if (name->id != NAME_UNSET)
+        text_printf(text, "/device:%.*s:%d", SPAN_ARGS(type), name->id);
+    else if (name->type.size)
+        text_printf(text, "/device:%.*s:*", SPAN_ARGS(type));
+}
+
 struct span device_task(struct span device)
 {
     const char *last = device.size ? memrchr(device.data, '/', device.size) : NULL;

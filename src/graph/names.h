@@ -15,6 +15,14 @@ struct device_name {
 /* "/job:ps/replica:0/task:1/device:CPU:0", or parts of it, or the older "/cpu:0". */
 bool device_name_parse(struct span text, struct device_name *name);
 
+/* Whether no part is given in both with different values. */
+bool device_names_agree(const struct device_name *a, const struct device_name *b);
+
+/* Gives `name` the parts that it lacks and `other` has. */
+void device_name_complete(struct device_name *name, const struct device_name *other);
+
+void device_name_print(const struct device_name *name, struct text *text);
+
 /* What precedes "/device:" in a full name. */
 struct span device_task(struct span device);
 
