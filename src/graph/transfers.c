@@ -147,6 +147,7 @@ static struct status *add_transfer(struct cutter *cutter, struct endpoint source
     const struct graph_loop *loop = cutter->loops[source.node];
     uint32_t from = home_of(cutter, source.node);
     const struct device *sender = &cutter->partitioning->devices[from];
+    bool is_control = source.output == CONTROL;
     struct site here, there;
 
     if (fires_in_some_iterations(node_at(cutter, source.node)))
@@ -154,7 +155,7 @@ static struct status *add_transfer(struct cutter *cutter, struct endpoint source
                              node_at(cutter, source.node)->name);
     TRY(make_site(cutter, source.node, from, &here));
     there = (struct site){here.name, cutter->partitioning->devices[to].name};
-    if (source.output == CONTROL) {
+    if (is_control) {
         struct endpoint token = editor_add_token(editor, here);
 
         editor_order(editor, source.node, token.node);
@@ -180,7 +181,10 @@ static struct status *add_transfer(struct cutter *cutter, struct endpoint source
     recipe.attrs[0].name = "tensor_type";
     *receive = editor_add(editor, there, &recipe).node;
     TRY(run_each_iteration(cutter, loop, from, send));
-    return run_each_iteration(cutter, loop, to, *receive);
+    TRY(run_each_iteration(cutter, loop, to, *receive));
+    if (is_control) /* A _Recv passes deadness on through its output only. */
+        *receive = EDITOR_ADD(editor, there, "Identity", INPUTS({*receive, 0})).node;
+    return editor_status(editor);
 }
 
 static bool is_reference(const struct cutter *cutter, struct endpoint source)

@@ -143,7 +143,7 @@ START_TEST(a_variable_is_read_after_its_readers_control_inputs)
     assert_ok(cut("x _Arg; v VariableV2 @/job:b; set Assign v x validate_shape=false;"
                   "read Identity v ^set @/job:c; out _Retval read"));
 
-    const struct graph *reader = &parts[2].graph;
+    const struct graph *reader = &parts[part_count - 1].graph;
     ck_assert_uint_eq(reader->nodes[sketch_node(reader, "read")->sources[0].node].control_count, 1);
 }
 
