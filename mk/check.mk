@@ -5,6 +5,7 @@ TEST_SOURCES := $(sort $(shell find tests/unit tests/daemon -name 'test_*.c' -pa
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 TEST_RUNS := $(TEST_PROGRAMS:%=%.run)
+TSAN_OPTIONS := suppressions=$(CURDIR)/tests/support/tsan.supp halt_on_error=1
 
 $(BUILD)/tests/support.a: $(TEST_SUPPORT)
 	$(call quiet,AR)rm -f $@ && $(AR) qcsT $@ $^
@@ -15,5 +16,4 @@ $(TEST_PROGRAMS): %: %.o $(BUILD)/tests/support.a $(LIBRARY)
 check: $(TEST_RUNS)
 $(filter $(BUILD)/tests/daemon/%,$(TEST_RUNS)): $(PROGRAMS)
 $(TEST_RUNS): %.run: %
-	@TENSORWORKER_BUILD=$(abspath $(BUILD)) \
-	TSAN_OPTIONS="suppressions=$(CURDIR)/tests/support/tsan.supp halt_on_error=1" $<
+	@TENSORWORKER_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS="$(TSAN_OPTIONS)" $<

@@ -14,3 +14,8 @@ test-kernels: $(PROGRAMS)
 	@$(PYTEST) tests/interop/kernels
 test-programs: $(PROGRAMS)
 	@$(PYTEST) tests/interop --ignore=tests/interop/kernels
+
+# The tests that stop the daemon in mid-work. CI runs them under each sanitizer too.
+.PHONY: test-drain
+test-drain: $(PROGRAMS)
+	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) tests/interop/test_drain.py
