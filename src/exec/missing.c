@@ -1,48 +1,33 @@
 #include "exec/missing.h"
 
-#include "graph/attr.h"
-
-/* An op or a function that has been met. */
-struct name {
-    struct map_entry entry;
-    const Tensorflow__FunctionDef *function;
-};
-
 struct search {
     const struct environment *environment;
     struct library *library;
     struct arena *arena;
-    struct map names; /* in order of discovery, so it is also the queue of functions to search */
+    struct map names; /* of functions, and of the ops that have been looked up */
     struct text missing;
 };
 
-static struct status *meet(struct search *search, const char *name, const char *node)
+static struct status *remember(struct search *search, const char *name)
 {
-    struct name *met;
+    struct map_entry *entry;
 
-    if (map_find(&search->names, name, strlen(name)))
-        return NULL;
-    ARENA_TRY(search->arena, met, 1);
-    TRY(library_find(search->library, name, search->arena, &met->function));
-    if (node && !met->function && !search->environment->find_kernel(name))
-        text_printf(&search->missing, "%s%.100s (node '%.100s')", search->missing.size ? ", " : "",
-                    name, node);
-    return map_insert(&search->names, &met->entry, name, strlen(name));
+    ARENA_TRY(search->arena, entry, 1);
+    return map_insert(&search->names, entry, name, strlen(name));
 }
 
-static struct status *search_node(struct search *search, const Tensorflow__NodeDef *node)
+static struct status *search_nodes(struct search *search, Tensorflow__NodeDef *const *nodes,
+                                   size_t count)
 {
-    TRY(meet(search, node->op, node->name));
-    for (size_t i = 0; i < node->n_attr; i++) {
-        const Tensorflow__AttrValue *value = node->attr[i]->value;
+    for (size_t i = 0; i < count; i++) {
+        const char *op = nodes[i]->op;
 
-        /* Those that start with an underscore are notes, such as the gradient's name. */
-        if (!value || node->attr[i]->key[0] == '_')
+        if (map_find(&search->names, op, strlen(op)))
             continue;
-        if (value->value_case == TENSORFLOW__ATTR_VALUE__VALUE_FUNC)
-            TRY(meet(search, value->func->name, NULL));
-        for (size_t j = 0; j < attr_list(value)->n_func; j++)
-            TRY(meet(search, value->list->func[j]->name, NULL));
+        TRY(remember(search, op));
+        if (!search->environment->find_kernel(op))
+            text_printf(&search->missing, "%s%.100s (node '%.100s')",
+                        search->missing.size ? ", " : "", op, nodes[i]->name);
     }
     return NULL;
 }
@@ -50,12 +35,14 @@ static struct status *search_node(struct search *search, const Tensorflow__NodeD
 static struct status *search_all(struct search *search, Tensorflow__NodeDef *const *nodes,
                                  size_t count)
 {
-    for (size_t i = 0; i < count; i++)
-        TRY(search_node(search, nodes[i]));
-    for (const struct name *met = MAP_FIRST(&search->names, struct name, entry); met;
-         met = MAP_AFTER(met, struct name, entry))
-        for (size_t i = 0; met->function && i < met->function->n_node_def; i++)
-            TRY(search_node(search, met->function->node_def[i]));
+    Tensorflow__FunctionDefLibrary *used;
+
+    TRY(library_select(search->library, nodes, count, search->arena, &used));
+    for (size_t i = 0; i < used->n_function; i++)
+        TRY(remember(search, used->function[i]->signature->name));
+    TRY(search_nodes(search, nodes, count));
+    for (size_t i = 0; i < used->n_function; i++)
+        TRY(search_nodes(search, used->function[i]->node_def, used->function[i]->n_node_def));
 
     TRY(text_status(&search->missing));
     if (!search->missing.size)

@@ -4,6 +4,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "graph/attr.h"
 
 struct definition {
     struct map_entry entry;
@@ -109,4 +110,77 @@ struct status *library_find(struct library *library, const char *name, struct ar
         TRY(arena_adopt(keeper, home));
     *function = found;
     return NULL;
+}
+
+/* An op or a function that has been met. */
+struct name {
+    struct map_entry entry;
+    const Tensorflow__FunctionDef *function;
+};
+
+struct selection {
+    struct library *library;
+    struct arena *keeper;
+    struct map names; /* in order of discovery, so it is also the queue of functions to search */
+};
+
+static struct status *meet(struct selection *selection, const char *name)
+{
+    struct name *met;
+
+    if (map_find(&selection->names, name, strlen(name)))
+        return NULL;
+    ARENA_TRY(selection->keeper, met, 1);
+    TRY(library_find(selection->library, name, selection->keeper, &met->function));
+    return map_insert(&selection->names, &met->entry, name, strlen(name));
+}
+
+static struct status *search_node(struct selection *selection, const Tensorflow__NodeDef *node)
+{
+    TRY(meet(selection, node->op));
+    for (size_t i = 0; i < node->n_attr; i++) {
+        const Tensorflow__AttrValue *value = node->attr[i]->value;
+
+        /* Those that start with an underscore are notes, such as the gradient's name. */
+        if (!value || node->attr[i]->key[0] == '_')
+            continue;
+        if (value->value_case == TENSORFLOW__ATTR_VALUE__VALUE_FUNC)
+            TRY(meet(selection, value->func->name));
+        for (size_t j = 0; j < attr_list(value)->n_func; j++)
+            TRY(meet(selection, value->list->func[j]->name));
+    }
+    return NULL;
+}
+
+static struct status *search(struct selection *selection, Tensorflow__NodeDef *const *nodes,
+                             size_t count, Tensorflow__FunctionDefLibrary **selected)
+{
+    Tensorflow__FunctionDefLibrary *found;
+
+    for (size_t i = 0; i < count; i++)
+        TRY(search_node(selection, nodes[i]));
+    for (const struct name *met = MAP_FIRST(&selection->names, struct name, entry); met;
+         met = MAP_AFTER(met, struct name, entry))
+        for (size_t i = 0; met->function && i < met->function->n_node_def; i++)
+            TRY(search_node(selection, met->function->node_def[i]));
+
+    ARENA_TRY(selection->keeper, found, 1);
+    tensorflow__function_def_library__init(found);
+    ARENA_TRY(selection->keeper, found->function, map_count(&selection->names));
+    MAP_EACH (met, &selection->names, struct name, entry)
+        if (met->function)
+            found->function[found->n_function++] = (Tensorflow__FunctionDef *)met->function;
+    *selected = found;
+    return NULL;
+}
+
+struct status *library_select(struct library *library, Tensorflow__NodeDef *const *nodes,
+                              size_t count, struct arena *keeper,
+                              Tensorflow__FunctionDefLibrary **selected)
+{
+    struct selection selection = {library, keeper};
+    struct status *status = search(&selection, nodes, count, selected);
+
+    map_clear(&selection.names);
+    return status;
 }

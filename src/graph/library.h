@@ -25,3 +25,8 @@ bool library_remove(struct library *library, const char *name);
 MUST_USE struct status *library_find(struct library *library, const char *name,
                                      struct arena *keeper,
                                      const Tensorflow__FunctionDef **function);
+
+/* The functions that the nodes call or name, and those that these do in turn, in `keeper`. */
+MUST_USE struct status *library_select(struct library *library, Tensorflow__NodeDef *const *nodes,
+                                       size_t count, struct arena *keeper,
+                                       Tensorflow__FunctionDefLibrary **selected);

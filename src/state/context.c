@@ -35,7 +35,8 @@ static struct status *make_view(const struct context *context, const struct view
 
     snprintf(handle, sizeof handle, "eager_%" PRIu64, context->id);
     session.handle = handle;
-    session.environment = context->environment;
+    if ((session.environment = context->environment))
+        session.isolated = session.environment->resources != context->worker->resources;
     TRY(session_new(context->worker, &session, &new->session));
     TRY(arena_adopt(arena, new->session));
     *view = new;
@@ -62,6 +63,7 @@ static void context_destroy(void *self)
         worker_clean_up_step(context->worker, step_id(step));
     catalog_done(&context->open_steps);
     catalog_done(&context->op_plans);
+    catalog_done(&context->splits);
     catalog_done(&context->components);
     handles_done(&context->handles);
     object_unref(context->functions);
@@ -102,6 +104,7 @@ struct status *context_new(struct worker *worker, const struct context_spec *spe
     pthread_mutex_init(&new->lock, NULL);
     handles_init(&new->handles);
     catalog_init(&new->components, CATALOG_UNBOUNDED);
+    catalog_init(&new->splits, CATALOG_UNBOUNDED);
     catalog_init(&new->op_plans, OP_PLANS_MAX);
     catalog_init(&new->open_steps, CATALOG_UNBOUNDED);
 

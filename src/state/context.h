@@ -2,26 +2,22 @@
  * may call these. contexts.h has the table of them. */
 #pragma once
 
+#include "graph/place.h"
 #include "state/handles.h"
 #include "state/sessions.h"
-
-struct known_device {
-    const char *name;
-    uint64_t incarnation;
-};
 
 /* The cluster as the client last described it. A counted object that does not change. */
 struct view {
     struct object object;
-    struct session *session;      /* its environment is the same in all of a context's views */
-    struct known_device *devices; /* those that this task may use */
+    struct session *session; /* its environment is the same in all of a context's views */
+    struct device *devices;  /* those that this task may use */
     size_t device_count;
     struct arena *arena;
 };
 
 struct view_spec {
     struct session_spec session; /* the handle is made up here */
-    const struct known_device *devices;
+    const struct device *devices;
     size_t device_count;
 };
 
@@ -43,7 +39,7 @@ struct context {
     /* Its own, and the table's. */
     pthread_mutex_t lock;
     struct view *view;
-    struct catalog components, op_plans, open_steps;
+    struct catalog components, splits, op_plans, open_steps;
     struct map_entry entry;
     struct list link;
     _Atomic int64_t last_used;

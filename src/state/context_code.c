@@ -18,6 +18,12 @@ static struct status *add_component(struct context *context,
     return status;
 }
 
+static bool remove_whole(struct context *context, const char *name)
+{
+    catalog_remove(&context->splits, span_of(name));
+    return functions_remove(context->functions, name);
+}
+
 static struct status *add_all(struct library *library, const Tensorflow__FunctionDef *function,
                               const Tensorflow__FunctionDefLibrary *others, struct arena *home)
 {
@@ -35,7 +41,7 @@ struct status *context_add_function(struct context *context,
     if (!function || !function->signature)
         return invalid_argument("a function has no name");
     if (!is_component) {
-        functions_remove(context->functions, function->signature->name);
+        remove_whole(context, function->signature->name);
         return add_all(functions_library(context->functions), function, library, home);
     }
 
@@ -49,8 +55,7 @@ struct status *context_add_function(struct context *context,
 
 struct status *context_remove_function(struct context *context, const char *name)
 {
-    if (functions_remove(context->functions, name) ||
-        catalog_remove(&context->components, span_of(name)))
+    if (remove_whole(context, name) || catalog_remove(&context->components, span_of(name)))
         return NULL;
     return invalid_argument("Tried to remove non-existent function '%s'.", name);
 }

@@ -1,32 +1,11 @@
 #include "services/eager/operation.h"
 
+#include <inttypes.h>
+
 #include "base/hash.h"
 #include "exec/missing.h"
-#include "state/step_scope.h"
+#include "services/eager/execution.h"
 #include "tensor/codec.h"
-
-/* Passes a cancellation on to the step. While it may still fire, it holds the arena. */
-struct relay {
-    struct cancel_hook hook;
-    struct cancellation *source; /* NULL unless it has been added */
-    struct step *step;
-    struct arena *arena;
-};
-
-/* It lives in the call's arena, which also keeps what it points to. */
-struct execution {
-    struct operation_call *call;
-    const struct operation *operation;
-    struct view *view;
-    struct functions *functions;
-    struct plan *plan;
-    struct tensor **arguments, **results;
-    size_t result_count;
-
-    struct step *step; /* set once it has been admitted */
-    struct step_scope scope;
-    struct relay from_caller, from_context;
-};
 
 bool operand_is_here(const struct context *context, const struct operand *operand)
 {
@@ -80,24 +59,19 @@ static void relay_remove(struct relay *relay)
         object_unref(relay->arena);
 }
 
-static struct status *keep_result(struct execution *execution, size_t index)
+struct status *execution_keep(struct execution *execution, size_t result, int64_t output)
 {
-    const struct operation *operation = execution->operation;
     struct operation_call *call = execution->call;
-    const struct tensor *tensor = execution->results[index];
-    struct handle_id id = {operation->id, operation->output_number_count
-                                              ? operation->output_numbers[index]
-                                              : (int64_t)index};
+    const struct tensor *tensor = execution->results[result];
+    struct handle_id id = {execution->operation->id, output};
 
     if (!tensor)
-        return invalid_argument("Retval[%zu] does not have value", index);
-    if (operation->id == NO_OPERATION_ID) {
+        return invalid_argument("Retval[%" PRId64 "] does not have value", output);
+    if (id.operation == NO_OPERATION_ID) {
         tensor_encode(&call->response, RESPONSE_TENSOR, tensor);
         return NULL;
     }
     shape_encode(&call->response, RESPONSE_SHAPE, &tensor->shape);
-    if (operation->kind == CALLS_FUNCTION)
-        wire_write_bytes_field(&call->response, RESPONSE_DEVICE, span_of(""));
     return handles_add(&call->context->handles, id, tensor);
 }
 
@@ -113,19 +87,25 @@ static void leave_step(struct execution *execution, struct status *status)
         worker_clean_up_step(execution->call->context->worker, step_id(execution->step));
 }
 
-/* Consumes `status`. */
-static void finish(void *self, struct status *status)
+void execution_end(struct execution *execution, struct status *status)
 {
-    struct execution *execution = self;
-
-    for (size_t i = 0; i < execution->result_count && !status; i++)
-        status = keep_result(execution, i);
+    tensors_release(execution->arguments, execution->argument_count);
     tensors_release(execution->results, execution->result_count);
-    if (execution->arguments)
-        tensors_release(execution->arguments, execution->operation->input_count);
     if (execution->step)
         leave_step(execution, status);
     execution->call->done(execution->call, status);
+}
+
+static void ran(void *self, struct status *status)
+{
+    struct execution *execution = self;
+    const struct operation *operation = execution->operation;
+
+    for (size_t i = 0; i < execution->result_count && !status; i++)
+        status = execution_keep(execution, i,
+                                operation->output_number_count ? operation->output_numbers[i]
+                                                               : (int64_t)i);
+    execution_end(execution, status);
 }
 
 static struct status *enter_step(struct execution *execution)
@@ -156,88 +136,104 @@ static struct status *enter_step(struct execution *execution)
     return relay_add(&execution->from_context, execution, step_cancellation(context->step));
 }
 
-/* The compiler stops at the first op that we lack, but the user should hear of them all. */
-static struct status *find_function_plan(struct execution *execution, Tensorflow__NodeDef *def)
-{
-    struct status *status =
-        functions_plan(execution->functions, def->op, ATTRS_OF(def), &execution->plan);
-
-    if (status_code(status) != STATUS_NOT_FOUND)
-        return status;
-
-    struct status *missing = check_for_missing_ops(
-        execution->call->context->environment, functions_library(execution->functions), &def, 1);
-    object_unref(missing ? status : NULL);
-    return missing ? missing : status;
-}
-
-static struct status *find_plan(struct execution *execution)
+struct status *execution_bind(struct execution *execution, const uint32_t *inputs)
 {
     const struct operation *operation = execution->operation;
     struct context *context = execution->call->context;
-    struct arena *arena = execution->call->arena;
-    Tensorflow__NodeDef *def;
+    const struct plan *plan = execution->plan;
 
-    execution->functions = context->functions;
-    if (operation->kind == CALLS_OP)
-        return context_op_plan(context, operation->node, &execution->plan);
+    ARENA_TRY(execution->call->arena, execution->arguments, plan->arguments.count);
+    ARENA_TRY(execution->call->arena, execution->results, plan->results.count);
+    execution->argument_count = plan->arguments.count;
+    execution->result_count = plan->results.count;
+    for (size_t i = 0; i < plan->arguments.count; i++) {
+        size_t input = inputs ? inputs[i] : i;
 
-    TRY(message_decode(arena, &tensorflow__node_def__descriptor, wire_reader_of(operation->node),
-                       &def));
-    def->name = def->op;
-    if (operation->kind == CALLS_COMPONENT) {
-        TRY(context_find_component(context, def->op, &execution->functions));
-        TRY(arena_adopt(arena, execution->functions));
+        TRY(operand_find(context, &operation->inputs[input], operation->kind == CALLS_OP,
+                         &execution->arguments[i]));
+        if (execution->arguments[i]->dtype != plan->arguments.types[i])
+            return invalid_argument("input %zu must be %s, not %s", input,
+                                    dtype_name(plan->arguments.types[i]),
+                                    dtype_name(execution->arguments[i]->dtype));
     }
-    return find_function_plan(execution, def);
+    step_scope_init(&execution->scope, context->worker, execution->view->session, execution->step,
+                    execution->functions);
+    return NULL;
 }
 
-static struct status *find_arguments(struct execution *execution)
+void execution_run(struct execution *execution, void (*done)(void *context, struct status *status),
+                   void *context)
+{
+    run_start(&(struct run_request){.plan = execution->plan,
+                                    .scope = &execution->scope.scope,
+                                    .arguments = execution->arguments,
+                                    .results = execution->results,
+                                    .done = done,
+                                    .context = context});
+}
+
+/* For an op or a component. Takes over the reference to the plan. */
+static struct status *start_plan(struct execution *execution)
 {
     const struct operation *operation = execution->operation;
     const struct plan *plan = execution->plan;
-    struct arena *arena = execution->call->arena;
 
+    TRY(arena_adopt(execution->call->arena, plan));
     if (operation->input_count != plan->arguments.count)
         return invalid_argument("the operation takes %zu inputs, not %zu", plan->arguments.count,
                                 operation->input_count);
     if (operation->output_number_count && operation->output_number_count != plan->results.count)
         return invalid_argument("the component has %zu results, not %zu", plan->results.count,
                                 operation->output_number_count);
-    ARENA_TRY(arena, execution->arguments, plan->arguments.count);
-    ARENA_TRY(arena, execution->results, plan->results.count);
-    execution->result_count = plan->results.count;
-
-    for (size_t i = 0; i < operation->input_count; i++) {
-        TRY(operand_find(execution->call->context, &operation->inputs[i],
-                         operation->kind == CALLS_OP, &execution->arguments[i]));
-        if (execution->arguments[i]->dtype != plan->arguments.types[i])
-            return invalid_argument("input %zu must be %s, not %s", i,
-                                    dtype_name(plan->arguments.types[i]),
-                                    dtype_name(execution->arguments[i]->dtype));
-    }
+    TRY(execution_bind(execution, NULL));
+    /* The two ends of a copy meet in the context's rendezvous. */
+    if (operation->kind == CALLS_OP && plan->graph.nodes->role != NODE_PLAIN)
+        execution->scope.step = execution->call->context->step;
+    execution_run(execution, ran, execution);
     return NULL;
 }
 
-static struct status *prepare(struct execution *execution)
+static struct status *find_component(struct execution *execution, Tensorflow__NodeDef *def)
 {
     struct context *context = execution->call->context;
+
+    TRY(context_find_component(context, def->op, &execution->functions));
+    TRY(arena_adopt(execution->call->arena, execution->functions));
+
+    struct status *status =
+        functions_plan(execution->functions, def->op, ATTRS_OF(def), &execution->plan);
+    if (status_code(status) != STATUS_NOT_FOUND)
+        return status;
+
+    /* The compiler stops at the first op that we lack, but the user should hear of them all. */
+    struct status *missing = check_for_missing_ops(
+        context->environment, functions_library(execution->functions), &def, 1);
+    object_unref(missing ? status : NULL);
+    return missing ? missing : status;
+}
+
+static struct status *start(struct execution *execution)
+{
+    const struct operation *operation = execution->operation;
+    struct context *context = execution->call->context;
     struct arena *arena = execution->call->arena;
+    Tensorflow__NodeDef *def;
 
     TRY(enter_step(execution));
-    TRY(check_device(context, execution->operation->device));
+    TRY(check_device(context, operation->device));
     execution->view = context_view(context);
     TRY(arena_adopt(arena, execution->view));
-    TRY(find_plan(execution));
-    TRY(arena_adopt(arena, execution->plan));
-    TRY(find_arguments(execution));
+    if (operation->kind == CALLS_OP) {
+        TRY(context_op_plan(context, operation->node, &execution->plan));
+        return start_plan(execution);
+    }
 
-    step_scope_init(&execution->scope, context->worker, execution->view->session, execution->step,
-                    execution->functions);
-    /* The two ends of a copy meet in the context's rendezvous. */
-    if (execution->operation->kind == CALLS_OP && execution->plan->graph.nodes->role != NODE_PLAIN)
-        execution->scope.step = context->step;
-    return NULL;
+    TRY(message_decode(arena, &tensorflow__node_def__descriptor, wire_reader_of(operation->node),
+                       &def));
+    if (operation->kind == CALLS_FUNCTION)
+        return function_start(execution, def->op);
+    TRY(find_component(execution, def));
+    return start_plan(execution);
 }
 
 void operation_start(struct operation_call *call, const struct operation *operation)
@@ -248,18 +244,9 @@ void operation_start(struct operation_call *call, const struct operation *operat
         call->done(call, arena_failure(call->arena));
         return;
     }
-    execution->call = call;
-    execution->operation = operation;
+    *execution = (struct execution){call, operation, .functions = call->context->functions};
 
-    struct status *status = prepare(execution);
-    if (status) {
-        finish(execution, status);
-        return;
-    }
-    run_start(&(struct run_request){.plan = execution->plan,
-                                    .scope = &execution->scope.scope,
-                                    .arguments = execution->arguments,
-                                    .results = execution->results,
-                                    .done = finish,
-                                    .context = execution});
+    struct status *status = start(execution);
+    if (status)
+        execution_end(execution, status);
 }

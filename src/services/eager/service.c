@@ -29,13 +29,13 @@ static struct status *read_view(struct rpc_call *call, const Tensorflow__ServerD
                                 Tensorflow__DeviceAttributes *const *devices, size_t device_count,
                                 struct view_spec *view)
 {
-    struct known_device *known;
+    struct device *known;
 
     if (!def)
         return invalid_argument("the request has no server_def");
     ARENA_TRY(rpc_arena(call), known, device_count);
     for (size_t i = 0; i < device_count; i++)
-        known[i] = (struct known_device){devices[i]->name, devices[i]->incarnation};
+        known[i] = (struct device){devices[i]->name, devices[i]->incarnation};
     *view = (struct view_spec){.session = {.job = def->job_name,
                                            .replica = def->replica,
                                            .index = def->task_index,
