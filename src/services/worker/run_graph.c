@@ -51,8 +51,8 @@ static struct status *encode_results(struct graph_call *call, struct wire_writer
         if (!request->is_partial)
             TRY(step_take(call->step, span_of(request->recv_key[i]), tensor));
         if (!*tensor)
-            return invalid_argument("The tensor returned for %s was not valid.",
-                                    request->recv_key[i]);
+            return status_new(request->is_partial ? STATUS_INVALID_ARGUMENT : STATUS_INTERNAL,
+                              "The tensor returned for %s was not valid.", request->recv_key[i]);
         named_tensor_encode(reply, RESPONSE_RECV, request->recv_key[i], *tensor);
     }
     if (call->scope.scope.trace) {
