@@ -5,6 +5,7 @@
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -102,27 +103,52 @@ static struct status *make_absolute(json_t *operand)
 struct descriptors {
     int list[ADMIN_MAX_DESCRIPTORS];
     size_t count;
+    const char *output; /* where the contents of the first belong, if the command succeeds */
 };
+
+/* The daemon writes to a file in memory, so that a failure leaves the user's file as it was. */
+static struct status *open_operand(const char *path, bool is_output,
+                                   struct descriptors *descriptors)
+{
+    int fd = is_output ? memfd_create("output", MFD_CLOEXEC)
+                       : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+
+    if (fd < 0)
+        return status_from_errno(errno, "cannot open %s", path);
+    descriptors->list[descriptors->count++] = fd;
+    descriptors->output = is_output ? path : NULL;
+    return NULL;
+}
 
 static struct status *prepare_operands(struct client_call *call, struct descriptors *descriptors)
 {
-    for (size_t i = 0; i < json_array_size(call->arguments); i++) {
-        json_t *operand = json_array_get(call->arguments, i);
-        const char *path = json_string_value(operand);
+    const struct admin_command *command = call->command;
 
-        if (path[0] == '-')
-            continue;
-        if (call->command->operand_kind == OPERAND_PATH)
-            TRY(make_absolute(operand));
-        if (call->command->operand_kind == OPERAND_OPEN_FILE) {
-            int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-
-            if (fd < 0)
-                return status_from_errno(errno, "cannot open %s", path);
-            descriptors->list[descriptors->count++] = fd;
-        }
+    for (struct admin_words words = {command, call->arguments}; admin_words_next(&words);) {
+        if (words.is_file)
+            TRY(open_operand(words.value, command->operand_kind == OPERAND_OUTPUT_FILE,
+                             descriptors));
+        else if (!words.option && command->operand_kind == OPERAND_PATH)
+            TRY(make_absolute(json_array_get(call->arguments, words.next - 1)));
     }
     return NULL;
+}
+
+static struct status *deliver_output(int fd, const char *path)
+{
+    FILE *output = fopen(path, "we");
+    char block[64 * KIB];
+    ssize_t size;
+
+    if (!output)
+        return status_from_errno(errno, "cannot create %s", path);
+    while ((size = read(fd, block, sizeof block)) > 0 && fwrite(block, size, 1, output))
+        continue;
+
+    int error = size ? errno : 0;
+    if (fclose(output) != 0 && !error)
+        error = errno;
+    return error ? status_from_errno(error, "cannot write %s", path) : NULL;
 }
 
 static struct status *send_request(int fd, const struct client_call *call,
@@ -230,6 +256,8 @@ struct status *client_run(const char *path, struct client_call *call)
         status = send_request(fileno(stream), call, &descriptors);
     if (!status)
         status = read_reply(stream, call);
+    if (!status && descriptors.output)
+        status = deliver_output(descriptors.list[0], descriptors.output);
     if (stream)
         fclose(stream);
     while (descriptors.count)

@@ -10,6 +10,7 @@
 
 #define CLEAR_LINE "\r\033[K"
 #define CLEAR_SCREEN "\033[H\033[J"
+#define SUMMARY_COLUMN 23
 
 enum {
     EXIT_USAGE = 2,
@@ -22,14 +23,24 @@ struct invocation {
     bool json, help, version, complete;
 };
 
+static void print_command(const struct admin_command *command)
+{
+    int width = printf("  %s", admin_command_usage(command).string);
+
+    if (width >= SUMMARY_COLUMN) {
+        putchar('\n');
+        width = 0;
+    }
+    printf("%*s%s\n", SUMMARY_COLUMN - width, "", command->summary);
+}
+
 static void print_help(void)
 {
     puts("Usage: tensorworkerctl [--socket PATH] [--json] COMMAND\n"
          "Ask or tell a running tensorworkerd.\n\n"
          "Commands:");
     for (size_t i = 0; i < admin_command_count; i++)
-        printf("  %-21s%s\n", admin_command_usage(&admin_commands[i]).string,
-               admin_commands[i].summary);
+        print_command(&admin_commands[i]);
     puts("\nOptions:\n"
          "  --socket PATH        The daemon's admin socket, if it is not the only one in the\n"
          "                       usual places\n"
@@ -41,14 +52,21 @@ static void print_help(void)
 
 static void print_completions(const char *name)
 {
+    struct span previous = {0};
+
     for (const struct admin_command *command = admin_commands;
          command < admin_commands + admin_command_count; command++) {
-        if (!name)
-            puts(command->name);
+        struct span rest = span_of(command->name), first = span_take_until(&rest, ' ');
+
+        if (!name && !span_equal(first, previous))
+            printf("%.*s\n", SPAN_ARGS(first));
+        previous = first;
+        if (name && admin_name_in_group(command->name, name))
+            puts(rest.data);
         if (!name || !string_equal(name, command->name))
             continue;
-        if (command->option)
-            puts(command->option);
+        for (const struct admin_option *option = command->options; option && option->name; option++)
+            puts(option->name);
         for (const char *const *choice = command->choices; choice && *choice; choice++)
             puts(*choice);
     }
@@ -84,6 +102,22 @@ static struct status *parse_arguments(char **words, struct invocation *invocatio
             return invalid_argument("\"%s\" is not UTF-8", word);
     }
     return NULL;
+}
+
+/* Makes one name of a group and the word after it, as in "program put". */
+static void join_name(struct invocation *invocation)
+{
+    const char *word = json_string_value(json_array_get(invocation->call.arguments, 0));
+
+    for (size_t i = 0; word && i < admin_command_count; i++) {
+        const char *rest = admin_name_in_group(admin_commands[i].name, invocation->name);
+
+        if (rest && string_equal(rest, word)) {
+            invocation->name = admin_commands[i].name;
+            json_array_remove(invocation->call.arguments, 0);
+            return;
+        }
+    }
 }
 
 static void show(const struct invocation *invocation, json_t *result)
@@ -172,6 +206,7 @@ int main(int argc, char **argv)
     int exit_code = EXIT_SUCCESS;
 
     setlocale(LC_CTYPE, "");
+    join_name(&invocation);
     if (status)
         exit_code = fail(status, EXIT_USAGE);
     else if (invocation.complete)

@@ -11,7 +11,7 @@ static const struct counter task_rows[] = {
     {"contexts", TASK(contexts.open), GAUGE, "Eager contexts"},
     {"contexts_expired", TASK(contexts.expired), TOTAL, "Contexts whose client fell silent"},
     {"handles", TASK(contexts.handles), GAUGE, "Tensors that eager clients keep here"},
-    {"steps_in_flight", TASK(steps_in_flight), GAUGE, "Steps that a drain would wait for"},
+    {"steps_in_flight", TASK(steps_in_flight), GAUGE, "Steps and fetches that a drain waits for"},
     {"steps_known", TASK(steps.known), GAUGE, "Steps that have not been cleaned up"},
     {"steps_begun", TASK(steps.begun), TOTAL, "Steps admitted"},
     {"steps_refused", TASK(steps.refused), TOTAL, "Steps refused by a drain"},
@@ -19,6 +19,13 @@ static const struct counter task_rows[] = {
     {"receives_waiting", TASK(steps.receives_waiting), GAUGE, "Receives that wait for a tensor"},
     {"transfers_active", TASK(transfers_active), GAUGE, "Large requests being read"},
     {"transfers_waiting", TASK(transfers_waiting), GAUGE, "Large requests that wait for memory"},
+    {"program_calls_in_flight", TASK(programs.in_flight), GAUGE, "Programs being fetched or put"},
+    {"program_pinned_bytes", TASK(programs.cache.pinned_bytes), GAUGE, "Bytes of pinned programs"},
+    {"program_damaged_files", TASK(programs.cache.damaged_files), TOTAL,
+     "Files of the program cache that were found damaged"},
+    {"program_upstream_fetches", TASK(programs.upstream.fetches), TOTAL, "Calls to the upstream"},
+    {"program_upstream_errors", TASK(programs.upstream.errors), TOTAL,
+     "Calls to the upstream that failed, other than by a miss"},
     {"received_bytes", TASK(received_bytes), TOTAL, "Bytes of all requests"},
     {"sent_bytes", TASK(sent_bytes), TOTAL, "Bytes of all replies"},
     {"memory_used_bytes", TASK(memory_used), GAUGE, "Memory counted against the limit"},
@@ -55,6 +62,7 @@ static struct task_counts count_task(struct server *server)
 
     return (struct task_counts){
         .steps = steps_stats(server->worker->steps),
+        .programs = programs_stats(server->programs),
         .contexts = contexts_stats(server->worker->contexts),
         .sessions = sessions_count(server->worker->sessions),
         .steps_in_flight = server_in_flight(server),
@@ -77,11 +85,13 @@ struct sample *sample_take(struct server *server)
     *sample = (struct sample){
         .time = clock_now(),
         .task = count_task(server),
-        .caches = {{"response_cache", response_cache_stats(server->worker->response_cache)}},
+        .caches = {{"response_cache", response_cache_stats(server->worker->response_cache)},
+                   {"program_cache", program_cache_stats(server->programs->cache).common}},
         .method_count = method_count,
     };
     for (size_t i = 0; i < method_count; i++) {
         rpc_server_method_stats(server->rpc, i, &sample->methods[i]);
+        programs_add_method_stats(server->programs, &sample->methods[i]);
         sample->task.received_bytes += sample->methods[i].bytes_in;
         sample->task.sent_bytes += sample->methods[i].bytes_out;
     }

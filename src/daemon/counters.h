@@ -24,6 +24,7 @@ struct counter_table {
 
 struct task_counts {
     struct step_stats steps;
+    struct program_stats programs;
     struct context_stats contexts;
     uint64_t sessions, steps_in_flight, transfers_active, transfers_waiting;
     uint64_t received_bytes, sent_bytes;
@@ -42,7 +43,7 @@ struct named_cache {
 struct sample {
     int64_t time;
     struct task_counts task;
-    struct named_cache caches[1];
+    struct named_cache caches[2];
     size_t method_count;
     struct rpc_method_stats methods[];
 };

@@ -164,6 +164,9 @@ static struct status *open_endpoints(struct daemon *daemon)
     if (config->server.tls_listen)
         TRY(name_bound(daemon->arena, config->server.tls_listen, daemon->server->tls_port,
                        &daemon->tls_address));
+    if (config->server.programs.listen)
+        TRY(name_bound(daemon->arena, config->server.programs.listen,
+                       daemon->server->programs->port, &daemon->program_address));
     return name_bound(daemon->arena, config->server.listen, daemon->server->port, &daemon->address);
 }
 

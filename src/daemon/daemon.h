@@ -23,6 +23,7 @@ struct daemon {
     const char *config_path; /* as given; NULL: the usual one, if it exists */
     struct server *server;
     const char *address, *tls_address; /* with the ports that were bound; the second may be NULL */
+    const char *program_address;       /* likewise; NULL without program_cache.listen */
     int64_t started;
 
     sd_event *loop;

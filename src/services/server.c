@@ -8,6 +8,7 @@
 #include "kernels/registry.h"
 #include "services/eager/service.h"
 #include "services/health/service.h"
+#include "services/programs/service.h"
 #include "services/reflection/service.h"
 #include "services/worker/service.h"
 #include "state/contexts.h"
@@ -18,8 +19,15 @@
 #define LAST_REPLIES_TIME (500 * MILLISECOND)
 
 const struct rpc_service *const server_services[] = {
-    &worker_service,           &eager_service, &health_service, &reflection_service,
-    &reflection_alpha_service, NULL,
+    &worker_service,
+    &eager_service,
+    &program_service,
+    &program_internal_service,
+    &program_store_service,
+    &health_service,
+    &reflection_service,
+    &reflection_alpha_service,
+    NULL,
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -76,6 +84,7 @@ static struct status *bind_services(struct server *server, const struct server_o
     const struct rpc_binding bindings[] = {
         {&worker_service, server->worker},
         {&eager_service, server},
+        PROGRAM_BINDINGS(server),
         {&health_service, server->health},
         {&reflection_service, (void *)server_services},
         {&reflection_alpha_service, (void *)server_services},
@@ -109,6 +118,7 @@ static struct status *set_up(struct server *server, const struct server_options 
     TRY(worker_new(&worker, &server->worker));
     TRY(health_new(server_services, &server->health));
     TRY(bind_services(server, options));
+    TRY(programs_new(server, options, &server->programs));
     TRY(peers_new(server->rpc, options->tls_jobs, options->tls_job_count, &server->peers));
     TRY(pulls_new(server->worker, server->peers, &server->pulls));
     return server_configure(server, &options->live);
@@ -136,6 +146,7 @@ struct status *server_new(const struct server_options *options, struct server **
 
 struct status *server_start(struct server *server)
 {
+    TRY(programs_start(server->programs, server->worker->task));
     return rpc_server_start(server->rpc);
 }
 
@@ -144,6 +155,8 @@ struct status *server_configure(struct server *server, const struct server_live_
     size_t limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
 
     TRY(rpc_server_set_allow(server->rpc, options->allow, options->allow_count));
+    TRY(programs_configure(server->programs, &options->programs, options->allow,
+                           options->allow_count));
     budget_set_limit(limit);
     rpc_server_set_memory_quota(server->rpc, limit);
     response_cache_configure(server->worker->response_cache, options->response_cache_enabled,
@@ -157,22 +170,24 @@ void server_drain(struct server *server)
 {
     health_set_serving(server->health, false);
     steps_drain(server->worker->steps);
+    programs_drain(server->programs);
 }
 
 void server_resume(struct server *server)
 {
     steps_resume(server->worker->steps);
+    programs_resume(server->programs);
     health_set_serving(server->health, true);
 }
 
 size_t server_in_flight(struct server *server)
 {
-    return steps_in_flight(server->worker->steps);
+    return steps_in_flight(server->worker->steps) + programs_in_flight(server->programs);
 }
 
 size_t server_cut(struct server *server)
 {
-    return steps_cut(server->worker->steps);
+    return steps_cut(server->worker->steps) + programs_cut(server->programs);
 }
 
 /* A trainer that is killed, or just exits, never deletes its session; its connection closes. */
@@ -203,6 +218,7 @@ bool server_stop(struct server *server, int64_t deadline)
 
     timer_stop_and_wait(server->worker->timers, &server->housekeeping);
     contexts_stop(server->worker->contexts);
+    was_idle &= programs_stop(server->programs, MAX(deadline, clock_now() + LAST_REPLIES_TIME));
     return rpc_server_stop(server->rpc, MAX(deadline, clock_now() + LAST_REPLIES_TIME)) && was_idle;
 }
 
@@ -210,9 +226,10 @@ void server_free(struct server *server)
 {
     if (!server)
         return;
-    if (server->rpc)
+    if (server->programs)
         server_stop(server, 0);
     pulls_free(server->pulls);
+    programs_free(server->programs);
     peers_free(server->peers);
     rpc_server_free(server->rpc);
     health_free(server->health);

@@ -7,6 +7,7 @@
 
 #include "cluster/peers.h"
 #include "rpc/stats.h"
+#include "services/programs/programs.h"
 #include "state/worker.h"
 
 /* What can change while it runs. */
@@ -16,6 +17,7 @@ struct server_live_options {
     size_t memory_limit;
     bool response_cache_enabled;
     size_t response_cache_max_size;
+    struct program_live_options programs;
 
     /* server.expire_after: a session or step goes when it has been idle this long and its client's
      * connection has closed. 0: never. An hour suits. */
@@ -26,6 +28,7 @@ struct server_live_options {
 struct server_options {
     struct worker_options worker; /* find_kernel may be left NULL */
     struct server_live_options live;
+    struct program_options programs;
     const char *listen; /* host:port; port 0 picks a free one */
     size_t serving_threads;
     const struct rpc_depth *depths;
@@ -43,6 +46,7 @@ struct server {
     struct worker *worker;
     struct rpc_server *rpc;
     struct peers *peers;
+    struct programs *programs;
     int port, tls_port; /* of `listen` and `tls_listen`, as bound */
 
     /* Its own. */
@@ -69,7 +73,7 @@ MUST_USE struct status *server_configure(struct server *server,
 void server_drain(struct server *server);
 void server_resume(struct server *server);
 
-/* Steps that a drain must wait for. It can fall with time alone, so poll it. */
+/* Steps and fetches that a drain must wait for. It can fall with time alone, so poll it. */
 size_t server_in_flight(struct server *server);
 
 /* Fails what is in flight with UNAVAILABLE, and returns how many steps that was. */

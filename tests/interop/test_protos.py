@@ -13,8 +13,9 @@ from google.protobuf.descriptor import FieldDescriptor as Field
 import schema
 from cluster import ROOT
 
-# Packages that TensorFlow does not define. Every message of any other package is checked.
-OTHER_PACKAGES = ("grpc.health.", "grpc.reflection.", "tensorworker.")
+# Packages that TensorFlow does not define, or whose descriptors its wheel lacks (TPU).
+# Every message of any other package is checked.
+OTHER_PACKAGES = ("grpc.health.", "grpc.reflection.", "tensorworker.", "tensorflow.tpu.")
 STAND_INS = {(Field.TYPE_BYTES, Field.TYPE_MESSAGE), (Field.TYPE_BYTES, Field.TYPE_STRING),
              (Field.TYPE_INT32, Field.TYPE_ENUM)}
 

@@ -17,11 +17,12 @@ struct status *admin_status(struct admin_call *call)
     struct budget_usage memory = budget_usage();
 
     /* clang-format off */
-    call->result = json_pack("{ss ss ss ss? ss? ss si sf sI sI ss sI sI sI sI sI}",
+    call->result = json_pack("{ss ss ss ss? ss? ss? ss si sf sI sI ss sI sI sI sI sI}",
         "state",              drain_state_names[daemon->drain.state],
         "task",               worker->task,
         "address",            daemon->address,
         "tls_address",        daemon->tls_address,
+        "program_address",    daemon->program_address,
         "metrics_address",    daemon->http ? http_address(daemon->http) : NULL,
         "version",            VERSION,
         "pid",                getpid(),

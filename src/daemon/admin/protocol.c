@@ -11,6 +11,18 @@
 #include "base/nearest.h"
 #include "base/text.h"
 
+static const struct admin_option variables_options[] = {{"--check"}, {0}};
+static const struct admin_option get_options[] = {
+    {"--sharding"}, {"--unsharding"}, {"--metadata"}, {0}};
+static const struct admin_option put_options[] = {
+    {"--pin"},
+    {"--may-modify-variables"},
+    {"--metadata", .takes_file = true},
+    {"--sharding", .takes_file = true},
+    {"--unsharding", .takes_file = true},
+    {0},
+};
+
 const struct admin_command admin_commands[] = {
 #define COMMAND(handler, ...) {__VA_ARGS__},
 #include "daemon/admin/commands.def"
@@ -24,9 +36,9 @@ struct admin_usage admin_command_usage(const struct admin_command *command)
     struct admin_usage usage;
     int length = snprintf(usage.string, sizeof usage.string, "%s", command->name);
 
-    if (command->option)
-        length +=
-            snprintf(usage.string + length, sizeof usage.string - length, " [%s]", command->option);
+    for (const struct admin_option *option = command->options; option && option->name; option++)
+        length += snprintf(usage.string + length, sizeof usage.string - length, " [%s%s]",
+                           option->name, option->takes_file ? " FILE" : "");
     if (command->operands)
         snprintf(usage.string + length, sizeof usage.string - length, " %s", command->operands);
     return usage;
@@ -44,25 +56,70 @@ static struct status *check_choice(const char *const *choices, const char *word)
     return status;
 }
 
+static const char *take_word(struct admin_words *words)
+{
+    return json_string_value(json_array_get(words->arguments, words->next++));
+}
+
+bool admin_words_next(struct admin_words *words)
+{
+    const struct admin_command *command = words->command;
+    const char *word = take_word(words);
+
+    if (!word)
+        return false;
+    for (const struct admin_option *option = command->options; option && option->name; option++) {
+        if (string_equal(word, option->name)) {
+            words->option = word;
+            words->value = option->takes_file ? take_word(words) : NULL;
+            words->is_file = option->takes_file;
+            return true;
+        }
+    }
+    words->option = NULL;
+    words->value = word;
+    words->is_file = (command->operand_kind == OPERAND_OPEN_FILE ||
+                      command->operand_kind == OPERAND_OUTPUT_FILE) &&
+                     (words->operand_count || !command->has_key);
+    words->operand_count++;
+    return true;
+}
+
+size_t admin_file_count(const struct admin_command *command, const json_t *arguments)
+{
+    size_t count = 0;
+
+    for (struct admin_words words = {command, arguments}; admin_words_next(&words);)
+        count += words.is_file;
+    return count;
+}
+
+const char *admin_name_in_group(const char *name, const char *group)
+{
+    struct span rest = span_of(name);
+
+    return span_take_prefix(&rest, group) && span_take_prefix(&rest, " ") ? rest.data : NULL;
+}
+
 static struct status *check_arguments(const struct admin_command *command, const json_t *arguments)
 {
-    size_t operands = 0;
+    struct admin_words words = {command, arguments};
     bool understood = true;
 
-    for (size_t i = 0; i < json_array_size(arguments); i++) {
-        const char *word = json_string_value(json_array_get(arguments, i));
-
-        if (!word)
+    for (size_t i = 0; i < json_array_size(arguments); i++)
+        if (!json_is_string(json_array_get(arguments, i)))
             return invalid_argument("every argument must be a string");
-        if (command->option && string_equal(word, command->option))
+    while (admin_words_next(&words)) {
+        if (words.option && !words.is_file)
             continue;
-        if (command->choices)
-            TRY(check_choice(command->choices, word));
-        understood &= word[0] != '-' && word[0] != '\0';
-        operands++;
+        if (command->choices && !words.option)
+            TRY(check_choice(command->choices, words.value));
+        understood &= words.value && words.value[0] != '-' && words.value[0] != '\0';
     }
-    if (!understood || operands < command->least || operands > command->most)
+    if (!understood || words.operand_count < command->least || words.operand_count > command->most)
         return invalid_argument("usage: %s", admin_command_usage(command).string);
+    if (admin_file_count(command, arguments) > ADMIN_MAX_DESCRIPTORS)
+        return invalid_argument("a command takes at most %d files", ADMIN_MAX_DESCRIPTORS);
     return NULL;
 }
 
@@ -70,6 +127,7 @@ struct status *admin_command_match(const char *name, const json_t *arguments,
                                    const struct admin_command **command)
 {
     struct nearest nearest = {.typed = name};
+    struct status *group = NULL;
 
     for (const struct admin_command *row = admin_commands;
          row < admin_commands + admin_command_count; row++) {
@@ -79,8 +137,14 @@ struct status *admin_command_match(const char *name, const json_t *arguments,
             return NULL;
         }
         nearest_offer(&nearest, row->name, row->name);
+
+        const char *member = admin_name_in_group(row->name, name);
+        if (member && !group)
+            group = invalid_argument("\"%s\" is followed by one of:", name);
+        if (member)
+            group = status_suffix(group, " %s", member);
     }
-    return nearest_suggest(&nearest, unimplemented("unknown command \"%s\"", name));
+    return group ? group : nearest_suggest(&nearest, unimplemented("unknown command \"%s\"", name));
 }
 
 struct status *admin_address(const char *path, struct sockaddr_un *address)

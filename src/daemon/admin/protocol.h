@@ -12,17 +12,25 @@
 #define ADMIN_MAX_DESCRIPTORS 64
 #define ADMIN_PATH_SIZE sizeof(((struct sockaddr_un *)NULL)->sun_path)
 
+struct admin_option {
+    const char *name;
+    bool takes_file; /* as the next word */
+};
+
 struct admin_command {
-    const char *name, *summary;
-    const char *option;         /* the one flag it takes, or NULL */
-    const char *operands;       /* as the usage line shows them */
-    size_t least, most;         /* of the operands */
-    const char *const *choices; /* of an operand, ending with NULL */
+    const char *name; /* one word, or a group and a word */
+    const char *summary;
+    const struct admin_option *options; /* ending with one that has no name */
+    const char *operands;               /* as the usage line shows them */
+    size_t least, most;                 /* of the operands */
+    const char *const *choices;         /* of an operand, ending with NULL */
     enum {
         OPERAND_WORD,
-        OPERAND_PATH,     /* made absolute, since the daemon has another working directory */
-        OPERAND_OPEN_FILE /* sent with a descriptor, since the daemon may be unable to open it */
+        OPERAND_PATH,       /* made absolute, since the daemon has another working directory */
+        OPERAND_OPEN_FILE,  /* sent with a descriptor, since the daemon may be unable to open it */
+        OPERAND_OUTPUT_FILE /* likewise, for the daemon to write */
     } operand_kind;
+    bool has_key; /* the first operand is a word, whatever the kind of the others */
     enum {
         VIEW_TABLES,
         VIEW_TEXT,  /* the result's `text`, as it is */
@@ -39,8 +47,27 @@ extern const size_t admin_command_count;
 MUST_USE struct status *admin_command_match(const char *name, const json_t *arguments,
                                             const struct admin_command **command);
 
+/* Walks the arguments of a command, which must be strings. Set the first two members. */
+struct admin_words {
+    const struct admin_command *command;
+    const json_t *arguments;
+    size_t next, operand_count;
+
+    const char *option; /* NULL for an operand */
+    const char *value;  /* the operand or the option's file, at `next` - 1; otherwise NULL */
+    bool is_file;       /* a descriptor goes with it */
+};
+
+bool admin_words_next(struct admin_words *words);
+
+/* How many descriptors go with the arguments. */
+size_t admin_file_count(const struct admin_command *command, const json_t *arguments);
+
+/* If `name` is that of a command in `group`, the rest of it; otherwise NULL. */
+const char *admin_name_in_group(const char *name, const char *group);
+
 struct admin_usage {
-    char string[96];
+    char string[160];
 };
 
 /* "variables [--check]" */

@@ -165,8 +165,7 @@ static struct status *parse_request(struct connection *connection, size_t size)
         return invalid_argument("malformed request: the arguments are not an array");
     TRY(admin_command_match(name, arguments, &request->command));
 
-    size_t files =
-        request->command->operand_kind == OPERAND_OPEN_FILE ? json_array_size(arguments) : 0;
+    size_t files = admin_file_count(request->command, arguments);
     if (request->descriptor_count != files)
         return invalid_argument("%s came with %zu descriptors instead of %zu", name,
                                 request->descriptor_count, files);

@@ -199,6 +199,21 @@ const struct setting settings[] = {
     {"response_cache.max_size", size_kind, AT(server.live.response_cache_max_size),
      .fallback = "\"1G\"", .is_live = true},
 
+    {"program_cache.max_size", size_kind, AT(server.live.programs.max_size), .fallback = "\"1G\"",
+     .is_live = true},
+    {"program_cache.directory", string_kind, AT(server.programs.directory), OPTIONAL,
+     .is_path = true},
+    {"program_cache.upstream", string_kind, AT(server.programs.upstream), OPTIONAL,
+     .check = check_host_port},
+    {"program_cache.accept_puts", flag_kind, AT(server.live.programs.accepts_puts),
+     .fallback = "false", .is_live = true},
+    {"program_cache.listen", string_kind, AT(server.programs.listen), OPTIONAL,
+     .check = check_host_port},
+    {"program_cache.serving_threads", count_kind, AT(server.programs.serving_threads),
+     .fallback = "2", .least = 1, .most = MAX_THREADS},
+    {"program_cache.memory_quota", size_kind, AT(server.live.programs.memory_quota),
+     .fallback = "\"4G\"", .least = GIB, .is_live = true},
+
     {"storage.roots", strings_kind, AT(server.worker.storage_roots),
      AT(server.worker.storage_root_count), .derive = default_roots, .is_path = true},
 
