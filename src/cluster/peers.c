@@ -7,12 +7,16 @@
 
 #define PEERS_MAX 100000
 
+/* Whether a probe is answered does not matter, so it need not hold up a stop. */
+#define PROBE_TIMEOUT (250 * MILLISECOND)
+
 /* A counted object, since calls outlive its place in the table. */
 struct peer {
     struct object object;
     struct map_entry entry;
     struct rpc_channel *channel; /* under the table's lock */
     int64_t last_used;           /* likewise */
+    uint64_t sent_at_probe;      /* likewise */
     bool tls;
     atomic_uint_fast64_t calls, errors, in_flight, bytes_in, bytes_out;
     char task[256];
@@ -122,27 +126,41 @@ static struct status *find_locked(struct peers *peers, const struct cluster_task
     return NULL;
 }
 
-/* References to the channel and, if it is asked for, the peer. */
-static struct status *find(struct peers *peers, const struct cluster_task *task, struct peer **peer,
-                           struct rpc_channel **channel)
+struct status *peers_begin_call(struct peers *peers, const struct cluster_task *task,
+                                struct peer **peer, struct rpc_channel **channel)
 {
     struct peer *found;
 
     pthread_mutex_lock(&peers->lock);
     struct status *status = find_locked(peers, task, &found);
     if (!status) {
+        found->calls++;
+        found->in_flight++;
         *channel = object_ref(found->channel);
-        if (peer)
-            *peer = object_ref(found);
+        *peer = object_ref(found);
     }
     pthread_mutex_unlock(&peers->lock);
     return status;
 }
 
-struct status *peers_channel(struct peers *peers, const struct cluster_task *task,
-                             struct rpc_channel **channel)
+void peer_count_bytes(struct peer *peer, size_t received, size_t sent)
 {
-    return find(peers, task, NULL, channel);
+    peer->bytes_in += received;
+    peer->bytes_out += sent;
+}
+
+void peer_end_call(struct peer *peer, bool has_failed)
+{
+    peer->in_flight--;
+    peer->errors += has_failed;
+}
+
+struct status *peer_blame(const struct peer *peer, struct status *status)
+{
+    if (status_code(status) != STATUS_UNAVAILABLE &&
+        status_code(status) != STATUS_DEADLINE_EXCEEDED)
+        return status;
+    return status_prefix(status, "no answer from %s at %s: ", peer->task, peer->address);
 }
 
 static void answered(void *context, struct status *status, struct wire_reader reply)
@@ -152,12 +170,10 @@ static void answered(void *context, struct status *status, struct wire_reader re
     bool is_ours = call.request.cancellation && cancellation_reason(call.request.cancellation);
 
     mem_free(context);
-    peer->in_flight--;
-    peer->errors += status != NULL;
-    peer->bytes_in += reply.left;
-    if (status && !is_ours &&
-        (status->code == STATUS_UNAVAILABLE || status->code == STATUS_DEADLINE_EXCEEDED))
-        status = status_prefix(status, "no answer from %s at %s: ", peer->task, peer->address);
+    peer_count_bytes(peer, reply.left, 0);
+    peer_end_call(peer, status != NULL);
+    if (!is_ours)
+        status = peer_blame(peer, status);
     object_unref(peer);
     call.request.done(call.request.context, status, reply);
 }
@@ -168,7 +184,8 @@ void peers_send(struct peers *peers, const struct cluster_task *task,
     struct peer_call *call = mem_alloc(sizeof *call);
     struct rpc_request counted = *request;
     struct rpc_channel *channel;
-    struct status *status = call ? find(peers, task, &call->peer, &channel) : status_no_memory();
+    struct status *status =
+        call ? peers_begin_call(peers, task, &call->peer, &channel) : status_no_memory();
 
     if (status) {
         mem_free(call);
@@ -177,9 +194,7 @@ void peers_send(struct peers *peers, const struct cluster_task *task,
         return;
     }
     call->request = *request;
-    call->peer->calls++;
-    call->peer->in_flight++;
-    call->peer->bytes_out += wire_writer_size(message);
+    peer_count_bytes(call->peer, 0, wire_writer_size(message));
     counted.done = answered;
     counted.context = call;
     rpc_send(channel, &counted, message);
@@ -222,6 +237,26 @@ void peers_expire(struct peers *peers, int64_t idle_since)
             map_remove(&peers->by_address, &peer->entry);
             object_unref(peer);
         }
+    }
+    pthread_mutex_unlock(&peers->lock);
+}
+
+static void ignore_answer(UNUSED void *context, struct status *status,
+                          UNUSED struct wire_reader reply)
+{
+    object_unref(status);
+}
+
+void peers_probe(struct peers *peers)
+{
+    static const struct rpc_request probe = {
+        .path = "/grpc.health.v1.Health/Check", .timeout = PROBE_TIMEOUT, .done = ignore_answer};
+
+    pthread_mutex_lock(&peers->lock);
+    MAP_EACH (peer, &peers->by_address, struct peer, entry) {
+        if (peer->in_flight && peer->bytes_out == peer->sent_at_probe)
+            rpc_send(peer->channel, &probe, NULL);
+        peer->sent_at_probe = peer->bytes_out;
     }
     pthread_mutex_unlock(&peers->lock);
 }

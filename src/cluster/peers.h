@@ -17,9 +17,16 @@ void peers_free(struct peers *peers);
 void peers_send(struct peers *peers, const struct cluster_task *task,
                 const struct rpc_request *request, struct wire_writer *message);
 
-/* A reference to the channel, for calls that peers_send cannot make. */
-MUST_USE struct status *peers_channel(struct peers *peers, const struct cluster_task *task,
-                                      struct rpc_channel **channel);
+/* For calls that peers_send cannot make. This gives references to a peer and its channel, and each
+ * success needs one peer_end_call. */
+struct peer;
+MUST_USE struct status *peers_begin_call(struct peers *peers, const struct cluster_task *task,
+                                         struct peer **peer, struct rpc_channel **channel);
+void peer_count_bytes(struct peer *peer, size_t received, size_t sent);
+void peer_end_call(struct peer *peer, bool has_failed);
+
+/* Consumes `status`, and returns it with the peer's name if it says that there was no answer. */
+MUST_USE struct status *peer_blame(const struct peer *peer, struct status *status);
 
 struct listed_peer {
     const char *task; /* as it was called when first dialled */
@@ -35,3 +42,8 @@ MUST_USE struct status *peers_list(struct peers *peers, struct arena *arena,
 
 /* Closes the channels that no call has used since `idle_since`. */
 void peers_expire(struct peers *peers, int64_t idle_since);
+
+/* Sends a small call to each peer that owes an answer and has been sent nothing since the last
+ * time. The connection to a host that is gone then fails, for lack of an acknowledgement. A call
+ * does what HTTP/2's pings would, which a stock server does not allow often enough. */
+void peers_probe(struct peers *peers);

@@ -26,6 +26,10 @@ static const struct counter task_rows[] = {
     {"program_upstream_fetches", TASK(programs.upstream.fetches), TOTAL, "Calls to the upstream"},
     {"program_upstream_errors", TASK(programs.upstream.errors), TOTAL,
      "Calls to the upstream that failed, other than by a miss"},
+    {"fused_calls", TASK(fused_calls), TOTAL, "Calls made or served that can carry many tensors"},
+    {"fused_tensors", TASK(fused_tensors), TOTAL, "Tensors that fused calls carried"},
+    {"tensors_per_call", TASK(tensors_per_call), GAUGE,
+     "The mean of all fused calls, rounded down"},
     {"received_bytes", TASK(received_bytes), TOTAL, "Bytes of all requests"},
     {"sent_bytes", TASK(sent_bytes), TOTAL, "Bytes of all replies"},
     {"memory_used_bytes", TASK(memory_used), GAUGE, "Memory counted against the limit"},
@@ -59,6 +63,8 @@ static struct task_counts count_task(struct server *server)
 {
     struct rpc_transfer_stats transfers = rpc_server_transfer_stats(server->rpc);
     struct budget_usage memory = budget_usage();
+    uint64_t fused_calls = server->worker->transport->fused_calls;
+    uint64_t fused_tensors = server->worker->transport->fused_tensors;
 
     return (struct task_counts){
         .steps = steps_stats(server->worker->steps),
@@ -68,6 +74,9 @@ static struct task_counts count_task(struct server *server)
         .steps_in_flight = server_in_flight(server),
         .transfers_active = transfers.active,
         .transfers_waiting = transfers.waiting,
+        .fused_calls = fused_calls,
+        .fused_tensors = fused_tensors,
+        .tensors_per_call = fused_tensors / MAX(fused_calls, 1),
         .memory_used = memory.used,
         .memory_peak = memory.peak,
         .memory_pooled = memory.pooled,

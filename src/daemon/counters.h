@@ -28,6 +28,7 @@ struct task_counts {
     struct context_stats contexts;
     uint64_t sessions, steps_in_flight, transfers_active, transfers_waiting;
     uint64_t received_bytes, sent_bytes;
+    uint64_t fused_calls, fused_tensors, tensors_per_call;
     uint64_t memory_used, memory_peak, memory_pooled, memory_limit;
 };
 

@@ -23,4 +23,8 @@ struct rendezvous {
     /* Borrows `tensor`, which is NULL if dead. */
     struct status *(*send)(struct rendezvous *rendezvous, struct span key, struct tensor *tensor);
     void (*receive)(struct rendezvous *rendezvous, struct receive *receive);
+
+    /* Optional: at least one receive, all from one task, in one call. */
+    void (*receive_group)(struct rendezvous *rendezvous, struct receive *const *receives,
+                          size_t count);
 };

@@ -38,7 +38,7 @@ struct waiting_call {
 /* The tasks, of any run, that this thread is to execute. Callbacks only add to it while it is being
  * worked through, so the stack stays flat however steps and calls wake one another. */
 static _Thread_local struct {
-    struct list ready;
+    struct list ready, when_idle;
     bool working;
 } here;
 
@@ -315,6 +315,7 @@ static struct list *ready_here(void)
 {
     if (!here.ready.next) {
         list_init(&here.ready);
+        list_init(&here.when_idle);
         flush_denormals();
     }
     return &here.ready;
@@ -334,6 +335,18 @@ static void send_to_pool(struct task *task)
     pool_submit(run_of(task)->request.plan->environment->pool, &task->job);
 }
 
+/* The next task, once the jobs that waited for there to be none have run. */
+static struct task *next_task(void)
+{
+    struct job *job;
+
+    while (list_is_empty(&here.ready) && (job = LIST_FIRST(&here.when_idle, struct job, link))) {
+        list_remove(&job->link);
+        job->run(job);
+    }
+    return LIST_FIRST(&here.ready, struct task, job.link);
+}
+
 /* Light tasks go first. A pool thread keeps one heavy task for itself and shares out the rest. */
 static void work(void)
 {
@@ -344,7 +357,7 @@ static void work(void)
     if (here.working)
         return;
     here.working = true;
-    while ((task = LIST_FIRST(&here.ready, struct task, job.link)) || heavy) {
+    while ((task = next_task()) || heavy) {
         if (!task) {
             task = heavy;
             heavy = NULL;
@@ -361,6 +374,33 @@ static void work(void)
             send_to_pool(task);
     }
     here.working = false;
+}
+
+void run_when_idle(struct job *job)
+{
+    ready_here();
+    list_append(&here.when_idle, &job->link);
+    work();
+}
+
+bool run_hold(void)
+{
+    bool was_held = here.working;
+
+    ready_here();
+    here.working = true;
+    return was_held;
+}
+
+void run_release(bool was_held)
+{
+    here.working = was_held;
+    work();
+}
+
+void kernel_mark_dead(struct kernel_call *call)
+{
+    call->task->is_dead = true;
 }
 
 void kernel_finish(struct kernel_call *call, struct status *status)

@@ -46,10 +46,22 @@ struct run_request {
 
 void run_start(const struct run_request *request);
 
+/* Runs `job` on this thread once it has no quick kernel left to run; at once, if it is running
+ * none. That is the moment to send what kernels have queued. */
+void run_when_idle(struct job *job);
+
+/* In between, this thread counts as busy and the kernels that it makes ready only gather. The
+ * second takes what the first returned, and runs them. */
+bool run_hold(void);
+void run_release(bool was_held);
+
 /* For the kernels that send, receive and call. */
 const struct run_scope *kernel_scope(const struct kernel_call *call);
 const struct node *kernel_node(const struct kernel_call *call);
 const char *kernel_device(const struct kernel_call *call);
+
+/* For a receive: the node counts as dead, for its control edges too. */
+void kernel_mark_dead(struct kernel_call *call);
 
 /* Consumes a reference, even on failure, and drops it when the outermost run ends. */
 MUST_USE struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted);

@@ -1,6 +1,9 @@
 #include "graph/names.h"
 
 #include <limits.h>
+#include <stdlib.h>
+
+#include "base/memory.h"
 
 static bool parse_index(struct span text, int *index)
 {
@@ -123,4 +126,50 @@ struct status *rendezvous_key_parse(struct span text, struct rendezvous_key *key
         !device_name_parse(key->sender, &key->source) || !is_full(&key->source))
         return invalid_argument("Invalid rendezvous key: %.*s", SPAN_ARGS(text));
     return NULL;
+}
+
+uint64_t rendezvous_key_incarnation(struct span text)
+{
+    uint64_t incarnation;
+
+    span_take_until(&text, ';');
+    return span_to_unsigned(span_take_until(&text, ';'), 16, &incarnation) ? incarnation : 0;
+}
+
+static int compare_spans(const void *a, const void *b)
+{
+    return span_compare(*(const struct span *)a, *(const struct span *)b);
+}
+
+static struct status *check_distinct(const struct span *keys, size_t count)
+{
+    struct span *sorted = mem_resize(NULL, count, sizeof *sorted);
+    struct status *status = NULL;
+
+    if (!sorted)
+        return status_no_memory();
+    memcpy(sorted, keys, count * sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, compare_spans);
+    for (size_t i = 1; i < count && !status; i++)
+        if (span_equal(sorted[i - 1], sorted[i]))
+            status = invalid_argument("a fused receive repeats the key %.*s", SPAN_ARGS(sorted[i]));
+    mem_free(sorted);
+    return status;
+}
+
+struct status *rendezvous_keys_check_group(const struct span *keys, size_t count)
+{
+    struct rendezvous_key key;
+    struct span first = {0};
+
+    for (size_t i = 0; i < count; i++) {
+        TRY(rendezvous_key_parse(keys[i], &key));
+        struct span task = device_task(key.sender);
+
+        first = i ? first : task;
+        if (!span_equal(task, first))
+            return invalid_argument("a fused receive has keys of two tasks: %.*s and %.*s",
+                                    SPAN_ARGS(first), SPAN_ARGS(task));
+    }
+    return count ? check_distinct(keys, count) : NULL;
 }

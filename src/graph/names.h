@@ -36,3 +36,9 @@ struct rendezvous_key {
 #define RENDEZVOUS_KEY_MAX (64 * KIB)
 
 MUST_USE struct status *rendezvous_key_parse(struct span text, struct rendezvous_key *key);
+
+/* Of a key that is known to parse, and much quicker. */
+uint64_t rendezvous_key_incarnation(struct span text);
+
+/* Whether these can be received together: they parse, differ, and have one sending task. */
+MUST_USE struct status *rendezvous_keys_check_group(const struct span *keys, size_t count);

@@ -28,6 +28,8 @@ static enum node_role role_of(const char *op)
         {"_HostSend", NODE_SEND},
         {"_Recv", NODE_RECV},
         {"_HostRecv", NODE_RECV},
+        {"_FuseRecv", NODE_RECV},
+        {"_HostFuseRecv", NODE_RECV},
         {"_Arg", NODE_ARGUMENT},
         {"_Retval", NODE_RESULT},
     };
@@ -127,6 +129,17 @@ struct status *signature_apply(struct arena *arena, const Tensorflow__OpDef *sig
     return make_ports(arena, signature->output_arg, signature->n_output_arg, *attrs, outputs);
 }
 
+/* DeepRec declares a fused receive's outputs by Tout, but its partitioner sets tensor_types. */
+static struct status *settle_fused_types(struct arena *arena, struct attrs *attrs)
+{
+    const Tensorflow__AttrValue *declared = attrs_find(*attrs, "Tout");
+    const Tensorflow__AttrValue *types = attrs_find(*attrs, "tensor_types");
+
+    if (!types || (declared && attr_list(declared)->n_type))
+        return NULL;
+    return attrs_add(arena, attrs, "Tout", *types);
+}
+
 static struct status *fill(struct arena *arena, struct library *library, struct attrs caller,
                            struct node *node)
 {
@@ -141,6 +154,8 @@ static struct status *fill(struct arena *arena, struct library *library, struct 
         return not_found("'%s' is neither an op nor a registered function", node->op);
     node->calls_function = function;
     TRY(attrs_substitute(arena, &node->attrs, caller));
+    if (node->role == NODE_RECV)
+        TRY(settle_fused_types(arena, &node->attrs));
     return signature_apply(arena, node->signature, &node->attrs, &node->inputs, &node->outputs);
 }
 

@@ -16,12 +16,27 @@
 
 #define STATEFUL true
 
+#define FUSED_RECEIVE(op)                                                                          \
+    {                                                                                              \
+        op, "", "tensors:Tout...",                                                                 \
+            "Tout:list(type) tensor_types:list(type)= tensor_names:list(string) "                  \
+            "send_devices:list(string) recv_devices:list(string) "                                 \
+            "send_device_incarnations:list(int) client_terminated:bool=false",                     \
+            STATEFUL                                                                               \
+    }
+
 static const struct row {
     const char *op, *inputs, *outputs, *attrs;
     bool is_stateful;
 } rows[] = {
 #include "graph/signatures.def"
+    /* DeepRec's, which are not in order with the rest. */
+    FUSED_RECEIVE("_FuseRecv"),
+    FUSED_RECEIVE("_HostFuseRecv"),
 };
+
+#define DEEPREC_ROWS 2
+#define SORTED_ROWS (ARRAY_SIZE(rows) - DEEPREC_ROWS)
 
 static struct {
     pthread_mutex_t lock;
@@ -191,8 +206,10 @@ static int compare_op(const void *op, const void *row)
 
 struct status *signature_find(const char *op, const Tensorflow__OpDef **signature)
 {
-    const struct row *row = bsearch(op, rows, ARRAY_SIZE(rows), sizeof rows[0], compare_op);
+    const struct row *row = bsearch(op, rows, SORTED_ROWS, sizeof rows[0], compare_op);
 
+    if (!row)
+        row = bsearch(op, rows + SORTED_ROWS, DEEPREC_ROWS, sizeof rows[0], compare_op);
     if (row && !parsed.signatures[row - rows]) {
         pthread_mutex_lock(&parsed.lock);
         struct status *status = parsed.signatures[row - rows] ? NULL : parse_row(row);

@@ -198,7 +198,9 @@ static void handle(struct job *job)
     bool has_request = call->body.buffer;
     struct status *status = has_request ? decode_and_handle(call) : handle_no_request(call);
 
-    if (status)
+    if (status && is_stream(call))
+        stream_cut(call, status);
+    else if (status)
         rpc_finish(call, status, NULL);
     body_done(&call->body);
     gate_leave(&call->queue->server->gate, &call->ticket);

@@ -35,9 +35,9 @@ struct status *rpc_reply(struct rpc_call *call, const void *message);
 /* Counts the call as failed although its status will be OK. */
 void rpc_count_error(struct rpc_call *call);
 
-/* Streams. The server itself finishes a stream when it stops or cannot queue a write, and then
- * calls the function given to rpc_on_cancel. So whoever uses a stream outside `handle` holds a
- * reference. */
+/* Streams. The server itself finishes a stream when it stops, cannot queue a write, or a message
+ * fails, and then calls the function given to rpc_on_cancel. So whoever uses a stream outside
+ * `handle` holds a reference. */
 
 /* Queues a message and empties `message`. Reading pauses while many are queued. After the call's
  * end it does nothing. */
@@ -46,6 +46,11 @@ void rpc_write(struct rpc_call *call, struct wire_writer *message);
 /* No further message is read until each pause has been matched by a resume. */
 void rpc_pause(struct rpc_call *call);
 void rpc_resume(struct rpc_call *call);
+
+/* For a write that is moments away: a server that stops finishes the stream only when each delay
+ * has been matched by the other. */
+void rpc_delay_cut(struct rpc_call *call);
+void rpc_allow_cut(struct rpc_call *call);
 
 /* A counted object that the call keeps until it is gone; NULL at first. Only for `handle` and
  * `requests_ended`. Setting it consumes the reference. */

@@ -9,12 +9,8 @@
 /* A reply expected to be smaller than this is read without asking the gate. */
 #define SMALL_REPLY (64 * KIB)
 
-struct rpc_channel {
-    struct object object;
-    struct rpc_server *server;
-    grpc_channel *grpc;
-    atomic_bool is_broken;
-};
+/* A stock server drops a connection that pings more often than every five minutes. */
+#define PING_INTERVAL (6 * MINUTE)
 
 /* The call holds one reference until it ends, and its cancellation's hook another. */
 struct outgoing {
@@ -51,6 +47,10 @@ struct status *rpc_channel_new(struct rpc_server *server, const char *address, b
         INTEGER_ARGUMENT(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1),
         INTEGER_ARGUMENT(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100),
         INTEGER_ARGUMENT(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000),
+        INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIME_MS, PING_INTERVAL / MILLISECOND),
+        INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
+        /* gRPC makes this the socket's TCP_USER_TIMEOUT as well. */
+        INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, (int)(server->peer_timeout / MILLISECOND)),
     };
     char target[512];
 
@@ -93,6 +93,36 @@ bool rpc_channel_is_broken(const struct rpc_channel *channel)
     return channel->is_broken;
 }
 
+static gpr_timespec deadline_after(int64_t timeout)
+{
+    if (timeout <= 0)
+        return gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(timeout, GPR_TIMESPAN));
+}
+
+struct status *channel_create_call(struct rpc_channel *channel, const char *path, int64_t timeout,
+                                   grpc_call **call)
+{
+    if (!server_hold(channel->server))
+        return status_new(STATUS_UNAVAILABLE, "the server has stopped");
+    *call = grpc_channel_create_call(
+        channel->grpc, NULL, 0, server_pick_queue(channel->server)->events,
+        grpc_slice_from_static_string(path), NULL, deadline_after(timeout), NULL);
+    return NULL;
+}
+
+struct status *channel_outcome(struct rpc_channel *channel, grpc_status_code code,
+                               grpc_slice details)
+{
+    if (code == GRPC_STATUS_OK)
+        return NULL;
+    if (code == GRPC_STATUS_UNAVAILABLE && string_equal(rpc_channel_state(channel), "failing"))
+        channel->is_broken = true;
+    return status_new((unsigned)code < STATUS_CODE_COUNT ? (enum status_code)code : STATUS_UNKNOWN,
+                      "%.*s", (int)MIN(GRPC_SLICE_LENGTH(details), STATUS_MESSAGE_MAX),
+                      (const char *)GRPC_SLICE_START_PTR(details));
+}
+
 static void outgoing_destroy(void *self)
 {
     struct outgoing *call = self;
@@ -119,21 +149,13 @@ static void cancel(struct cancel_hook *hook, UNUSED struct status *reason)
 static struct status *outcome(struct outgoing *call)
 {
     struct cancellation *cancellation = call->request.cancellation;
-    struct span details = {(const char *)GRPC_SLICE_START_PTR(call->details),
-                           GRPC_SLICE_LENGTH(call->details)};
 
     if (cancellation && !cancellation_remove(cancellation, &call->hook))
         return object_ref(cancellation_reason(cancellation));
     if (cancellation)
         object_unref(call);
 
-    if (call->code == GRPC_STATUS_UNAVAILABLE &&
-        string_equal(rpc_channel_state(call->channel), "failing"))
-        call->channel->is_broken = true;
-    if (call->code != GRPC_STATUS_OK)
-        return status_new((unsigned)call->code < STATUS_CODE_COUNT ? (enum status_code)call->code
-                                                                   : STATUS_UNKNOWN,
-                          "%.*s", (int)MIN(details.size, STATUS_MESSAGE_MAX), details.data);
+    TRY(channel_outcome(call->channel, call->code, call->details));
     if (!call->reply.buffer)
         return status_new(STATUS_INTERNAL, "%s ended without a reply", call->request.path);
     return body_open(&call->reply, WIRE_MESSAGE_MAX);
@@ -200,23 +222,16 @@ static void begin(struct outgoing *call)
         start_batch(call->grpc, operations, ARRAY_SIZE(operations) - 2, &call->answered, answered);
 }
 
-static gpr_timespec deadline_after(int64_t timeout)
-{
-    if (timeout <= 0)
-        return gpr_inf_future(GPR_CLOCK_MONOTONIC);
-    return gpr_time_add(gpr_now(GPR_CLOCK_MONOTONIC), gpr_time_from_nanos(timeout, GPR_TIMESPAN));
-}
-
 /* Consumes `message`. */
 static struct status *send_buffer(struct rpc_channel *channel, const struct rpc_request *request,
                                   grpc_byte_buffer *message)
 {
     struct outgoing *call = mem_zalloc(1, sizeof *call);
+    struct status *status =
+        call ? channel_create_call(channel, request->path, request->timeout, &call->grpc)
+             : status_no_memory();
 
-    if (!call || !server_hold(channel->server)) {
-        struct status *status =
-            call ? status_new(STATUS_UNAVAILABLE, "the server has stopped") : status_no_memory();
-
+    if (status) {
         grpc_byte_buffer_destroy(message);
         mem_free(call);
         return status;
@@ -226,14 +241,10 @@ static struct status *send_buffer(struct rpc_channel *channel, const struct rpc_
     call->request = *request;
     call->message = message;
     call->hook.cancelled = cancel;
-    call->grpc = grpc_channel_create_call(
-        channel->grpc, NULL, 0, server_pick_queue(channel->server)->events,
-        grpc_slice_from_static_string(request->path), NULL, deadline_after(request->timeout), NULL);
 
     if (request->cancellation) {
         object_ref(call);
-        struct status *status = cancellation_add(request->cancellation, &call->hook);
-        if (status) {
+        if ((status = cancellation_add(request->cancellation, &call->hook))) {
             outgoing_destroy(call);
             return status;
         }

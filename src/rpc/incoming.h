@@ -31,8 +31,9 @@ struct rpc_call {
 
     /* Of a stream. */
     struct list link, outbox;
-    size_t outbox_count, pauses;
+    size_t outbox_count, pauses, cut_delays;
     bool is_reading, is_writing, has_ended_requests, has_sent_headers, has_sent_status;
+    bool is_cut_due;
     bool was_cut; /* it was finished by us, not by its handler */
     struct status *final_status;
 };
@@ -53,3 +54,6 @@ void stream_close(struct rpc_call *call);
 /* A stream's handler has returned, or its requests have ended. */
 void stream_message_handled(struct rpc_call *call, bool was_last);
 void stream_finish(struct rpc_call *call, struct status *status);
+
+/* As stream_finish, where the handler did not choose to and has to be told. */
+void stream_cut(struct rpc_call *call, struct status *status);

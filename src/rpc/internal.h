@@ -60,6 +60,7 @@ struct rpc_server {
     struct gate gate;
     struct tls_files tls;
     int port, tls_port;
+    int64_t peer_timeout;
     bool is_started, is_stopped;
     atomic_bool is_stopping;
     atomic_size_t next_queue;
@@ -84,6 +85,21 @@ struct rpc_server {
         int64_t when;
     } reported[16]; /* clients whose cancellations have been logged lately */
 };
+
+struct rpc_channel {
+    struct object object;
+    struct rpc_server *server;
+    grpc_channel *grpc;
+    atomic_bool is_broken;
+};
+
+/* The call holds the server, and its owner must release that. A `timeout` of 0 is none. */
+MUST_USE struct status *channel_create_call(struct rpc_channel *channel, const char *path,
+                                            int64_t timeout, grpc_call **call);
+
+/* The status with which an outgoing call ended. */
+MUST_USE struct status *channel_outcome(struct rpc_channel *channel, grpc_status_code code,
+                                        grpc_slice details);
 
 /* False once the server has stopped for good. */
 bool server_hold(struct rpc_server *server);

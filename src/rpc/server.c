@@ -16,6 +16,8 @@
 /* A client that has read all our replies answers GOAWAY at once; a frozen one never does. */
 #define GOODBYE_TIME (250 * MILLISECOND)
 
+#define DEFAULT_PEER_TIMEOUT (20 * SECOND)
+
 static _Thread_local struct queue *own_queue;
 
 /* gRPC gives the reason for a failed bind only in its log. */
@@ -232,6 +234,7 @@ struct status *rpc_server_new(const struct rpc_server_options *options, struct r
     grpc_init();
     new->quota = grpc_resource_quota_create("tensorworkerd");
     new->pool = options->pool;
+    new->peer_timeout = options->peer_timeout ? options->peer_timeout : DEFAULT_PEER_TIMEOUT;
     new->holds = 1;
     list_init(&new->streams);
     gate_init(&new->gate, options->pool, options->timers);

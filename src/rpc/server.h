@@ -72,6 +72,9 @@ struct rpc_server_options {
     size_t depth_count;
     size_t threads;
     size_t memory_quota; /* for gRPC's own buffers: a backstop, at which it resets streams */
+    /* An outgoing connection fails when what it sent has gone unacknowledged this long. 0: gRPC's
+     * default. */
+    int64_t peer_timeout;
     struct pool *pool;
     struct timers *timers;
 };

@@ -121,6 +121,27 @@ void stream_finish(struct rpc_call *call, struct status *status)
     end(call, status, false);
 }
 
+void stream_cut(struct rpc_call *call, struct status *status)
+{
+    end(call, status, true);
+}
+
+void rpc_delay_cut(struct rpc_call *call)
+{
+    pthread_mutex_lock(&call->lock);
+    call->cut_delays++;
+    pthread_mutex_unlock(&call->lock);
+}
+
+void rpc_allow_cut(struct rpc_call *call)
+{
+    pthread_mutex_lock(&call->lock);
+    bool cuts = --call->cut_delays == 0 && call->is_cut_due;
+    pthread_mutex_unlock(&call->lock);
+    if (cuts)
+        stream_cut(call, &stopping);
+}
+
 void streams_cut(struct rpc_server *server)
 {
     for (;;) {
@@ -131,7 +152,11 @@ void streams_cut(struct rpc_server *server)
         pthread_mutex_unlock(&server->lock);
         if (!call)
             return;
-        end(call, &stopping, true);
+        pthread_mutex_lock(&call->lock);
+        call->is_cut_due = true;
+        call->cut_delays++;
+        pthread_mutex_unlock(&call->lock);
+        rpc_allow_cut(call);
         object_unref(call);
     }
 }

@@ -10,6 +10,7 @@
 #include "services/health/service.h"
 #include "services/programs/service.h"
 #include "services/reflection/service.h"
+#include "services/transfer/service.h"
 #include "services/worker/service.h"
 #include "state/contexts.h"
 
@@ -20,6 +21,7 @@
 
 const struct rpc_service *const server_services[] = {
     &worker_service,
+    &transfer_service,
     &eager_service,
     &program_service,
     &program_internal_service,
@@ -79,10 +81,19 @@ static void keep_house(struct timer *timer)
     schedule_housekeeping(server);
 }
 
+static void probe_peers(struct timer *timer)
+{
+    struct server *server = CONTAINER_OF(timer, struct server, probing);
+
+    peers_probe(server->peers);
+    timer_set(server->worker->timers, timer, clock_now() + server->probe_interval);
+}
+
 static struct status *bind_services(struct server *server, const struct server_options *options)
 {
     const struct rpc_binding bindings[] = {
         {&worker_service, server->worker},
+        {&transfer_service, server->worker},
         {&eager_service, server},
         PROGRAM_BINDINGS(server),
         {&health_service, server->health},
@@ -102,6 +113,7 @@ static struct status *bind_services(struct server *server, const struct server_o
                                      .depths = options->depths,
                                      .depth_count = options->depth_count,
                                      .threads = options->serving_threads,
+                                     .peer_timeout = options->peer_timeout,
                                      .pool = server->worker->pool,
                                      .timers = server->worker->timers},
         &server->rpc));
@@ -121,6 +133,8 @@ static struct status *set_up(struct server *server, const struct server_options 
     TRY(programs_new(server, options, &server->programs));
     TRY(peers_new(server->rpc, options->tls_jobs, options->tls_job_count, &server->peers));
     TRY(pulls_new(server->worker, server->peers, &server->pulls));
+    if ((server->probe_interval = options->peer_timeout / 4))
+        probe_peers(&server->probing);
     return server_configure(server, &options->live);
 }
 
@@ -135,6 +149,7 @@ struct status *server_new(const struct server_options *options, struct server **
     mallopt(M_MMAP_THRESHOLD, 32 * MIB);
     mallopt(M_TRIM_THRESHOLD, 64 * MIB);
     timer_init(&new->housekeeping, keep_house);
+    timer_init(&new->probing, probe_peers);
 
     struct status *status = set_up(new, options);
     if (status)
@@ -158,6 +173,7 @@ struct status *server_configure(struct server *server, const struct server_live_
     TRY(programs_configure(server->programs, &options->programs, options->allow,
                            options->allow_count));
     budget_set_limit(limit);
+    pulls_set_fusion(server->pulls, options->fuses_receives);
     rpc_server_set_memory_quota(server->rpc, limit);
     response_cache_configure(server->worker->response_cache, options->response_cache_enabled,
                              options->response_cache_max_size);
@@ -217,6 +233,7 @@ bool server_stop(struct server *server, int64_t deadline)
     bool was_idle = server_cut(server) == 0;
 
     timer_stop_and_wait(server->worker->timers, &server->housekeeping);
+    timer_stop_and_wait(server->worker->timers, &server->probing);
     contexts_stop(server->worker->contexts);
     was_idle &= programs_stop(server->programs, MAX(deadline, clock_now() + LAST_REPLIES_TIME));
     return rpc_server_stop(server->rpc, MAX(deadline, clock_now() + LAST_REPLIES_TIME)) && was_idle;

@@ -15,6 +15,7 @@ struct server_live_options {
     const struct network *allow; /* none: everyone */
     size_t allow_count;
     size_t memory_limit;
+    bool fuses_receives;
     bool response_cache_enabled;
     size_t response_cache_max_size;
     struct program_live_options programs;
@@ -31,6 +32,7 @@ struct server_options {
     struct program_options programs;
     const char *listen; /* host:port; port 0 picks a free one */
     size_t serving_threads;
+    int64_t peer_timeout; /* 0: peers are not probed */
     const struct rpc_depth *depths;
     size_t depth_count;
 
@@ -52,7 +54,8 @@ struct server {
     /* Its own. */
     struct pulls *pulls;
     struct health *health;
-    struct timer housekeeping;
+    struct timer housekeeping, probing;
+    int64_t probe_interval;
     _Atomic int64_t expire_after, last_busy;
 };
 

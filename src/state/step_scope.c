@@ -40,6 +40,22 @@ static void receive_tensor(struct rendezvous *rendezvous, struct receive *receiv
         step_receive(scope->step, receive);
 }
 
+static void receive_group(struct rendezvous *rendezvous, struct receive *const *receives,
+                          size_t count)
+{
+    struct step_scope *scope = CONTAINER_OF(rendezvous, struct step_scope, rendezvous);
+    struct transport *transport = scope->worker->transport;
+    const struct cluster_task *source;
+    struct status *status = find_source(scope->session, receives[0]->key, &source);
+
+    if (!status && source)
+        transport->pull_group(transport, source, scope->step, receives, count);
+    else
+        for (size_t i = 0; i < count; i++)
+            receive_tensor(rendezvous, receives[i]);
+    object_unref(status);
+}
+
 void step_scope_init(struct step_scope *scope, const struct worker *worker,
                      const struct session *session, struct step *step, struct functions *functions)
 {
@@ -48,7 +64,7 @@ void step_scope_init(struct step_scope *scope, const struct worker *worker,
                                            .rendezvous = &scope->rendezvous,
                                            .functions = functions,
                                            .blocked = &step->blocked},
-                                 .rendezvous = {send_tensor, receive_tensor},
+                                 .rendezvous = {send_tensor, receive_tensor, receive_group},
                                  .worker = worker,
                                  .session = session,
                                  .step = step};

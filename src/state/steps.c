@@ -171,6 +171,18 @@ void steps_clean_up(struct steps *steps, int64_t id)
     object_unref(step);
 }
 
+void steps_abort(struct steps *steps, int64_t id, struct status *reason)
+{
+    pthread_mutex_lock(&steps->lock);
+    struct step *found = find(steps, id);
+    struct step *step = found && !found->is_lasting ? object_ref(found) : NULL;
+    pthread_mutex_unlock(&steps->lock);
+
+    if (step)
+        cancellation_cancel(&step->cancellation, reason);
+    object_unref(step);
+}
+
 int64_t step_id(const struct step *step)
 {
     return step->id;

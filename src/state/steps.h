@@ -38,6 +38,9 @@ MUST_USE struct status *steps_open_lasting(struct steps *steps, int64_t id, stru
 /* Aborts the step and forgets it. Receives that come later get ABORTED. */
 void steps_clean_up(struct steps *steps, int64_t id);
 
+/* Aborts the step, if it is known and not a lasting one. Borrows `reason`. */
+void steps_abort(struct steps *steps, int64_t id, struct status *reason);
+
 int64_t step_id(const struct step *step);
 
 /* Cancelling it aborts the step: its receives fail, now and later, and so do its kernels. */

@@ -14,6 +14,11 @@ struct transport {
     /* Calls receive->done once. `source` is the sending task, from the session's cluster. */
     void (*pull)(struct transport *transport, const struct cluster_task *source, struct step *step,
                  struct receive *receive);
+    void (*pull_group)(struct transport *transport, const struct cluster_task *source,
+                       struct step *step, struct receive *const *receives, size_t count);
+
+    /* Calls that can carry many tensors, made or served, and the tensors that they carried. */
+    atomic_uint_fast64_t fused_calls, fused_tensors;
 };
 
 struct worker {

@@ -194,6 +194,11 @@ const struct setting settings[] = {
     {"tls.jobs", strings_kind, AT(server.tls_jobs), AT(server.tls_job_count), .fallback = "[]",
      .check = cluster_check_job_name},
 
+    {"transport.fuse", flag_kind, AT(server.live.fuses_receives), .fallback = "true",
+     .is_live = true},
+    {"transport.peer_timeout", duration_kind, AT(server.peer_timeout), .fallback = "\"1m\"",
+     .least = SECOND, .most = 60 * MINUTE},
+
     {"response_cache.enabled", flag_kind, AT(server.live.response_cache_enabled),
      .fallback = "false", .is_live = true},
     {"response_cache.max_size", size_kind, AT(server.live.response_cache_max_size),

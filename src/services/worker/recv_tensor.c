@@ -35,7 +35,7 @@ static void withdraw(void *context)
 }
 
 /* The task's name is not checked, since sessions rename it. The incarnation tells it apart. */
-static struct status *check_sender(const struct worker *worker, struct span text)
+struct status *check_sender(const struct worker *worker, struct span text)
 {
     struct rendezvous_key key;
 

@@ -1,5 +1,6 @@
 #include "services/worker/service.h"
 
+#include "proto/transfer.pb-c.h"
 #include "proto/worker.pb-c.h"
 #include "services/devices.h"
 
@@ -153,6 +154,8 @@ static const struct rpc_method methods[] = {
     {"CleanupGraph", clean_up_graph, REQUEST(cleanup_graph), .depth = 100},
     {"CleanupAll", clean_up_all, REQUEST(cleanup_all), RPC_SLOW},
     {"RecvTensor", handle_recv_tensor, REQUEST(recv_tensor), .depth = 1000},
+    {"FuseRecvTensor", handle_fuse_recv_tensor, &tensorworker__fuse_recv_tensor_request__descriptor,
+     .depth = 100},
     {"MarkRecvFinished", mark_recv_finished, REQUEST(mark_recv_finished), .depth = 10},
     {"Logging", logging, REQUEST(logging)},
     {"Tracing", tracing},

@@ -5,6 +5,11 @@
 
 extern const struct rpc_service worker_service;
 
-/* The two methods that wait have files of their own. */
+/* The methods that wait have files of their own. */
 MUST_USE struct status *handle_run_graph(void *worker, struct rpc_call *call);
 MUST_USE struct status *handle_recv_tensor(void *worker, struct rpc_call *call);
+MUST_USE struct status *handle_fuse_recv_tensor(void *worker, struct rpc_call *call);
+
+/* Whether a rendezvous key that a peer asks for is one that this task could send. */
+struct worker;
+MUST_USE struct status *check_sender(const struct worker *worker, struct span text);
