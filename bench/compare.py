@@ -8,39 +8,23 @@ favours the daemon. With TENSORWORKERD=stock both sides are stock, which shows t
 """
 
 import argparse
-import ctypes
 import json
 import os
-import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
 
+import keras_steps
 from cluster import Cluster, daemon_under_test
+from cost import Figure, take_turns
 from scenarios import SCENARIOS
 
 JOBS = ("stock", "ps")
-ROUND_SECONDS = 0.6
 SETTLE_SECONDS = 0.5
-
-Figure = tuple[str, list[float]]  # A name, and a value for each of JOBS.
-
-
-class Cost(NamedTuple):
-    wall_us: float
-    cpu_us: float
-
-
-def cpu_seconds(pid: int) -> float:
-    clock = ctypes.c_int()
-    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
-        raise OSError(error, f"process {pid} has no CPU clock")
-    return time.clock_gettime(clock.value)
 
 
 def memory_mib(pid: int, field: str) -> float:
@@ -54,14 +38,6 @@ def start_ms(cluster: Cluster, job: str) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
-def one_round(step: Callable[[], object], pid: int) -> Cost:
-    steps, cpu, start = 0, cpu_seconds(pid), time.perf_counter()
-    while time.perf_counter() - start < ROUND_SECONDS:
-        step()
-        steps += 1
-    return Cost((time.perf_counter() - start) / steps * 1e6, (cpu_seconds(pid) - cpu) / steps * 1e6)
-
-
 def unoptimized() -> tf.ConfigProto:
     """TensorFlow would otherwise prune the transfers whose results nobody reads."""
     config = tf.ConfigProto(isolate_session_state=True)
@@ -70,15 +46,12 @@ def unoptimized() -> tf.ConfigProto:
     return config
 
 
-def measure(name: str, target: str, pids: list[int], scratch: str, count: int) -> Iterator[Figure]:
+def measure(name: str, target: str, pids: list[int], scratch: str, count: int) -> list[Figure]:
     with tf.Graph().as_default(), tf.Session(target, config=unoptimized()) as session:
         operations = [SCENARIOS[name](f"/job:{job}/task:0", scratch) for job in JOBS]
         session.run(tf.global_variables_initializer())
         steps = [session.make_callable(operation) for operation in operations]
-        _warm_up, *rounds = [list(map(one_round, steps, pids)) for _ in range(count + 1)]
-    for field in Cost._fields:
-        yield f"{name}.{field}", [statistics.median(getattr(cost, field) for cost in costs)
-                                  for costs in zip(*rounds)]
+        return take_turns(name, steps, pids, count)
 
 
 def figures(names: list[str], rounds: int) -> Iterator[Figure]:
@@ -98,17 +71,21 @@ def figures(names: list[str], rounds: int) -> Iterator[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(SCENARIOS))
+    known = [*SCENARIOS, *keras_steps.MODELS]
+    parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(known))
     parser.add_argument("--json", action="store_true", help="print {figure: [stock, daemon]}")
     parser.add_argument("--rounds", type=int, default=5, help="rounds per scenario (default: 5)")
     args = parser.parse_args()
-    if unknown := set(args.scenarios) - set(SCENARIOS):
+    if unknown := set(args.scenarios) - set(known):
         parser.error(f"no scenario is called {', '.join(sorted(unknown))}")
     if args.rounds < 1:
         parser.error("--rounds must be at least 1")
     tf.logging.set_verbosity(tf.logging.ERROR)
     tf.disable_v2_behavior()
-    measured = list(figures(args.scenarios or list(SCENARIOS), args.rounds))
+    names = args.scenarios or known
+    measured = list(figures([name for name in names if name in SCENARIOS], args.rounds))
+    if models := [name for name in names if name in keras_steps.MODELS]:
+        measured += keras_steps.figures(models, args.rounds)
     if args.json:
         print(json.dumps(dict(measured)))
     else:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from eager_wire import FLOAT, Context, floats, handle, op, register, release, send, variable
-from test_admin import DAEMON, Task
+from task import DAEMON, Task
 
 pytestmark = pytest.mark.skipif(not DAEMON, reason="stock TensorFlow has no admin socket")
 
@@ -29,8 +29,7 @@ def task(tmp_path):
     task = Task(tmp_path, 'server = { memory_limit = "64M"; };')
     with task.cluster:
         yield task
-        task.process.send_signal(signal.SIGTERM)
-        assert task.process.wait(120) == 0, task.cluster.log_tail("ps", 0)
+        task.stop()
 
 
 def component(op_id, step_id, *inputs):
