@@ -56,7 +56,7 @@ static int on_signal(UNUSED sd_event_source *source, const struct signalfd_sigin
     } else if (daemon->drain.is_final) {
         log_info("%s while stopping: cutting what is left", name);
         drain_hurry(daemon);
-    } else {
+    } else if (info->ssi_signo == SIGINT || !preemption_begin(daemon)) {
         drain_and_stop(daemon, name, NULL);
     }
     return 0;

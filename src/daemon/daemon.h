@@ -7,6 +7,7 @@
 #include "daemon/admin/socket.h"
 #include "daemon/config/config.h"
 #include "daemon/drain.h"
+#include "daemon/preemption.h"
 
 /* Scripts and the units rely on these. */
 enum daemon_exit {
@@ -31,6 +32,7 @@ struct daemon {
     struct admin_socket *admin;
     struct http *http;
     struct drain drain;
+    struct preemption preemption;
     struct list watchers; /* of `top` */
 
     /* Admin commands on other threads: the server outlives them, and a stop cancels them. */

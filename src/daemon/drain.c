@@ -15,7 +15,7 @@
 
 const char *const drain_state_names[] = {"serving", "draining", "drained", NULL};
 
-static void extend_stop_timeout(int64_t needed)
+void drain_extend_stop_timeout(int64_t needed)
 {
     sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%" PRId64, (MAX(needed, 0) + STOP_MARGIN) / MICROSECOND);
 }
@@ -203,7 +203,7 @@ void drain_and_stop(struct daemon *daemon, const char *cause, struct admin_reque
         log_info("%s: stopping when the drain has ended", cause);
     else
         start_draining(daemon, cause);
-    extend_stop_timeout(drain->deadline - clock_now());
+    drain_extend_stop_timeout(drain->deadline - clock_now());
 }
 
 void drain_hurry(struct daemon *daemon)
@@ -229,7 +229,7 @@ void drain_tick(struct daemon *daemon)
         drain_and_stop(daemon, "idle for drain.exit_when_idle", NULL);
     /* Nobody can say how long a snapshot takes, and killing it would lose the variables. */
     if (drain->is_final && drain->state == DRAIN_DRAINED && daemon->config->drain_snapshot)
-        extend_stop_timeout(0);
+        drain_extend_stop_timeout(0);
 }
 
 int drain_conclude(struct drain *drain)

@@ -47,6 +47,9 @@ void drain_and_stop(struct daemon *daemon, const char *cause, struct admin_reque
 /* Brings the deadline of a final drain forward to now. */
 void drain_hurry(struct daemon *daemon);
 
+/* Asks the service manager not to kill the daemon for this long, and a margin. */
+void drain_extend_stop_timeout(int64_t needed);
+
 /* Call every second. */
 void drain_tick(struct daemon *daemon);
 

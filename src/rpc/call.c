@@ -24,6 +24,7 @@ static void call_destroy(void *self)
 
     object_unref(call->state);
     object_unref(call->arena);
+    grpc_slice_unref(call->error_details.value);
     grpc_call_unref(call->grpc);
     pthread_mutex_destroy(&call->lock);
     mem_free(call);
@@ -112,6 +113,7 @@ void call_send_status(struct rpc_call *call, struct status *status, bool with_he
 {
     grpc_slice details =
         status ? grpc_slice_from_copied_string(status->message) : grpc_empty_slice();
+    bool has_trailer = status && !GRPC_SLICE_IS_EMPTY(call->error_details.key);
     grpc_op operations[4];
     size_t used = 0;
 
@@ -131,7 +133,9 @@ void call_send_status(struct rpc_call *call, struct status *status, bool with_he
     }
     operations[used++] =
         (grpc_op){GRPC_OP_SEND_STATUS_FROM_SERVER,
-                  .data.send_status_from_server = {.status = (grpc_status_code)status_code(status),
+                  .data.send_status_from_server = {.trailing_metadata_count = has_trailer,
+                                                   .trailing_metadata = &call->error_details,
+                                                   .status = (grpc_status_code)status_code(status),
                                                    .status_details = status ? &details : NULL}};
     if (watches)
         operations[used++] = (grpc_op){GRPC_OP_RECV_CLOSE_ON_SERVER,
@@ -313,6 +317,20 @@ struct arena *rpc_arena(const struct rpc_call *call)
 void *rpc_message(const struct rpc_call *call)
 {
     return call->message;
+}
+
+void rpc_set_error_details(struct rpc_call *call, struct wire_writer *details)
+{
+    struct text flat = {0};
+
+    wire_writer_flatten(details, &flat);
+    if (flat.size && !flat.failure) {
+        grpc_slice_unref(call->error_details.value);
+        call->error_details.key = grpc_slice_from_static_string("grpc-status-details-bin");
+        call->error_details.value = grpc_slice_from_copied_buffer(flat.data, flat.size);
+    }
+    text_done(&flat);
+    wire_writer_done(details);
 }
 
 void rpc_count_error(struct rpc_call *call)

@@ -32,6 +32,9 @@ void rpc_finish(struct rpc_call *call, struct status *status, struct wire_writer
 /* As rpc_finish with success and a protobuf-c message, or none. Returns NULL, for `handle`. */
 struct status *rpc_reply(struct rpc_call *call, const void *message);
 
+/* Bytes that go with a failure, as gRPC's status details. Before rpc_finish; empties `details`. */
+void rpc_set_error_details(struct rpc_call *call, struct wire_writer *details);
+
 /* Counts the call as failed although its status will be OK. */
 void rpc_count_error(struct rpc_call *call);
 

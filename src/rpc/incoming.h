@@ -22,6 +22,7 @@ struct rpc_call {
     struct tag received, closed, written, finished;
     int was_cancelled;
     grpc_byte_buffer *sending;
+    grpc_metadata error_details; /* its key is empty if there are none */
 
     pthread_mutex_t lock;
     bool is_watched, is_finished, has_failed;

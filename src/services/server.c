@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "cluster/pulls.h"
 #include "kernels/registry.h"
+#include "services/coordination/service.h"
 #include "services/eager/service.h"
 #include "services/health/service.h"
 #include "services/programs/service.h"
@@ -26,6 +27,7 @@ const struct rpc_service *const server_services[] = {
     &program_service,
     &program_internal_service,
     &program_store_service,
+    &coordination_service,
     &health_service,
     &reflection_service,
     &reflection_alpha_service,
@@ -96,6 +98,7 @@ static struct status *bind_services(struct server *server, const struct server_o
         {&transfer_service, server->worker},
         {&eager_service, server},
         PROGRAM_BINDINGS(server),
+        {&coordination_service, server},
         {&health_service, server->health},
         {&reflection_service, (void *)server_services},
         {&reflection_alpha_service, (void *)server_services},
@@ -132,6 +135,7 @@ static struct status *set_up(struct server *server, const struct server_options 
     TRY(bind_services(server, options));
     TRY(programs_new(server, options, &server->programs));
     TRY(peers_new(server->rpc, options->tls_jobs, options->tls_job_count, &server->peers));
+    TRY(coordination_new(server->worker, server->peers, &server->coordination));
     TRY(pulls_new(server->worker, server->peers, &server->pulls));
     if ((server->probe_interval = options->peer_timeout / 4))
         probe_peers(&server->probing);
@@ -233,6 +237,7 @@ bool server_stop(struct server *server, int64_t deadline)
     bool was_idle = server_cut(server) == 0;
 
     timer_stop_and_wait(server->worker->timers, &server->housekeeping);
+    coordination_stop(server->coordination);
     timer_stop_and_wait(server->worker->timers, &server->probing);
     contexts_stop(server->worker->contexts);
     was_idle &= programs_stop(server->programs, MAX(deadline, clock_now() + LAST_REPLIES_TIME));
@@ -245,6 +250,7 @@ void server_free(struct server *server)
         return;
     if (server->programs)
         server_stop(server, 0);
+    coordination_free(server->coordination);
     pulls_free(server->pulls);
     programs_free(server->programs);
     peers_free(server->peers);

@@ -5,6 +5,7 @@
  * server_cut if need be, server_stop and server_free. */
 #pragma once
 
+#include "cluster/coordination/coordination.h"
 #include "cluster/peers.h"
 #include "rpc/stats.h"
 #include "services/programs/programs.h"
@@ -48,6 +49,7 @@ struct server {
     struct worker *worker;
     struct rpc_server *rpc;
     struct peers *peers;
+    struct coordination *coordination;
     struct programs *programs;
     int port, tls_port; /* of `listen` and `tls_listen`, as bound */
 

@@ -26,6 +26,8 @@ static struct status *make_view(const struct context *context, const struct view
     ARENA_TRY(arena, new, 1);
     *new = (struct view){.device_count = spec->device_count, .arena = arena};
     object_init(&new->object, view_destroy);
+    if (spec->kept)
+        TRY(arena_adopt(arena, object_ref(spec->kept)));
     ARENA_TRY(arena, new->devices, spec->device_count);
     for (size_t i = 0; i < spec->device_count; i++) {
         new->devices[i] = spec->devices[i];

@@ -19,6 +19,7 @@ struct view_spec {
     struct session_spec session; /* the handle is made up here */
     const struct device *devices;
     size_t device_count;
+    const void *kept; /* a counted object that the view holds on to; may be NULL */
 };
 
 struct context {

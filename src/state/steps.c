@@ -1,6 +1,7 @@
 #include "state/steps.h"
 
 #include "base/memory.h"
+#include "graph/names.h"
 #include "state/step_table.h"
 
 /* How many ids of steps that were cleaned up, or refused, are remembered. */
@@ -293,6 +294,49 @@ size_t steps_cut(struct steps *steps)
 
     abort_chosen(steps, &cut_short, count_if_in_flight, &count);
     return count;
+}
+
+struct lost_task {
+    struct span job;
+    int index;
+    size_t steps;
+};
+
+static bool names_task(struct span text, const struct lost_task *task)
+{
+    struct rendezvous_key key;
+    struct device_name receiver;
+    struct status *malformed = rendezvous_key_parse(text, &key);
+
+    object_unref(malformed);
+    return !malformed &&
+           ((key.source.task == task->index && span_equal(key.source.job, task->job)) ||
+            (device_name_parse(key.receiver, &receiver) && receiver.task == task->index &&
+             span_equal(receiver.job, task->job)));
+}
+
+static bool count_if_involved(struct step *step, void *context)
+{
+    struct lost_task *task = context;
+    bool is_involved = false;
+
+    if (step->is_lasting || step->is_aborted)
+        return false;
+    LIST_EACH (pull, &step->pulls, struct receive, link)
+        is_involved = is_involved || names_task(pull->key, task);
+    MAP_EACH (channel, &step->channels, struct channel, entry)
+        is_involved =
+            is_involved || names_task((struct span){channel->key, channel->key_size}, task);
+    task->steps += is_involved;
+    return is_involved;
+}
+
+size_t steps_abort_involving(struct steps *steps, struct span job, int index, struct status *reason)
+{
+    struct lost_task task = {job, index};
+
+    abort_chosen(steps, reason, count_if_involved, &task);
+    return task.steps;
 }
 
 struct step_stats steps_stats(struct steps *steps)

@@ -67,6 +67,11 @@ bool steps_withdraw(struct steps *steps, struct receive *receive);
 void step_note_pull(struct step *step, struct receive *receive);
 void step_forget_pull(struct step *step, struct receive *receive);
 
+/* Aborts the steps, but for lasting ones, that are pulling a tensor from the task or have one to
+ * give it, and returns how many. Borrows `reason`. */
+size_t steps_abort_involving(struct steps *steps, struct span job, int index,
+                             struct status *reason);
+
 /* Draining */
 
 /* Refuses new steps, and the receives that wait for a step that has not begun. */

@@ -155,8 +155,9 @@ void barriers_lose_task(struct leader *leader, size_t position, const char *reas
 static struct status *timed_out(const struct leader *leader, const struct barrier *barrier)
 {
     struct status *status =
-        status_new(STATUS_DEADLINE_EXCEEDED, BARRIER_FORMAT " timed out without %zu of %zu tasks:",
-                   BARRIER_ARGS(barrier), barrier->missing, barrier->invited);
+        status_new(STATUS_DEADLINE_EXCEEDED,
+                   BARRIER_FORMAT " timed out without %zu of %zu tasks:", BARRIER_ARGS(barrier),
+                   barrier->missing, barrier->invited);
 
     for (size_t i = 0, named = 0; i < leader->task_count && named < STRAGGLERS_NAMED; i++) {
         if (barrier->attendance[i] == EXPECTED) {

@@ -79,12 +79,11 @@ static void errand_ended(void *context, struct status *status, struct wire_reade
 static void send_errand(struct member *member, const char *path, int64_t timeout,
                         const void *message)
 {
-    member_call(member,
-                (struct rpc_request){.path = path,
-                                     .timeout = timeout,
-                                     .done = errand_ended,
-                                     .context = object_ref(member)},
-                message);
+    member_call(
+        member,
+        (struct rpc_request){
+            .path = path, .timeout = timeout, .done = errand_ended, .context = object_ref(member)},
+        message);
 }
 
 static void set_state(struct member *member, enum task_state state, struct status *error)

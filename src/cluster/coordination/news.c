@@ -22,10 +22,10 @@ struct census {
  * recover from an error that no failure of their own tasks explains. */
 void member_take_error(struct member *member, const struct listed_task *failed)
 {
-    struct status *reason = status_prefix(object_ref(failed->error), TASK_FORMAT " has failed: ",
-                                          failed->job, failed->index);
-    size_t aborted = steps_abort_involving(member->worker->steps, span_of(failed->job),
-                                           failed->index, reason);
+    struct status *reason = status_prefix(object_ref(failed->error),
+                                          TASK_FORMAT " has failed: ", failed->job, failed->index);
+    size_t aborted =
+        steps_abort_involving(member->worker->steps, span_of(failed->job), failed->index, reason);
 
     if (aborted)
         log_warning("aborted %zu steps: %s", aborted, reason->message);

@@ -284,9 +284,10 @@ struct status *leader_report_error(struct leader *leader, const task_name *name,
         roster_spread(leader, task, error, true);
     }
     leader_unlock(leader);
-    return is_connected ? NULL
-                        : failed_precondition(TASK_FORMAT " is not registered, or has failed before",
-                                              TASK_ARGS(task));
+    return is_connected
+               ? NULL
+               : failed_precondition(TASK_FORMAT " is not registered, or has failed before",
+                                     TASK_ARGS(task));
 }
 
 static struct status *poll_for_error(struct leader *leader, const task_name *name,

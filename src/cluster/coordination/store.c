@@ -215,7 +215,8 @@ struct status *leader_delete(struct leader *leader, const char *key)
     TRY(normalize(key, &path));
     leader_lock(leader);
     MAP_EACH (stored, &leader->records, struct stored, entry)
-        if (span_equal(span_of(stored->record.key), path.key) || is_below(&stored->record, path.key))
+        if (span_equal(span_of(stored->record.key), path.key) ||
+            is_below(&stored->record, path.key))
             forget(leader, stored);
     leader_unlock(leader);
     return NULL;

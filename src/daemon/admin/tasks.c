@@ -1,9 +1,8 @@
 /* The states of a coordinated cluster's tasks, which the leader may take a while to give. */
 #include "daemon/admin/handlers.h"
 
-static const char *const state_names[] = {[TASK_DISCONNECTED] = "disconnected",
-                                          [TASK_CONNECTED] = "connected",
-                                          [TASK_FAILED] = "error"};
+static const char *const state_names[] = {
+    [TASK_DISCONNECTED] = "disconnected", [TASK_CONNECTED] = "connected", [TASK_FAILED] = "error"};
 
 static json_t *task_text(struct admin_call *call, const char *job, int index)
 {

@@ -14,7 +14,7 @@ struct config {
     json_t *values; /* each setting's canonical value, by its full name */
 
     struct server_options server;
-    int64_t drain_timeout, exit_when_idle;
+    int64_t drain_timeout, preemption_grace, exit_when_idle;
     const char *drain_snapshot;
     const char *admin_socket, *metrics_listen;
     enum log_level log_level;

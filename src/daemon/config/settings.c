@@ -224,6 +224,8 @@ const struct setting settings[] = {
 
     {"drain.timeout", duration_kind, AT(drain_timeout), .fallback = "\"30s\"", .most = YEAR,
      .is_live = true},
+    {"drain.preemption_grace", duration_kind, AT(preemption_grace), .fallback = "\"20s\"",
+     .most = YEAR, .is_live = true},
     {"drain.snapshot", string_kind, AT(drain_snapshot), OPTIONAL, .is_path = true, .is_live = true},
     {"drain.exit_when_idle", duration_kind, AT(exit_when_idle), .fallback = "0", .most = YEAR,
      .is_live = true},

@@ -25,8 +25,9 @@ static struct status *with_payloads(struct rpc_call *call, struct status *status
 {
     struct wire_writer container = {0};
 
-    write_payload(&container, PAYLOAD_TYPE("CoordinationServiceError"),
-                  &(Tensorflow__CoordinationServiceError)TENSORFLOW__COORDINATION_SERVICE_ERROR__INIT);
+    write_payload(
+        &container, PAYLOAD_TYPE("CoordinationServiceError"),
+        &(Tensorflow__CoordinationServiceError)TENSORFLOW__COORDINATION_SERVICE_ERROR__INIT);
     if (barrier)
         write_payload(&container, PAYLOAD_TYPE("BarrierError"), barrier);
     rpc_set_error_details(call, &container);

@@ -46,6 +46,21 @@ static struct status *read_view(struct rpc_call *call, const Tensorflow__ServerD
     return cluster_from_def(rpc_arena(call), def->cluster, &view->session.cluster);
 }
 
+/* Turns coordination on, if the client asks for it, for as long as the view lasts. */
+static struct status *enrol(const struct server *server, struct rpc_call *call,
+                            const Tensorflow__ServerDef *def, struct view_spec *view)
+{
+    const struct cluster_spec *cluster = view->session.cluster;
+    struct coordination_request request = {span_of_bytes(def->default_session_config),
+                                           cluster ? cluster : server->worker->cluster,
+                                           def->job_name, def->task_index};
+    struct enrolment *enrolment;
+
+    TRY(coordination_enrol(server->coordination, &request, &enrolment));
+    view->kept = enrolment;
+    return enrolment ? arena_adopt(rpc_arena(call), enrolment) : NULL;
+}
+
 /* A reference that lasts as long as the call. */
 static struct status *find_context(const struct server *server, struct rpc_call *call, uint64_t id,
                                    struct context **context)
@@ -73,6 +88,7 @@ static struct status *create_context(void *service, struct rpc_call *call)
         contexts_close_all(worker->contexts);
         resources_clear(worker->resources, NULL);
     }
+    TRY(enrol(server, call, request->server_def, &spec.view));
     TRY(contexts_create(worker->contexts, &spec));
     TRY(find_context(server, call, spec.id, &context));
 
@@ -99,6 +115,7 @@ static struct status *update_context(void *service, struct rpc_call *call)
     }
     TRY(read_view(call, request->server_def, request->cluster_device_attributes,
                   request->n_cluster_device_attributes, &view));
+    TRY(enrol(server, call, request->server_def, &view));
     TRY(context_update(context, request->context_view_id, &view));
 
     Tensorflow__DeviceAttributes device =
