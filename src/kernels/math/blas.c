@@ -74,46 +74,21 @@ static void start(void)
     sem_init(&vacancies, 0, library_alloc ? MOST_CALLERS : 1);
 }
 
-static void wait_for_vacancy(void)
+void blas_enter(void)
 {
     pthread_once(&started, start);
     while (sem_wait(&vacancies) != 0)
         continue; /* interrupted */
 }
 
+void blas_leave(void)
+{
+    sem_post(&vacancies);
+}
+
 void blas_multiply(const struct product *product)
 {
-    wait_for_vacancy();
+    blas_enter();
     multiply(product);
-    sem_post(&vacancies);
-}
-
-/* OpenBLAS includes LAPACK, but no header for it. */
-typedef void factor_fn(const int *rows, const int *columns, void *matrix, const int *stride,
-                       void *scales, void *work, const int *work_size, int *bad_argument);
-typedef void form_q_fn(const int *rows, const int *columns, const int *reflections, void *matrix,
-                       const int *stride, const void *scales, void *work, const int *work_size,
-                       int *bad_argument);
-factor_fn dgeqrf_, zgeqrf_;
-form_q_fn dorgqr_, zungqr_;
-
-void blas_factor(const struct factoring *f)
-{
-    factor_fn *factor = f->dtype == DT_DOUBLE ? dgeqrf_ : zgeqrf_;
-    int rows = (int)f->rows, columns = (int)f->columns, work_size = (int)f->work_size, bad;
-
-    wait_for_vacancy();
-    factor(&rows, &columns, f->matrix, &rows, f->scales, f->work, &work_size, &bad);
-    sem_post(&vacancies);
-}
-
-void blas_form_q(const struct factoring *f)
-{
-    form_q_fn *form_q = f->dtype == DT_DOUBLE ? dorgqr_ : zungqr_;
-    int rows = (int)f->rows, columns = (int)f->q_columns, work_size = (int)f->work_size, bad;
-    int reflections = (int)MIN(f->rows, f->columns);
-
-    wait_for_vacancy();
-    form_q(&rows, &columns, &reflections, f->matrix, &rows, f->scales, f->work, &work_size, &bad);
-    sem_post(&vacancies);
+    blas_leave();
 }

@@ -31,18 +31,6 @@ struct product {
 /* Runs on the calling thread. Every size and stride must be in [1, BLAS_MAX_DIM]. */
 void blas_multiply(const struct product *product);
 
-/* LAPACK is fastest with this many elements of work space for each column. */
-#define FACTORING_BLOCK 64
-
-/* A QR factorisation in place. The dtype is double or complex128, and there is at least one row. */
-struct factoring {
-    enum dtype dtype;
-    int64_t rows, columns, q_columns, work_size;
-    void *matrix; /* stored by column, with room for the more of `columns` and `q_columns` */
-    void *scales; /* one for each column */
-    void *work;
-};
-
-/* The first leaves R in the upper triangle, and the second then replaces the matrix by Q. */
-void blas_factor(const struct factoring *factoring);
-void blas_form_q(const struct factoring *factoring);
+/* Any other call into the library, LAPACK's included, goes between these. They do not nest. */
+void blas_enter(void);
+void blas_leave(void);
