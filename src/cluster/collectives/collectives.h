@@ -5,7 +5,11 @@
 #include "cluster/peers.h"
 #include "state/worker.h"
 
+/* The step that RecvBuf names for a collective outside graph mode. */
+#define EAGER_STEP_ID 0
+
 struct collectives;
+struct leader;
 
 /* Becomes worker->collectives. It borrows both, and is freed after the last call has ended.
  * `leader` is the setting collectives.leader, or NULL. */
@@ -13,8 +17,22 @@ MUST_USE struct status *collectives_new(struct worker *worker, struct peers *pee
                                         const char *leader, struct collectives **collectives);
 void collectives_free(struct collectives *collectives);
 
-/* The size of the pieces in which RecvBuf sends a buffer; negative for one piece. */
+/* Whether a string will do for collectives.leader. */
+MUST_USE struct status *collectives_check_leader(const char *leader);
+
+/* The size of the pieces in which RecvBuf sends a buffer: 0 for TensorFlow's default, and negative
+ * for one piece, which reads back as SIZE_MAX. */
 void collectives_set_max_chunk(struct collectives *collectives, int max_chunk);
+size_t collectives_max_chunk(const struct collectives *collectives);
+
+/* Borrowed. Every task answers as a leader when it is asked. */
+struct leader *collectives_leader(const struct collectives *collectives);
+
+/* UNAVAILABLE while draining, once no step is left that could need its peers to be served. */
+MUST_USE struct status *collectives_check_serving(const struct collectives *collectives);
+
+/* A reference to the lasting step that stands for EAGER_STEP_ID here. */
+MUST_USE struct status *collectives_eager_step(struct collectives *collectives, struct step **step);
 
 /* A failed eager collective fails all later ones, since its members may be out of step. A new or
  * updated context is a fresh start, and calls this. */
@@ -48,3 +66,10 @@ void collectives_take_step_id(struct collectives *collectives,
 /* Once that step has ended, well or not: masters that ask from now on start after it. */
 void collectives_retire_step_id(struct collectives *collectives, int64_t graph_key,
                                 int64_t step_id);
+
+/* The same for a step of any graph and any master, when it is cleaned up here. */
+void collectives_step_ended(struct collectives *collectives, int64_t step_id);
+
+/* The leader's answer to GetStepSequence. */
+MUST_USE struct status *collectives_step_sequence(struct collectives *collectives,
+                                                  int64_t graph_key, int64_t *step_id);
