@@ -54,14 +54,14 @@ static void ignore_reply(UNUSED void *context, struct status *status,
     object_unref(status);
 }
 
-static void acknowledge(const struct pull *pull)
+void pulls_acknowledge(struct peers *peers, const struct cluster_task *source, int64_t request_id)
 {
     Tensorflow__MarkRecvFinishedRequest request = TENSORFLOW__MARK_RECV_FINISHED_REQUEST__INIT;
     struct wire_writer message = {0};
 
-    request.request_id = pull->request_id;
+    request.request_id = request_id;
     message_encode(&message, &request);
-    peers_send(pull->pulls->peers, pull->source,
+    peers_send(peers, source,
                &(struct rpc_request){.path = "/tensorflow.WorkerService/MarkRecvFinished",
                                      .timeout = ACK_TIMEOUT,
                                      .done = ignore_reply},
@@ -77,7 +77,7 @@ static void pulled(void *context, struct status *status, struct wire_reader repl
     if (!status)
         status = tensor_reply_decode(reply, &tensor, &require_ack);
     if (require_ack)
-        acknowledge(pull);
+        pulls_acknowledge(pull->pulls->peers, pull->source, pull->request_id);
     pull_finish(pull, status, tensor);
 }
 

@@ -16,3 +16,6 @@ void pulls_free(struct pulls *pulls);
 
 /* transport.fuse. Off at first. */
 void pulls_set_fusion(struct pulls *pulls, bool is_on);
+
+/* Tells a peer that it can drop a reply from its response cache. Nobody waits for the answer. */
+void pulls_acknowledge(struct peers *peers, const struct cluster_task *source, int64_t request_id);

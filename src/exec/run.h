@@ -2,6 +2,7 @@
  * others on the compute pool, and one that waits holds no thread. */
 #pragma once
 
+#include "exec/collective.h"
 #include "exec/functions.h"
 #include "exec/rendezvous.h"
 #include "exec/trace.h"
@@ -26,8 +27,9 @@ struct run_scope {
     struct cancellation *cancellation; /* a kernel's failure cancels it, with that failure */
     struct rendezvous *rendezvous;
     struct functions *functions;
-    struct trace *trace;             /* optional */
-    struct blocked_kernels *blocked; /* optional */
+    struct collective_runner *collectives; /* optional */
+    struct trace *trace;                   /* optional */
+    struct blocked_kernels *blocked;       /* optional */
 };
 
 struct run_request {

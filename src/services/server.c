@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
+#include "cluster/collectives/collectives.h"
 #include "cluster/pulls.h"
 #include "kernels/registry.h"
 #include "services/coordination/service.h"
@@ -139,6 +140,8 @@ static struct status *set_up(struct server *server, const struct server_options 
     TRY(pulls_new(server->worker, server->peers, &server->pulls));
     if ((server->probe_interval = options->peer_timeout / 4))
         probe_peers(&server->probing);
+    TRY(collectives_new(server->worker, server->peers, options->collective_leader,
+                        &server->collectives));
     return server_configure(server, &options->live);
 }
 
@@ -181,6 +184,7 @@ struct status *server_configure(struct server *server, const struct server_live_
     rpc_server_set_memory_quota(server->rpc, limit);
     response_cache_configure(server->worker->response_cache, options->response_cache_enabled,
                              options->response_cache_max_size);
+    collectives_set_max_chunk(server->collectives, options->recv_buf_max_chunk);
     server->expire_after = options->expire_after;
     schedule_housekeeping(server);
     return NULL;
@@ -240,6 +244,8 @@ bool server_stop(struct server *server, int64_t deadline)
     coordination_stop(server->coordination);
     timer_stop_and_wait(server->worker->timers, &server->probing);
     contexts_stop(server->worker->contexts);
+    if (server->collectives)
+        collectives_stop(server->collectives);
     was_idle &= programs_stop(server->programs, MAX(deadline, clock_now() + LAST_REPLIES_TIME));
     return rpc_server_stop(server->rpc, MAX(deadline, clock_now() + LAST_REPLIES_TIME)) && was_idle;
 }
@@ -253,6 +259,7 @@ void server_free(struct server *server)
     coordination_free(server->coordination);
     pulls_free(server->pulls);
     programs_free(server->programs);
+    collectives_free(server->collectives);
     peers_free(server->peers);
     rpc_server_free(server->rpc);
     health_free(server->health);

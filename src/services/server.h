@@ -19,6 +19,7 @@ struct server_live_options {
     bool fuses_receives;
     bool response_cache_enabled;
     size_t response_cache_max_size;
+    int recv_buf_max_chunk; /* 0: the default; negative: one piece */
     struct program_live_options programs;
 
     /* server.expire_after: a session or step goes when it has been idle this long and its client's
@@ -36,6 +37,7 @@ struct server_options {
     int64_t peer_timeout; /* 0: peers are not probed */
     const struct rpc_depth *depths;
     size_t depth_count;
+    const char *collective_leader; /* a task's name, or NULL */
 
     /* With a certificate, `listen` speaks only TLS; unless `tls_listen` gives TLS its own port, and
      * `listen` stays plain for stock TensorFlow. Tasks of `tls_jobs` are dialled with TLS. */
@@ -49,6 +51,7 @@ struct server {
     struct worker *worker;
     struct rpc_server *rpc;
     struct peers *peers;
+    struct collectives *collectives;
     struct coordination *coordination;
     struct programs *programs;
     int port, tls_port; /* of `listen` and `tls_listen`, as bound */

@@ -37,6 +37,7 @@ static struct status *make_view(const struct context *context, const struct view
 
     snprintf(handle, sizeof handle, "eager_%" PRIu64, context->id);
     session.handle = handle;
+    session.is_eager = true;
     if ((session.environment = context->environment))
         session.isolated = session.environment->resources != context->worker->resources;
     TRY(session_new(context->worker, &session, &new->session));

@@ -4,6 +4,8 @@
 struct parcel {
     struct list link;
     struct tensor *tensor;
+    struct channel *channel;
+    struct offer *offer; /* may be NULL */
 };
 
 static struct channel *find_channel(struct step *step, struct span key)
@@ -56,7 +58,7 @@ static struct status *check_alive(struct step *step)
 
 /* Sets `taker` if a receive was waiting, and keeps the tensor otherwise. */
 static struct status *send_locked(struct step *step, struct span key, struct tensor *tensor,
-                                  struct receive **taker)
+                                  struct offer *offer, struct receive **taker)
 {
     struct channel *channel = find_channel(step, key);
     void *block;
@@ -71,7 +73,9 @@ static struct status *send_locked(struct step *step, struct span key, struct ten
     } else if (!(status = bulk_alloc(sizeof(struct parcel), &block))) {
         struct parcel *parcel = block;
 
-        parcel->tensor = object_ref(tensor);
+        *parcel = (struct parcel){.tensor = object_ref(tensor), .channel = channel, .offer = offer};
+        if (offer)
+            offer->parcel = parcel;
         list_append(&channel->parcels, &parcel->link);
         step->unfetched++;
         if (step->is_lasting)
@@ -81,40 +85,84 @@ static struct status *send_locked(struct step *step, struct span key, struct ten
     return status;
 }
 
-struct status *step_send(struct step *step, struct span key, struct tensor *tensor)
+static struct status *send_parcel(struct step *step, struct span key, struct tensor *tensor,
+                                  struct offer *offer)
 {
     struct receive *taker = NULL;
 
     pthread_mutex_lock(&step->steps->lock);
-    struct status *status = send_locked(step, key, tensor, &taker);
+    struct status *status = send_locked(step, key, tensor, offer, &taker);
     pthread_mutex_unlock(&step->steps->lock);
     if (taker)
         taker->done(taker, NULL, object_ref(tensor));
+    if (taker && offer)
+        offer->done(offer, NULL);
     return status;
 }
 
-static bool take_locked(struct step *step, struct channel *channel, struct tensor **tensor)
+struct status *step_send(struct step *step, struct span key, struct tensor *tensor)
+{
+    return send_parcel(step, key, tensor, NULL);
+}
+
+void step_offer(struct step *step, struct offer *offer, struct tensor *tensor)
+{
+    struct status *status = send_parcel(step, offer->key, tensor, offer);
+
+    if (status)
+        offer->done(offer, status);
+}
+
+/* With the lock held. Returns the parcel's offer, if any, for the caller to end after unlocking. */
+static struct offer *unpack(struct parcel *parcel, struct tensor **tensor)
+{
+    struct channel *channel = parcel->channel;
+    struct offer *offer = parcel->offer;
+
+    *tensor = parcel->tensor;
+    if (offer)
+        offer->parcel = NULL;
+    list_remove(&parcel->link);
+    bulk_free(parcel, sizeof *parcel);
+    channel->step->unfetched--;
+    drop_if_empty(channel);
+    return offer;
+}
+
+void step_retract(struct step *step, struct offer *offer, struct status *reason)
+{
+    struct tensor *tensor = NULL;
+
+    pthread_mutex_lock(&step->steps->lock);
+    bool was_waiting = offer->parcel && unpack(offer->parcel, &tensor);
+    pthread_mutex_unlock(&step->steps->lock);
+    object_unref(tensor);
+    if (was_waiting)
+        offer->done(offer, object_ref(reason));
+}
+
+static bool take_locked(struct step *step, struct channel *channel, struct tensor **tensor,
+                        struct offer **offer)
 {
     struct parcel *parcel = channel ? LIST_FIRST(&channel->parcels, struct parcel, link) : NULL;
 
     step->last_active = clock_now();
-    if (!parcel)
-        return false;
-    *tensor = parcel->tensor;
-    list_remove(&parcel->link);
-    bulk_free(parcel, sizeof *parcel);
-    step->unfetched--;
-    drop_if_empty(channel);
-    return true;
+    if (parcel)
+        *offer = unpack(parcel, tensor);
+    return parcel != NULL;
 }
 
 struct status *step_take(struct step *step, struct span key, struct tensor **tensor)
 {
+    struct offer *offer = NULL;
+
     pthread_mutex_lock(&step->steps->lock);
     struct status *status = check_alive(step);
-    if (!status && !take_locked(step, find_channel(step, key), tensor))
+    if (!status && !take_locked(step, find_channel(step, key), tensor, &offer))
         status = invalid_argument("the step sent nothing under the key %.*s", SPAN_ARGS(key));
     pthread_mutex_unlock(&step->steps->lock);
+    if (offer)
+        offer->done(offer, NULL);
     return status;
 }
 
@@ -123,11 +171,12 @@ static void receive_and_unlock(struct steps *steps, struct step *step, struct st
                                struct receive *receive)
 {
     struct tensor *tensor = NULL;
+    struct offer *offer = NULL;
 
     if (!status && !(status = check_alive(step))) {
         struct channel *channel = find_channel(step, receive->key);
 
-        if (!take_locked(step, channel, &tensor) &&
+        if (!take_locked(step, channel, &tensor, &offer) &&
             (channel || !(status = add_channel(step, receive->key, &channel)))) {
             receive->channel = channel;
             receive->since = step->last_active;
@@ -140,6 +189,8 @@ static void receive_and_unlock(struct steps *steps, struct step *step, struct st
     }
     pthread_mutex_unlock(&steps->lock);
     receive->done(receive, status, tensor);
+    if (offer)
+        offer->done(offer, NULL);
 }
 
 void step_receive(struct step *step, struct receive *receive)
@@ -197,6 +248,9 @@ void step_abort(struct cancel_hook *hook, struct status *reason)
             unpark(receive);
             list_append(&receives, &receive->link);
         }
+        LIST_EACH (parcel, &channel->parcels, struct parcel, link)
+            if (parcel->offer)
+                parcel->offer->parcel = NULL;
         list_move_all(&parcels, &channel->parcels);
         drop_if_empty(channel);
     }
@@ -204,6 +258,8 @@ void step_abort(struct cancel_hook *hook, struct status *reason)
 
     LIST_EACH (parcel, &parcels, struct parcel, link) {
         object_unref(parcel->tensor);
+        if (parcel->offer)
+            parcel->offer->done(parcel->offer, object_ref(reason));
         bulk_free(parcel, sizeof *parcel);
     }
     LIST_EACH (receive, &receives, struct receive, link)

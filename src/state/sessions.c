@@ -61,7 +61,10 @@ static struct status *make_session(const struct worker *worker, const struct ses
                          .connection = spec->connection};
     object_init(&new->object, session_destroy);
     list_init(&new->graphs);
-    if (!new->handle || !new->task || !new->master)
+    new->is_eager = spec->is_eager;
+    new->collective_leader =
+        arena_string(arena, span_of(spec->collective_leader ? spec->collective_leader : ""));
+    if (!new->handle || !new->task || !new->master || !new->collective_leader)
         return arena_failure(arena);
     TRY(arena_adopt(arena, object_ref(new->cluster)));
     new->environment = object_ref(spec->environment);

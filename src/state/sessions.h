@@ -21,7 +21,8 @@ struct session {
     const char *master; /* the task that made it, or "" */
     struct cluster_spec *cluster;
     struct environment *environment;
-    bool isolated;
+    const char *collective_leader; /* the task that its config names, or "" */
+    bool isolated, is_eager;
     int64_t created;
 
     /* The table's own. */
@@ -55,6 +56,8 @@ struct session_spec {
     struct cluster_spec *cluster; /* NULL: the task's own name and cluster */
     bool isolated;
     struct environment *environment; /* optional: that of the session which this one succeeds */
+    bool is_eager;
+    const char *collective_leader; /* optional */
     const char *master;
     int64_t master_incarnation;
     uint64_t connection;

@@ -56,6 +56,14 @@ static void receive_group(struct rendezvous *rendezvous, struct receive *const *
     object_unref(status);
 }
 
+static void run_collective(struct collective_runner *runner, struct collective *collective)
+{
+    struct step_scope *scope = CONTAINER_OF(runner, struct step_scope, collectives);
+
+    scope->worker->run_collective(scope->worker->collectives, scope->session, scope->step,
+                                  collective);
+}
+
 void step_scope_init(struct step_scope *scope, const struct worker *worker,
                      const struct session *session, struct step *step, struct functions *functions)
 {
@@ -63,8 +71,10 @@ void step_scope_init(struct step_scope *scope, const struct worker *worker,
                                            .cancellation = &step->cancellation,
                                            .rendezvous = &scope->rendezvous,
                                            .functions = functions,
+                                           .collectives = &scope->collectives,
                                            .blocked = &step->blocked},
                                  .rendezvous = {send_tensor, receive_tensor, receive_group},
+                                 .collectives = {run_collective},
                                  .worker = worker,
                                  .session = session,
                                  .step = step};

@@ -8,6 +8,7 @@
 struct step_scope {
     struct run_scope scope;
     struct rendezvous rendezvous;
+    struct collective_runner collectives;
     const struct worker *worker;
     const struct session *session;
     struct step *step;

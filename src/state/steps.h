@@ -63,6 +63,19 @@ void steps_receive(struct steps *steps, int64_t id, struct receive *receive);
 /* True if the receive was waiting: it has then taken nothing, and `done` will not be called. */
 bool steps_withdraw(struct steps *steps, struct receive *receive);
 
+/* A send that waits for its tensor to be taken. It and its key stay in place until it is done. */
+struct offer {
+    struct span key;
+    void (*done)(struct offer *offer, struct status *status); /* owns `status` */
+    struct parcel *parcel; /* the rendezvous's own; NULL at first */
+};
+
+/* As step_send, and calls offer->done once: when the tensor is taken, or the step fails. */
+void step_offer(struct step *step, struct offer *offer, struct tensor *tensor);
+
+/* If the offer is waiting, drops its tensor and ends it with `reason`, which is borrowed. */
+void step_retract(struct step *step, struct offer *offer, struct status *reason);
+
 /* Bracket a receive from another task, so that it shows among the waits. */
 void step_note_pull(struct step *step, struct receive *receive);
 void step_forget_pull(struct step *step, struct receive *receive);
@@ -102,6 +115,7 @@ enum wait_kind {
     WAIT_FOR_PEER,   /* we have asked `task` for the tensor */
     WAIT_FOR_KERNEL, /* `task` has asked us for a tensor that the step has not produced yet */
     WAIT_FOR_START,  /* likewise, but nobody has run the step here */
+    WAIT_FOR_GROUP,  /* `task` waits for us, as leader, to hear from others; there is no step */
     WAIT_IN_KERNEL,  /* the node named by `tensor` is blocked, as on a queue; `task` is "" */
 };
 
@@ -112,9 +126,10 @@ struct wait {
     int64_t duration;
 };
 
-/* Longest first. The list belongs to `arena`. */
-MUST_USE struct status *steps_list_waits(struct steps *steps, struct arena *arena,
-                                         struct wait **waits, size_t *count);
+/* Longest first, together with the waits in `others`, which is emptied. The list belongs to
+ * `arena`. */
+MUST_USE struct status *steps_list_waits(struct steps *steps, struct text *others,
+                                         struct arena *arena, struct wait **waits, size_t *count);
 
 /* Says which state has been abandoned. */
 struct expiry {

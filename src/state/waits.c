@@ -66,12 +66,13 @@ static int longest_first(const void *a, const void *b)
     return (first->duration < second->duration) - (first->duration > second->duration);
 }
 
-struct status *steps_list_waits(struct steps *steps, struct arena *arena, struct wait **waits,
-                                size_t *count)
+struct status *steps_list_waits(struct steps *steps, struct text *others, struct arena *arena,
+                                struct wait **waits, size_t *count)
 {
-    struct listing listing = {.arena = arena, .now = clock_now()};
+    struct listing listing = {.arena = arena, .waits = *others, .now = clock_now()};
     struct status *status = NULL;
 
+    *others = (struct text){0};
     pthread_mutex_lock(&steps->lock);
     MAP_EACH (step, &steps->table, struct step, entry)
         if ((status = add_step(&listing, step)))

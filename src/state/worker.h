@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/timer.h"
+#include "exec/collective.h"
 #include "exec/resource.h"
 #include "state/response_cache.h"
 #include "state/sessions.h"
@@ -34,7 +35,10 @@ struct worker {
     struct storage *storage;
     struct resources *resources; /* those of every session that is not isolated */
     const struct kernel *(*find_kernel)(const char *op);
-    struct transport *transport; /* set by the owner before any step runs */
+    struct transport *transport;     /* set by the owner before any step runs */
+    struct collectives *collectives; /* likewise, with the function that runs one in a step */
+    void (*run_collective)(struct collectives *collectives, const struct session *session,
+                           struct step *step, struct collective *collective);
 
     struct steps *steps;
     struct sessions *sessions;

@@ -9,7 +9,7 @@
 #define EAGER_STEP_ID 0
 
 struct collectives;
-struct leader;
+struct group_leader;
 
 /* Becomes worker->collectives. It borrows both, and is freed after the last call has ended.
  * `leader` is the setting collectives.leader, or NULL. */
@@ -26,7 +26,7 @@ void collectives_set_max_chunk(struct collectives *collectives, int max_chunk);
 size_t collectives_max_chunk(const struct collectives *collectives);
 
 /* Borrowed. Every task answers as a leader when it is asked. */
-struct leader *collectives_leader(const struct collectives *collectives);
+struct group_leader *collectives_leader(const struct collectives *collectives);
 
 /* UNAVAILABLE while draining, once no step is left that could need its peers to be served. */
 MUST_USE struct status *collectives_check_serving(const struct collectives *collectives);

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "cluster/collectives/collectives.h"
+#include "cluster/collectives/leader.h"
 #include "daemon/admin/handlers.h"
 #include "daemon/http.h"
 #include "daemon/statistics.h"
@@ -65,11 +67,15 @@ struct status *admin_waits(struct admin_call *call)
     static const char *const reasons[] = {[WAIT_FOR_PEER] = "peer",
                                           [WAIT_FOR_KERNEL] = "unsent",
                                           [WAIT_FOR_START] = "unstarted",
+                                          [WAIT_FOR_GROUP] = "group",
                                           [WAIT_IN_KERNEL] = "blocked"};
+    const struct worker *worker = call->daemon->server->worker;
+    struct text for_leader = {0};
     struct wait *waits;
     size_t count;
 
-    TRY(steps_list_waits(call->daemon->server->worker->steps, call->arena, &waits, &count));
+    group_leader_list_waits(collectives_leader(worker->collectives), call->arena, &for_leader);
+    TRY(steps_list_waits(worker->steps, &for_leader, call->arena, &waits, &count));
     json_t *list = admin_result_list(call, "waits");
     for (const struct wait *wait = waits; wait < waits + count; wait++)
         TRY(admin_append(list, json_pack("{so sf ss so so}", "step",

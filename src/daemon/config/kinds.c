@@ -58,6 +58,22 @@ NUMBER_KIND(count_kind, size_t, count_units)
 NUMBER_KIND(size_kind, size_t, size_units)
 NUMBER_KIND(duration_kind, int64_t, duration_units)
 
+struct status *chunk_kind(const struct setting *setting, json_t *given, struct config *config,
+                          json_t **canonical)
+{
+    struct span text = span_of(json_is_string(given) ? json_string_value(given) : "");
+    uint64_t magnitude;
+    int64_t value = -1;
+
+    if (json_integer_value(given) < 0 ||
+        (span_take_prefix(&text, "-") && span_to_unsigned(text, 10, &magnitude) && magnitude))
+        *canonical = json_integer(value);
+    else
+        TRY(read_number(setting, &size_units, given, &value, canonical));
+    FIELD(int, config, setting->offset) = (int)value;
+    return NULL;
+}
+
 /* Strings */
 
 struct status *choice_kind(const struct setting *setting, json_t *given, struct config *config,

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "cluster/collectives/collectives.h"
 #include "daemon/admin/protocol.h"
 #include "daemon/config/cluster.h"
 #include "daemon/config/host_port.h"
@@ -198,6 +199,11 @@ const struct setting settings[] = {
      .is_live = true},
     {"transport.peer_timeout", duration_kind, AT(server.peer_timeout), .fallback = "\"1m\"",
      .least = SECOND, .most = 60 * MINUTE},
+    {"transport.recv_buf_max_chunk", chunk_kind, AT(server.live.recv_buf_max_chunk),
+     .fallback = "4096", .least = KIB, .most = GIB, .is_live = true},
+
+    {"collectives.leader", string_kind, AT(server.collective_leader), OPTIONAL,
+     .check = collectives_check_leader},
 
     {"response_cache.enabled", flag_kind, AT(server.live.response_cache_enabled),
      .fallback = "false", .is_live = true},

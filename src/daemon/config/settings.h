@@ -16,6 +16,7 @@ typedef struct status *setting_kind(const struct setting *setting, json_t *given
 setting_kind
     flag_kind,      /* bool */
     index_kind,     /* int */
+    chunk_kind,     /* int: a size, or -1 for any negative number */
     count_kind,     /* size_t */
     size_kind,      /* size_t */
     duration_kind,  /* int64_t */

@@ -1,6 +1,7 @@
 /* The service's table, and the methods that manage contexts. */
 #include "services/eager/service.h"
 
+#include "cluster/collectives/collectives.h"
 #include "proto/eager.pb-c.h"
 #include "services/devices.h"
 #include "services/server.h"
@@ -43,6 +44,8 @@ static struct status *read_view(struct rpc_call *call, const Tensorflow__ServerD
                                            .connection = rpc_connection(call)},
                                .devices = known,
                                .device_count = device_count};
+    TRY(collectives_leader_in_config(rpc_arena(call), span_of_bytes(def->default_session_config),
+                                     &view->session.collective_leader));
     return cluster_from_def(rpc_arena(call), def->cluster, &view->session.cluster);
 }
 
@@ -90,6 +93,7 @@ static struct status *create_context(void *service, struct rpc_call *call)
     }
     TRY(enrol(server, call, request->server_def, &spec.view));
     TRY(contexts_create(worker->contexts, &spec));
+    collectives_recover(worker->collectives);
     TRY(find_context(server, call, spec.id, &context));
 
     Tensorflow__DeviceAttributes device = device_attributes(worker, context->environment->device);
@@ -117,6 +121,7 @@ static struct status *update_context(void *service, struct rpc_call *call)
                   request->n_cluster_device_attributes, &view));
     TRY(enrol(server, call, request->server_def, &view));
     TRY(context_update(context, request->context_view_id, &view));
+    collectives_recover(server->worker->collectives);
 
     Tensorflow__DeviceAttributes device =
         device_attributes(server->worker, context->environment->device);

@@ -1,5 +1,6 @@
 #include "services/worker/service.h"
 
+#include "cluster/collectives/collectives.h"
 #include "proto/transfer.pb-c.h"
 #include "proto/worker.pb-c.h"
 #include "services/devices.h"
@@ -32,8 +33,12 @@ static struct status *create_session(void *context, struct rpc_call *call)
                                 .master_incarnation = request->master_incarnation,
                                 .connection = rpc_connection(call)};
 
-    if (server)
+    if (server) {
         TRY(cluster_from_def(rpc_arena(call), server->cluster, &spec.cluster));
+        TRY(collectives_leader_in_config(rpc_arena(call),
+                                         span_of_bytes(server->default_session_config),
+                                         &spec.collective_leader));
+    }
     /* A session that brings its own cluster renames the task, and so cannot share its state. */
     if (spec.cluster) {
         spec.job = server->job_name;
@@ -83,11 +88,13 @@ static struct status *deregister_graph(void *context, struct rpc_call *call)
     return rpc_reply(call, NULL);
 }
 
-static struct status *clean_up_graph(void *worker, struct rpc_call *call)
+static struct status *clean_up_graph(void *context, struct rpc_call *call)
 {
+    struct worker *worker = context;
     const Tensorflow__CleanupGraphRequest *request = rpc_message(call);
 
     worker_clean_up_step(worker, request->step_id);
+    collectives_step_ended(worker->collectives, request->step_id);
     return rpc_reply(call, NULL);
 }
 
@@ -159,6 +166,10 @@ static const struct rpc_method methods[] = {
     {"MarkRecvFinished", mark_recv_finished, REQUEST(mark_recv_finished), .depth = 10},
     {"Logging", logging, REQUEST(logging)},
     {"Tracing", tracing},
+    {"RecvBuf", handle_recv_buf, REQUEST(recv_buf), .depth = 500},
+    {"CompleteGroup", handle_complete_group, REQUEST(complete_group), .depth = 10},
+    {"CompleteInstance", handle_complete_instance, REQUEST(complete_instance), .depth = 10},
+    {"GetStepSequence", handle_get_step_sequence, REQUEST(get_step_sequence), .depth = 10},
 };
 
 const struct rpc_service worker_service = {"tensorflow.WorkerService", methods,
