@@ -15,7 +15,15 @@ test-kernels: $(PROGRAMS)
 test-programs: $(PROGRAMS)
 	@$(PYTEST) tests/interop --ignore=tests/interop/kernels
 
-# The tests that stop the daemon in mid-work. CI runs them under each sanitizer too.
+# The tests that stop the daemon in mid-work, ROUNDS times each. CI runs them under each sanitizer.
 .PHONY: test-drain
 test-drain: $(PROGRAMS)
 	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) tests/interop/test_drain.py
+
+$(BUILD)/bench/load: $(BUILD)/bench/load.o $(LIBRARY)
+	$(link)
+test-programs soak bench: $(BUILD)/bench/load
+
+.PHONY: soak
+soak: $(PROGRAMS)
+	@SOAK_STEPS=1000000 $(PYTEST) -s tests/interop/test_soak.py

@@ -46,6 +46,14 @@ class Task:
     def log(self):
         return self.cluster.log_tail("ps", 0)
 
+    def resident(self, field):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.split(f"{field}:")[1].split()[0]) << 10
+
+    def is_sanitized(self):
+        maps = Path(f"/proc/{self.process.pid}/maps").read_text()
+        return "libasan" in maps or "libtsan" in maps
+
     def register(self, build, **fields):
         """The handle of the graph that `build` makes."""
         with tf.Graph().as_default() as graph, tf.device(self.worker.device):
@@ -68,11 +76,12 @@ class Task:
                                send_device_incarnation=wire.signed(self.worker.incarnation),
                                recv_device=wire.RECEIVER)
 
-    def receive(self, dtype, name, sender=None):
+    def receive(self, dtype, name, sender=None, incarnation=None):
         """For `build`: what is fed under worker.key(name), or pulled from another task."""
+        incarnation = wire.signed(incarnation or self.worker.incarnation)
         return tf.raw_ops.Recv(tensor_type=dtype, tensor_name=name, recv_device=wire.RECEIVER,
                                send_device=sender or self.worker.device,
-                               send_device_incarnation=wire.signed(self.worker.incarnation))
+                               send_device_incarnation=incarnation)
 
     def assign(self, values, **fields):
         def build():

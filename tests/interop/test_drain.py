@@ -18,7 +18,7 @@ import wire
 from task import method_in
 
 PATIENT = 'drain = { timeout = "1h"; };'
-ROUNDS = 200
+ROUNDS = int(os.environ.get("ROUNDS", 200))
 
 # Asks for a tensor, and stops itself when told that the daemon has the call.
 FREEZING_CLIENT = """

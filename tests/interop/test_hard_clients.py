@@ -4,7 +4,6 @@ import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 import numpy as np
@@ -47,16 +46,6 @@ def failure(call):
 def raw(task, method, body, **options):
     stub = task.worker.channel.unary_unary(f"/tensorflow.WorkerService/{method}")
     return stub.future(body, timeout=120, **options)
-
-
-def resident_peak(task):
-    status = Path(f"/proc/{task.process.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) << 10
-
-
-def is_sanitized(task):
-    maps = Path(f"/proc/{task.process.pid}/maps").read_text()
-    return "libasan" in maps or "libtsan" in maps
 
 
 def as_peer(task, reply):
@@ -146,7 +135,7 @@ def test_many_large_pushes_wait_their_turn(start, pulled):
              for step in range(clients)]
     assert task.ask("status")["state"] == "serving"
     assert set(map(wire.outcome, steps)) == {"OK"}
-    assert is_sanitized(task) or resident_peak(task) < 400 * MIB
+    assert task.is_sanitized() or task.resident("VmHWM") < 400 * MIB
     assert set(read(task, "sum")) == {clients}
     peer.stop(0)
     task.stop()
