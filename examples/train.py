@@ -1,47 +1,60 @@
-"""Learns users' ratings of items, with every variable on the parameter servers.
+"""Learns users' ratings of items with Keras, with every variable on the parameter servers.
 
-This is ordinary TensorFlow: nothing here knows that those servers are tensorworkerd. TF_CONFIG
-names the cluster and this worker; `run`, in this folder, sets it and starts the daemon.
+This is ordinary TensorFlow 2: nothing here knows that those servers are tensorworkerd. TF_CONFIG
+names the cluster and this task, the chief or a worker; `run`, in this folder, sets it and starts
+them all.
 """
 
-import json
-import os
-
+import keras
 import numpy as np
-import tensorflow.compat.v1 as tf
+import tensorflow as tf
 
 USERS, ITEMS, WIDTH = 200, 100, 8
-STEPS, BATCH = 300, 256
+ROUNDS, STEPS_PER_ROUND, BATCH = 6, 30, 512
+
+
+def ratings() -> tf.data.Dataset:
+    random = np.random.default_rng(0)
+    table = 3 + random.normal(size=(USERS, 3)) @ random.normal(size=(3, ITEMS)) / 2
+    users, items = np.divmod(random.permutation(USERS * ITEMS), ITEMS)
+    examples = (users, items), table[users, items].astype(np.float32)
+    return tf.data.Dataset.from_tensor_slices(examples).batch(BATCH, True).cache().repeat()
+
+
+def build_model() -> keras.Model:
+    user, item = keras.Input([], dtype="int64"), keras.Input([], dtype="int64")
+    tastes = keras.layers.Embedding(USERS, WIDTH)(user)
+    traits = keras.layers.Embedding(ITEMS, WIDTH)(item)
+    return keras.Model((user, item), keras.layers.Dense(1)(tastes * traits)[:, 0])
+
+
+def train(strategy: tf.distribute.Strategy) -> None:
+    keras.utils.set_random_seed(1)
+    with strategy.scope():
+        model, optimizer = build_model(), keras.optimizers.Adam(0.05)
+        optimizer.build(model.trainable_variables)
+
+    def learn(pairs: tuple[tf.Tensor, tf.Tensor], given: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(pairs) - given))
+        optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
+        return loss
+
+    step = tf.function(lambda batches: strategy.run(learn, next(batches)))
+    coordinator = tf.distribute.coordinator.ClusterCoordinator(strategy)
+    batches = iter(coordinator.create_per_worker_dataset(ratings))
+    for done in range(STEPS_PER_ROUND, (ROUNDS + 1) * STEPS_PER_ROUND, STEPS_PER_ROUND):
+        losses = [coordinator.schedule(step, (batches,)) for _ in range(STEPS_PER_ROUND)]
+        print(f"step {done:3}  loss {np.mean(coordinator.fetch(losses)):.4f}", flush=True)
 
 
 def main() -> None:
-    tf.logging.set_verbosity(tf.logging.ERROR)
-    tf.disable_eager_execution()
-    config = json.loads(os.environ["TF_CONFIG"])
-    cluster, index = tf.train.ClusterSpec(config["cluster"]), config["task"]["index"]
-    server = tf.train.Server(cluster, job_name="worker", task_index=index)
-
-    tf.set_random_seed(1)
-    with tf.device(tf.train.replica_device_setter(cluster=cluster,
-                                                  worker_device=f"/job:worker/task:{index}")):
-        users, items = tf.placeholder(tf.int64, [None]), tf.placeholder(tf.int64, [None])
-        ratings = tf.placeholder(tf.float32, [None])
-        tastes = tf.nn.embedding_lookup(tf.get_variable("tastes", [USERS, WIDTH]), users)
-        traits = tf.nn.embedding_lookup(tf.get_variable("traits", [ITEMS, WIDTH]), items)
-        predicted = tf.reduce_sum(tastes * traits, axis=1) + tf.get_variable("mean", [])
-        loss = tf.losses.mean_squared_error(ratings, predicted)
-        train = tf.train.AdagradOptimizer(1.0).minimize(loss)
-
-    random = np.random.default_rng(0)
-    true_ratings = 3 + random.normal(size=(USERS, 3)) @ random.normal(size=(3, ITEMS)) / 2
-    with tf.Session(server.target) as session:
-        session.run(tf.global_variables_initializer())
-        for step in range(STEPS + 1):
-            who, what = random.integers(USERS, size=BATCH), random.integers(ITEMS, size=BATCH)
-            batch = {users: who, items: what, ratings: true_ratings[who, what]}
-            value, _ = session.run([loss, train], batch)
-            if step % 50 == 0:
-                print(f"step {step:3}  loss {value:.4f}", flush=True)
+    tf.get_logger().setLevel("ERROR")
+    cluster = tf.distribute.cluster_resolver.TFConfigClusterResolver(rpc_layer="grpc")
+    if cluster.task_type == "worker":
+        tf.distribute.Server(cluster.cluster_spec(), "worker", cluster.task_id).join()
+    else:
+        train(tf.distribute.ParameterServerStrategy(cluster))
 
 
 if __name__ == "__main__":
