@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "exec/missing.h"
+#include "graph/chains.h"
 
 /* A function's plans, of which there is nearly always one. */
 struct compiled {
@@ -126,6 +127,7 @@ static struct status *compile_in(struct functions *functions, const char *name, 
         return not_found("Function %s is not defined.", name);
     TRY(copy_attrs(home, &attrs));
     TRY(graph_from_function(home, function, attrs, functions->library, &graph));
+    TRY(graph_join_chains(home, &graph));
     return status_prefix(plan_compile(functions->environment, &graph, home, false, plan),
                          "in function %s: ", name);
 }

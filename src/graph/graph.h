@@ -46,6 +46,7 @@ struct node {
     struct endpoint *sources; /* one for each input */
     uint32_t *controls;       /* the nodes that must run first */
     size_t control_count;
+    const struct chain *chain; /* what a CHAIN_OP stands for */
 };
 
 struct graph {

@@ -13,5 +13,5 @@ const struct kernel *kernel_find(const char *op)
         for (size_t i = 0; i < (*family)->count; i++)
             if (op[0] == (*family)->kernels[i].op[0] && string_equal(op, (*family)->kernels[i].op))
                 return &(*family)->kernels[i];
-    return NULL;
+    return string_equal(op, chain_kernel.op) ? &chain_kernel : NULL;
 }

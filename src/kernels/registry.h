@@ -12,3 +12,6 @@ extern const struct kernel_family *const kernel_families[];
 
 /* NULL if this build cannot run the op. */
 const struct kernel *kernel_find(const char *op);
+
+/* In no family, since only the compiler makes its nodes. */
+extern const struct kernel chain_kernel;

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "exec/missing.h"
+#include "graph/chains.h"
 #include "graph/lower.h"
 #include "graph/names.h"
 #include "state/worker.h"
@@ -97,12 +98,14 @@ static struct status *add_local(struct splitting *self, const struct part *part,
                                 struct split *split)
 {
     struct environment *environment = self->context->environment;
+    struct graph graph = part->graph;
     Tensorflow__FunctionDef *def;
 
     TRY(part_to_function(self->arena, part, self->request->function, &def));
     TRY(check_for_missing_ops(environment, self->library, def->node_def, def->n_node_def));
     split->local = part;
-    return plan_compile(environment, &part->graph, self->arena, false, &split->plan);
+    TRY(graph_join_chains(self->arena, &graph));
+    return plan_compile(environment, &graph, self->arena, false, &split->plan);
 }
 
 static struct status *add_remote(struct splitting *self, const struct part *part,
