@@ -272,7 +272,8 @@ static struct status *admit(struct leader *leader, struct barrier *barrier,
                           "a task has asked for use %llu of " BARRIER_FORMAT
                           ": it or the leader has restarted, or a task has fallen far behind",
                           (unsigned long long)counter, BARRIER_ARGS(barrier));
-    return barrier->invited ? check_tasks(leader, barrier, request) : NULL;
+    /* One that was cancelled before any task came has no tasks to compare. */
+    return barrier->has_ended && !barrier->invited ? NULL : check_tasks(leader, barrier, request);
 }
 
 void leader_await_barrier(struct leader *leader, const Tensorflow__BarrierRequest *request,

@@ -273,7 +273,6 @@ static struct status *reply_with_directory(struct exchange *exchange)
         entries[i] = entry_of(records[i]->key, records[i]);
         response.kv[i] = &entries[i];
     }
-    response.directory_key = request->directory_key;
     return rpc_reply(exchange->call, &response);
 }
 
