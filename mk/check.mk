@@ -12,7 +12,8 @@ $(BUILD)/tests/support.a: $(TEST_SUPPORT)
 $(TEST_PROGRAMS): %: %.o $(BUILD)/tests/support.a $(LIBRARY)
 	$(link) $(CHECK_LIBS)
 
-.PHONY: check $(TEST_RUNS)
+.PHONY: check check-programs $(TEST_RUNS)
+check-programs: $(PROGRAMS) $(TEST_PROGRAMS)
 check: $(TEST_RUNS)
 $(filter $(BUILD)/tests/daemon/%,$(TEST_RUNS)): $(PROGRAMS)
 $(TEST_RUNS): %.run: %

@@ -1,6 +1,8 @@
-# make test            every test: the C tests and the two below, side by side under -j
+# make test            every test: the C tests and the three below, side by side under -j
 # make test-kernels    each op, on stock TensorFlow and on the daemon
-# make test-programs   whole TensorFlow programs, the example and the wire schema
+# make test-programs   whole TensorFlow programs, on stock tasks and on the daemon
+# make test-services   the daemon as its clients and its operator see it
+# make soak            a million steps amid trouble
 #
 # ARGS goes to pytest, as in `make test-kernels ARGS="-k gather"`.
 
@@ -8,12 +10,14 @@ TENSORWORKERD ?= $(abspath $(BUILD))/tensorworkerd
 TF_ENVIRONMENT = TENSORWORKERD='$(TENSORWORKERD)'
 PYTEST = $(TF_ENVIRONMENT) tools/tf-python -m pytest -q $(ARGS)
 
-.PHONY: test test-kernels test-programs
-test: test-programs test-kernels check
+.PHONY: test test-kernels test-programs test-services
+test: test-programs test-services test-kernels check
 test-kernels: $(PROGRAMS)
 	@$(PYTEST) tests/interop/kernels
 test-programs: $(PROGRAMS)
-	@$(PYTEST) tests/interop --ignore=tests/interop/kernels
+	@$(PYTEST) tests/interop/test_programs.py
+test-services: $(PROGRAMS)
+	@$(PYTEST) tests/interop --ignore=tests/interop/kernels --ignore=tests/interop/test_programs.py
 
 # The tests that stop the daemon in mid-work, ROUNDS times each. CI runs them under each sanitizer.
 .PHONY: test-drain
@@ -22,7 +26,7 @@ test-drain: $(PROGRAMS)
 
 $(BUILD)/bench/load: $(BUILD)/bench/load.o $(LIBRARY)
 	$(link)
-test-programs soak bench: $(BUILD)/bench/load
+test-services soak bench: $(BUILD)/bench/load
 
 .PHONY: soak
 soak: $(PROGRAMS)
