@@ -73,9 +73,22 @@ size_t utf8_length(struct span span)
     return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
 }
 
+/* In whole words, so it may fall short by a few bytes. */
+static size_t ascii_prefix(struct span span)
+{
+    size_t at = 0;
+
+    for (uint64_t word; span.size - at >= sizeof word; at += sizeof word) {
+        memcpy(&word, span.data + at, sizeof word);
+        if (word & 0x8080808080808080)
+            break;
+    }
+    return at;
+}
+
 static size_t valid_prefix(struct span span)
 {
-    size_t at = 0, length;
+    size_t at = ascii_prefix(span), length;
 
     while (at < span.size && (length = utf8_length((struct span){span.data + at, span.size - at})))
         at += length;

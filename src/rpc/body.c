@@ -5,6 +5,7 @@
 
 #include "base/memory.h"
 
+#define LEND_MIN (16 * KIB)
 #define INFLATE_STEP (64 * KIB)
 #define ZLIB_OR_GZIP (MAX_WBITS + 32)
 
@@ -89,12 +90,48 @@ static void release_owner(void *owner)
     object_unref(owner);
 }
 
-static void add_slice(void *slices, struct span bytes, const void *owner)
+/* A writer's own bytes, when there are enough for gRPC to be lent them instead of a copy. */
+struct lent_text {
+    struct object object;
+    struct text text;
+};
+
+struct slicer {
+    grpc_slice_buffer *slices;
+    struct lent_text *lent; /* optional */
+};
+
+static void lent_text_destroy(void *self)
 {
-    grpc_slice_buffer_add(slices,
+    struct lent_text *lent = self;
+
+    text_done(&lent->text);
+    mem_free(lent);
+}
+
+static void add_slice(void *context, struct span bytes, const void *owner)
+{
+    const struct slicer *slicer = context;
+
+    owner = owner ? owner : slicer->lent;
+    grpc_slice_buffer_add(slicer->slices,
                           owner ? grpc_slice_new_with_user_data((void *)bytes.data, bytes.size,
                                                                 release_owner, object_ref(owner))
                                 : grpc_slice_from_copied_buffer(bytes.data, bytes.size));
+}
+
+static void add_slices(struct wire_writer *writer, grpc_slice_buffer *slices)
+{
+    struct lent_text *lent = writer->own.size >= LEND_MIN ? mem_alloc(sizeof *lent) : NULL;
+
+    if (lent) {
+        object_init(&lent->object, lent_text_destroy);
+        lent->text = writer->own;
+    }
+    wire_writer_each(writer, add_slice, &(struct slicer){slices, lent});
+    if (lent)
+        writer->own = (struct text){0};
+    object_unref(lent);
 }
 
 struct status *buffer_from_writer(struct wire_writer *writer, grpc_byte_buffer **buffer)
@@ -108,7 +145,7 @@ struct status *buffer_from_writer(struct wire_writer *writer, grpc_byte_buffer *
                                   wire_writer_size(writer));
     if (!status) {
         *buffer = grpc_raw_byte_buffer_create(NULL, 0);
-        wire_writer_each(writer, add_slice, &(*buffer)->data.raw.slice_buffer);
+        add_slices(writer, &(*buffer)->data.raw.slice_buffer);
     }
     wire_writer_done(writer);
     return status;
