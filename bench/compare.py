@@ -18,6 +18,7 @@ from pathlib import Path
 
 import tensorflow.compat.v1 as tf
 
+import fusion
 import keras_steps
 from cluster import Cluster, daemon_under_test
 from cost import Figure, take_turns
@@ -71,7 +72,7 @@ def figures(names: list[str], rounds: int) -> Iterator[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    known = [*SCENARIOS, *keras_steps.MODELS]
+    known = [*SCENARIOS, fusion.NAME, *keras_steps.MODELS]
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(known))
     parser.add_argument("--json", action="store_true", help="print {figure: [stock, daemon]}")
     parser.add_argument("--rounds", type=int, default=5, help="rounds per scenario (default: 5)")
@@ -84,6 +85,8 @@ def main() -> None:
     tf.disable_v2_behavior()
     names = args.scenarios or known
     measured = list(figures([name for name in names if name in SCENARIOS], args.rounds))
+    if fusion.NAME in names:
+        measured += fusion.figures(unoptimized(), args.rounds)
     if models := [name for name in names if name in keras_steps.MODELS]:
         measured += keras_steps.figures(models, args.rounds)
     if args.json:
