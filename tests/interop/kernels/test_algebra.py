@@ -137,3 +137,10 @@ def test_odd_input(g, op):
 def test_systems_of_the_wrong_shape(g, op):
     for a, b in [((2, 3), (2, 1)), ((2, 2), (3, 1)), ((2, 2), (2,)), ((2, 2, 2), (3, 2, 1))]:
         g.check(op, np.ones(a), np.ones(b), fails="INVALID_ARGUMENT")
+
+
+def test_many_at_once(g, rng):
+    """The nodes run on several threads, which share one OpenBLAS."""
+    nodes = [g.op(op, regular(rng, np.complex128, (40, 40)))[0]
+             for op in ["Qr", "Svd", "MatrixInverse"] * 8]
+    g.run(nodes, **close(np.complex128))
