@@ -135,9 +135,11 @@ class Session:
     def register(self, graph):
         """The graph's handle, or the Outcome of a refusal."""
         unoptimized = dict(optimizer_options=dict(opt_level="L0"))
+        # Without a key, stock gives the graph no collectives.
+        key = int(any(node.op.startswith("Collective") for node in graph.node))
         try:
             return self.server.call("RegisterGraph", graph_def=graph, graph_options=unoptimized,
-                                    **self.address).graph_handle
+                                    collective_graph_key=key, **self.address).graph_handle
         except grpc.RpcError as error:
             return Outcome(error.code().name, error.details())
 

@@ -8,6 +8,8 @@ import pytest
 
 # These exist to fail, so a case in which both servers refuse them counts.
 NEVER_SUCCEED = {"Placeholder", "PlaceholderV2"}
+# These need a second task, and succeed in test_collectives.py.
+NEVER_SUCCEED |= {"CollectiveBcastRecv", "CollectiveBcastRecvV2"}
 
 
 def test_every_op_has_a_case(servers, is_full_run):
