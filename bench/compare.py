@@ -14,23 +14,17 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import tensorflow.compat.v1 as tf
 
 import fusion
 import keras_steps
 from cluster import Cluster, daemon_under_test
-from cost import Figure, take_turns
+from cost import Figure, memory_mib, take_turns
 from scenarios import SCENARIOS
 
 JOBS = ("stock", "ps")
 SETTLE_SECONDS = 0.5
-
-
-def memory_mib(pid: int, field: str) -> float:
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
 def start_ms(cluster: Cluster, job: str) -> float:

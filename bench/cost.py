@@ -4,6 +4,7 @@ import ctypes
 import statistics
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 ROUND_SECONDS = 0.6
@@ -21,6 +22,11 @@ def cpu_seconds(pid: int) -> float:
     if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise OSError(error, f"process {pid} has no CPU clock")
     return time.clock_gettime(clock.value)
+
+
+def memory_mib(pid: int, field: str) -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
 
 def one_round(step: Callable[[], object], pid: int) -> Cost:
