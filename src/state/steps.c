@@ -299,6 +299,7 @@ size_t steps_cut(struct steps *steps)
 struct lost_task {
     struct span job;
     int index;
+    const struct step *lasting;
     size_t steps;
 };
 
@@ -320,7 +321,7 @@ static bool count_if_involved(struct step *step, void *context)
     struct lost_task *task = context;
     bool is_involved = false;
 
-    if (step->is_lasting || step->is_aborted)
+    if ((step->is_lasting && step != task->lasting) || step->is_aborted)
         return false;
     LIST_EACH (pull, &step->pulls, struct receive, link)
         is_involved = is_involved || names_task(pull->key, task);
@@ -331,9 +332,10 @@ static bool count_if_involved(struct step *step, void *context)
     return is_involved;
 }
 
-size_t steps_abort_involving(struct steps *steps, struct span job, int index, struct status *reason)
+size_t steps_abort_involving(struct steps *steps, struct span job, int index,
+                             const struct step *lasting, struct status *reason)
 {
-    struct lost_task task = {job, index};
+    struct lost_task task = {job, index, lasting};
 
     abort_chosen(steps, reason, count_if_involved, &task);
     return task.steps;

@@ -80,10 +80,10 @@ void step_retract(struct step *step, struct offer *offer, struct status *reason)
 void step_note_pull(struct step *step, struct receive *receive);
 void step_forget_pull(struct step *step, struct receive *receive);
 
-/* Aborts the steps, but for lasting ones, that are pulling a tensor from the task or have one to
- * give it, and returns how many. Borrows `reason`. */
+/* Aborts the steps that are pulling a tensor from the task or have one to give it, and returns how
+ * many. Lasting steps are spared, but for `lasting`, which may be NULL. Borrows `reason`. */
 size_t steps_abort_involving(struct steps *steps, struct span job, int index,
-                             struct status *reason);
+                             const struct step *lasting, struct status *reason);
 
 /* Draining */
 

@@ -22,13 +22,14 @@ def name(message):
     return f"{message.job_name}{message.task_id}"
 
 
-def enrol(worker, spec, index=0, leader="/job:ps/task:0", jobs={}, **config):
+def enrol(worker, spec, index=0, leader="/job:ps/task:0", jobs={}, collective_leader="", **config):
     """A context on task `index` of the job "ps" that turns coordination on."""
     config = dict(service_type="standalone", service_leader=leader, coordinated_job_list=[
         dict(name=job, num_tasks=count) for job, count in jobs.items()]) | config
     cluster = [dict(name=job, tasks=dict(enumerate(addresses))) for job, addresses in spec.items()]
+    experimental = dict(coordination_config=config, collective_group_leader=collective_leader)
     return Context(worker, task_index=index, cluster=dict(job=cluster), protocol="grpc",
-                   default_session_config=dict(experimental=dict(coordination_config=config)))
+                   default_session_config=dict(experimental=experimental))
 
 
 def payloads(call):

@@ -11,6 +11,7 @@ import tensorflow.compat.v1 as tf
 
 import wire
 from coordination_wire import Leader, enrol, held, task, verdict
+from eager_wire import FLOAT, floats, op, send
 
 NOTICE = "TF_DEFAULT_PREEMPTION_NOTICE_KEY"
 LONG_GRACE = 'drain = { preemption_grace = "1h"; };'
@@ -161,6 +162,19 @@ def test_a_failure_aborts_only_the_steps_that_wait_for_that_task(pair, polls):
         "/job:worker/replica:0/task:0"]
     assert not spared.done()
     spared.cancel()
+
+
+def test_a_failure_aborts_the_eager_collective_that_waits_for_that_task(pair):
+    tasks = pair(enable_health_check=True, collective_leader="/job:worker/replica:0/task:1").join()
+    size = dict(tensor=dict(dtype="DT_INT32", int_val=[2]))
+    reduce = op(1, "CollectiveReduceV2", dict(tensor=floats([1])), size, size, size, T=FLOAT,
+                merge_op=dict(s=b"Add"), final_op=dict(s=b"Id"))
+    call = tasks.context.start("Enqueue", queue=[reduce])
+    tasks.member.until("waits", lambda answer: answer["waits"])
+    tasks.leader.register("worker1")
+    tasks.leader.fail("worker1")
+    assert wire.outcome(call) == "DATA_LOSS"
+    tasks.context.call("Enqueue", queue=[send(2, 1.0)])
 
 
 # Preemption

@@ -1,18 +1,18 @@
-/* The member and the leader outlast the last enrolment, since stock tasks keep their registration
+/* The agent and the leader outlast the last enrolment, since stock tasks keep their registration
  * from one client to the next. They are replaced when a later client asks for other settings. */
 #include "cluster/coordination/coordination.h"
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "cluster/coordination/agent.h"
 #include "cluster/coordination/leader.h"
-#include "cluster/coordination/member.h"
 
 #define FAREWELL_TIME SECOND
 
 /* A reference to each. All are NULL until coordination is first turned on. */
 struct roles {
     struct coordination_settings *settings;
-    struct member *member;
+    struct agent *agent;
     struct leader *leader; /* NULL if another task leads */
 };
 
@@ -40,7 +40,7 @@ static struct roles borrow_roles(struct coordination *coordination)
 {
     pthread_mutex_lock(&coordination->lock);
     struct roles roles = {object_ref(coordination->roles.settings),
-                          object_ref(coordination->roles.member),
+                          object_ref(coordination->roles.agent),
                           object_ref(coordination->roles.leader)};
     pthread_mutex_unlock(&coordination->lock);
     return roles;
@@ -49,14 +49,14 @@ static struct roles borrow_roles(struct coordination *coordination)
 static void roles_done(const struct roles *roles)
 {
     object_unref(roles->leader);
-    object_unref(roles->member);
+    object_unref(roles->agent);
     object_unref(roles->settings);
 }
 
 static void roles_stop(const struct roles *roles, int64_t patience)
 {
-    if (roles->member)
-        member_stop(roles->member, patience);
+    if (roles->agent)
+        agent_stop(roles->agent, patience);
     if (roles->leader)
         leader_stop(roles->leader);
     roles_done(roles);
@@ -114,7 +114,7 @@ static void enrolment_destroy(void *self)
 
     pthread_mutex_lock(&coordination->lock);
     if (!--coordination->enrolments && !coordination->is_stopped)
-        member_leave(coordination->roles.member);
+        agent_leave(coordination->roles.agent);
     pthread_mutex_unlock(&coordination->lock);
     object_unref(coordination);
     mem_free(self);
@@ -126,7 +126,7 @@ static struct status *take_roles(struct coordination *coordination,
 {
     struct roles new = {object_ref(settings)};
     struct status *status =
-        member_new(settings, coordination->worker, coordination->peers, &new.member);
+        agent_new(settings, coordination->worker, coordination->peers, &new.agent);
 
     if (!status && settings->leads)
         status =
@@ -157,7 +157,7 @@ static struct status *join(struct coordination *coordination,
     }
     if (roles->leader)
         leader_set_cluster(roles->leader, settings->cluster);
-    member_join(roles->member, settings->cluster);
+    agent_join(roles->agent, settings->cluster);
     coordination->enrolments++;
     return NULL;
 }
@@ -214,7 +214,7 @@ bool coordination_announce_preemption(struct coordination *coordination)
         return false;
 
     struct roles roles = borrow_roles(coordination);
-    member_announce_preemption(roles.member);
+    agent_announce_preemption(roles.agent);
     roles_done(&roles);
     return true;
 }
@@ -232,9 +232,9 @@ struct status *coordination_take_error(struct coordination *coordination, const 
 {
     struct roles roles = borrow_roles(coordination);
 
-    if (!roles.member)
+    if (!roles.agent)
         return &not_enabled;
-    member_take_error(roles.member, &(struct listed_task){job, index, TASK_FAILED, error});
+    agent_take_error(roles.agent, &(struct listed_task){job, index, TASK_FAILED, error});
     roles_done(&roles);
     return NULL;
 }
@@ -245,14 +245,14 @@ struct status *coordination_report(struct coordination *coordination, struct are
     struct roles roles = borrow_roles(coordination);
 
     *report = (struct coordination_report){0};
-    if (!roles.member)
+    if (!roles.agent)
         return NULL;
 
     struct status *status = arena_adopt(arena, object_ref(roles.settings));
     if (!status) {
         report->leader = roles.settings->leader;
         report->leads = roles.settings->leads;
-        status = member_report(roles.member, arena, report);
+        status = agent_report(roles.agent, arena, report);
     }
     roles_done(&roles);
     return status;

@@ -1,15 +1,15 @@
-/* What a member learns about the other tasks, and what it does about their failures. */
+/* What an agent learns about the other tasks, and what it does about their failures. */
 #include <semaphore.h>
 
 #include "base/log.h"
-#include "base/memory.h"
-#include "cluster/coordination/member_state.h"
+#include "cluster/collectives/collectives.h"
+#include "cluster/coordination/agent_state.h"
 
 #define CENSUS_TIMEOUT (3 * SECOND)
 
 /* The states of all coordinated tasks, as the leader has them. It lives in its arena. */
 struct census {
-    struct member *member;
+    struct agent *agent;
     struct arena *arena;
     void (*taken)(struct census *census);
     struct status *status;
@@ -20,12 +20,17 @@ struct census {
 
 /* Only they are lost. A parameter server goes on serving the other workers, whose clients would not
  * recover from an error that no failure of their own tasks explains. */
-void member_take_error(struct member *member, const struct listed_task *failed)
+void agent_take_error(struct agent *agent, const struct listed_task *failed)
 {
     struct status *reason = status_prefix(object_ref(failed->error),
                                           TASK_FORMAT " has failed: ", failed->job, failed->index);
-    size_t aborted =
-        steps_abort_involving(member->worker->steps, span_of(failed->job), failed->index, reason);
+    struct step *collectives = NULL;
+
+    /* Unlike a context's own step, that of the eager collectives is replaced at the next update. */
+    object_unref(collectives_eager_step(agent->worker->collectives, &collectives));
+    size_t aborted = steps_abort_involving(agent->worker->steps, span_of(failed->job),
+                                           failed->index, collectives, reason);
+    object_unref(collectives);
 
     if (aborted)
         log_warning("aborted %zu steps: %s", aborted, reason->message);
@@ -71,7 +76,7 @@ static void census_answered(void *context, struct status *status, struct wire_re
 static struct status *take_census(struct census *census)
 {
     Tensorflow__GetTaskStateRequest request = TENSORFLOW__GET_TASK_STATE_REQUEST__INIT;
-    const struct cluster_spec *tasks = census->member->settings->tasks;
+    const struct cluster_spec *tasks = census->agent->settings->tasks;
     Tensorflow__CoordinatedTask *names;
 
     ARENA_TRY(census->arena, names, tasks->count);
@@ -80,70 +85,70 @@ static struct status *take_census(struct census *census)
         names[i] = coordinated_task(&tasks->tasks[i]);
         request.source_task[request.n_source_task++] = &names[i];
     }
-    member_call(census->member,
-                (struct rpc_request){.path = COORDINATION_PATH("GetTaskState"),
-                                     .timeout = CENSUS_TIMEOUT,
-                                     .done = census_answered,
-                                     .context = census},
-                &request);
+    agent_call(census->agent,
+               (struct rpc_request){.path = COORDINATION_PATH("GetTaskState"),
+                                    .timeout = CENSUS_TIMEOUT,
+                                    .done = census_answered,
+                                    .context = census},
+               &request);
     return NULL;
 }
 
 /* Polling */
 
-static void end_poll(struct member *member)
+static void end_poll(struct agent *agent)
 {
-    pthread_mutex_lock(&member->lock);
-    member->is_polling = false;
-    pthread_mutex_unlock(&member->lock);
-    object_unref(member);
+    pthread_mutex_lock(&agent->lock);
+    agent->is_polling = false;
+    pthread_mutex_unlock(&agent->lock);
+    object_unref(agent);
 }
 
 static void take_errors(struct census *census)
 {
-    struct member *member = census->member;
+    struct agent *agent = census->agent;
 
     for (size_t i = 0; i < census->count; i++)
         if (census->tasks[i].error)
-            member_take_error(member, &census->tasks[i]);
+            agent_take_error(agent, &census->tasks[i]);
     object_unref(census->status);
     object_unref(census->arena);
-    end_poll(member);
+    end_poll(agent);
 }
 
-static struct status *look_for_errors(struct member *member, struct arena *arena)
+static struct status *look_for_errors(struct agent *agent, struct arena *arena)
 {
     struct census *census;
 
     ARENA_TRY(arena, census, 1);
-    *census = (struct census){member, arena, take_errors};
+    *census = (struct census){agent, arena, take_errors};
     return take_census(census);
 }
 
 /* The answer does not name the task that failed, and may only be a stock leader's refusal to be
  * polled. The tasks' states settle both. */
-static void polled(void *member, struct status *status, UNUSED struct wire_reader reply)
+static void polled(void *agent, struct status *status, UNUSED struct wire_reader reply)
 {
     struct arena *arena = NULL;
 
     object_unref(status);
-    if ((status = arena_new(&arena)) || (status = look_for_errors(member, arena))) {
+    if ((status = arena_new(&arena)) || (status = look_for_errors(agent, arena))) {
         object_unref(status);
         object_unref(arena);
-        end_poll(member);
+        end_poll(agent);
     }
 }
 
-void member_poll(struct member *member)
+void agent_poll(struct agent *agent)
 {
     Tensorflow__PollForErrorRequest request = TENSORFLOW__POLL_FOR_ERROR_REQUEST__INIT;
 
-    request.source_task = &member->name;
-    member_call(member,
-                (struct rpc_request){.path = COORDINATION_PATH("PollForError"),
-                                     .done = polled,
-                                     .context = object_ref(member)},
-                &request);
+    request.source_task = &agent->name;
+    agent_call(agent,
+               (struct rpc_request){.path = COORDINATION_PATH("PollForError"),
+                                    .done = polled,
+                                    .context = object_ref(agent)},
+               &request);
 }
 
 /* Reporting */
@@ -153,15 +158,15 @@ static void wake(struct census *census)
     sem_post(&census->ready);
 }
 
-struct status *member_report(struct member *member, struct arena *arena,
-                             struct coordination_report *report)
+struct status *agent_report(struct agent *agent, struct arena *arena,
+                            struct coordination_report *report)
 {
-    struct census census = {member, arena, wake};
+    struct census census = {agent, arena, wake};
 
-    pthread_mutex_lock(&member->lock);
-    struct listed_task self = {member->name.job_name, member->name.task_id, member->state,
-                               object_ref(member->error)};
-    pthread_mutex_unlock(&member->lock);
+    pthread_mutex_lock(&agent->lock);
+    struct listed_task self = {agent->name.job_name, agent->name.task_id, agent->state,
+                               object_ref(agent->error)};
+    pthread_mutex_unlock(&agent->lock);
     if (self.error)
         TRY(arena_adopt(arena, self.error));
     report->self = self;

@@ -1,15 +1,15 @@
-/* The inside of member.h. For this folder. */
+/* The inside of agent.h. For this folder. */
 #pragma once
 
-#include "cluster/coordination/member.h"
+#include "cluster/coordination/agent.h"
 
-enum member_goal {
-    MEMBER_LEAVES, /* no client needs it */
-    MEMBER_STAYS,
-    MEMBER_DROPS_OUT /* it stops although a client needs it */
+enum agent_goal {
+    AGENT_LEAVES, /* no client needs it */
+    AGENT_STAYS,
+    AGENT_DROPS_OUT /* it stops although a client needs it */
 };
 
-struct member {
+struct agent {
     struct object object;
     struct coordination_settings *settings;
     struct worker *worker;
@@ -24,7 +24,7 @@ struct member {
     bool is_polling;
 
     struct timer timer;
-    enum member_goal goal;
+    enum agent_goal goal;
     const struct errand *errand; /* under way; one at a time, so the leader sees them in order */
     enum task_state state;
     struct status *error; /* the last, until something succeeds */
@@ -33,9 +33,9 @@ struct member {
     int64_t register_deadline, backoff;
 };
 
-/* Sends a protobuf-c message to the leader. Not with the lock held. The member must last until
+/* Sends a protobuf-c message to the leader. Not with the lock held. The agent must last until
  * `done`, and stopping it cancels the call. */
-void member_call(struct member *member, struct rpc_request request, const void *message);
+void agent_call(struct agent *agent, struct rpc_request request, const void *message);
 
 /* Asks the leader to answer when a task fails, and clears `is_polling` afterwards. */
-void member_poll(struct member *member);
+void agent_poll(struct agent *agent);
