@@ -33,9 +33,11 @@ struct collective {
     const struct tensor *input;
     struct tensor *output;
 
-    /* Of a reduction: one ring runs for each offset, on its share of the elements. */
+    /* Of a reduction: one ring runs for each offset, on its share of the elements. With no offset
+     * given, there are as many rings as the size calls for, up to max_subdivs_per_device. */
     const int32_t *subdivisions;
     size_t subdivision_count;
+    int64_t max_subdivs_per_device; /* the attribute: -1 for one ring, 0 for the default */
 
     /* Of a reduction: folds these elements of the input into those of the output, which hold what
      * the members before have folded. `is_last` if no member comes after. Called on any thread. */

@@ -129,7 +129,7 @@ static void ask_leader_about_instance(struct operation *operation)
     request.device_type = DEVICE_TYPE;
     request.device = (char *)question->member.device;
     request.is_source = question->is_source;
-    /* A stock leader that is also a member runs the rings of whoever asked first. */
+    /* A stock leader that is also a member takes the offsets of whoever asks first. */
     request.subdiv_offset = (int32_t *)operation->collective->subdivisions;
     request.n_subdiv_offset = operation->collective->subdivision_count;
     message_encode(&message, &request);

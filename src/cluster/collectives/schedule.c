@@ -6,6 +6,10 @@
 /* What TensorFlow aligns the chunks of a reduction to. */
 #define CHUNK_ALIGNMENT 64
 
+/* Where it may choose, TensorFlow adds rings until their chunks are no larger than this. */
+#define CHUNK_GOAL (4 * MIB)
+#define DEFAULT_RINGS_PER_DEVICE 2
+
 struct planner {
     const struct collective *collective;
     const struct group *group;
@@ -112,15 +116,40 @@ static int64_t section_length(const struct tensor *tensor, int64_t sections)
     return (DIVIDE_UP(tensor->count, sections) / unit + 1) * unit;
 }
 
+static int ring_count(const struct collective *collective, const struct group *group)
+{
+    int64_t per_device = collective->max_subdivs_per_device;
+    size_t share = tensor_bytes(collective->output) / (size_t)group->size;
+    int rings = 1;
+
+    if (collective->subdivision_count || per_device == -1)
+        return (int)MAX(collective->subdivision_count, 1);
+    per_device = per_device > 0 ? MIN(per_device, INT32_MAX) : DEFAULT_RINGS_PER_DEVICE;
+    while (share / (size_t)rings > CHUNK_GOAL &&
+           rings < per_device * (group->size / group->task_count))
+        rings++;
+    return rings;
+}
+
+/* Offsets that are not given spread over a task's devices, and every other ring is reversed. */
+static int32_t ring_offset(const struct planner *planner, int index, int rings)
+{
+    int stride = planner->group->size / planner->group->task_count / rings;
+
+    if (planner->collective->subdivision_count)
+        return planner->collective->subdivisions[index];
+    return MAX(stride, 1) * (index % 2 ? -index : index);
+}
+
 static void plan_reduce(struct planner *planner)
 {
     const struct collective *collective = planner->collective;
-    int rings = (int)collective->subdivision_count, size = planner->group->size;
+    int rings = ring_count(collective, planner->group), size = planner->group->size;
     int64_t total = collective->output->count;
     int64_t length = section_length(collective->output, (int64_t)size * rings);
 
     for (int i = 0; i < rings; i++) {
-        struct ring ring = ring_of(planner, collective->subdivisions[i]);
+        struct ring ring = ring_of(planner, ring_offset(planner, i, rings));
 
         for (int start = 0; start < size; start++) {
             int number = start * rings + i;

@@ -29,6 +29,7 @@ struct node_state {
     struct folding folding;
     int32_t subdivisions[COLLECTIVE_SUBDIVISIONS_MAX];
     size_t subdivision_count;
+    int64_t max_subdivs_per_device;
 };
 
 struct pending_collective {
@@ -66,7 +67,9 @@ static struct status *prepare_reduce(struct kernel_setup *setup)
                                 COLLECTIVE_SUBDIVISIONS_MAX);
     for (size_t i = 0; i < count; i++)
         state->subdivisions[i] = (int32_t)offsets[i];
-    state->subdivision_count = MAX(count, 1);
+    state->subdivision_count = count;
+    state->max_subdivs_per_device =
+        state->has_keys ? -1 : kernel_attr_int(setup, "max_subdivs_per_device");
     return folding_prepare(setup, &state->folding);
 }
 
@@ -149,6 +152,7 @@ static struct status *run_reduce(struct kernel_call *call)
     collective->merge = merge;
     collective->subdivisions = state->subdivisions;
     collective->subdivision_count = state->subdivision_count;
+    collective->max_subdivs_per_device = state->max_subdivs_per_device;
     TRY(kernel_output(call, 0, &collective->input->shape, &collective->output));
     if (state->folding.divide)
         TRY(folding_divisors(call, collective, &pending->divisors));
