@@ -17,6 +17,7 @@ from collections.abc import Iterator
 
 import tensorflow.compat.v1 as tf
 
+import all_reduce
 import fusion
 import keras_steps
 from cluster import Cluster, daemon_under_test
@@ -66,7 +67,7 @@ def figures(names: list[str], rounds: int) -> Iterator[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    known = [*SCENARIOS, fusion.NAME, *keras_steps.MODELS]
+    known = [*SCENARIOS, fusion.NAME, all_reduce.NAME, *keras_steps.MODELS]
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(known))
     parser.add_argument("--json", action="store_true", help="print {figure: [stock, daemon]}")
     parser.add_argument("--rounds", type=int, default=5, help="rounds per scenario (default: 5)")
@@ -81,6 +82,8 @@ def main() -> None:
     measured = list(figures([name for name in names if name in SCENARIOS], args.rounds))
     if fusion.NAME in names:
         measured += fusion.figures(unoptimized(), args.rounds)
+    if all_reduce.NAME in names:
+        measured += all_reduce.figures(args.rounds)
     if models := [name for name in names if name in keras_steps.MODELS]:
         measured += keras_steps.figures(models, args.rounds)
     if args.json:
