@@ -1,0 +1,47 @@
+/* A task inside the test's own process: a worker with no peers and one compute thread, and a
+ * session in which graphs are registered and run. For one thread. */
+#pragma once
+
+#include <semaphore.h>
+
+#include "state/step_scope.h"
+#include "support/blueprint.h"
+
+/* Graphs may touch files only in `root`, which may be NULL. `find_kernel` is the registry's if
+ * NULL. Every signature is parsed first, so that budget_usage changes only with what tests do. */
+struct worker *task_new(const char *root, const struct kernel *(*find_kernel)(const char *op));
+
+/* Deletes the session, with its graphs and resources, and makes another. */
+void task_reset(struct worker *worker);
+
+/* The graph belongs to the session. */
+MUST_USE struct status *task_register_bytes(struct worker *worker, struct span graph_def,
+                                            struct registered_graph **graph);
+
+/* Consumes the blueprint. */
+MUST_USE struct status *task_register(struct worker *worker, struct blueprint blueprint,
+                                      struct registered_graph **graph);
+
+/* Lets the compute thread run until it is idle, but for no more than a few of its turns. */
+void task_settle(struct worker *worker);
+
+/* One step of a graph. */
+struct trial {
+    struct worker *worker;
+    struct step *step;
+    struct step_scope scope;
+    struct status *status;
+    atomic_bool has_ended;
+    sem_t ended;
+};
+
+/* `caller` is as in a run_request. A failure to start is reported as the run's. */
+void trial_start(struct trial *trial, struct worker *worker, const struct registered_graph *graph,
+                 const struct kernel_call *caller);
+void trial_cancel(struct trial *trial);
+
+/* Waits for the end, once, and returns how it went. */
+MUST_USE struct status *trial_wait(struct trial *trial);
+
+/* After trial_wait: cleans up the step. */
+void trial_done(struct trial *trial);

@@ -1,0 +1,123 @@
+/* Each allocation of a training step fails in turn. */
+#include "base/memory.h"
+#include "exec/variable.h"
+#include "support/graphs.h"
+#include "support/task.h"
+#include "support/test.h"
+
+#define ELEMENTS 8
+
+struct outcome {
+    const char *variable;
+    float before, after[ELEMENTS];
+};
+
+static const struct outcome weights = {"weights", 1, {0}};
+static const struct outcome table = {"table", 1, {0, 0, 1, 1, 0, 0, 1, 1}};
+static const struct outcome sums = {"sums", 0, {4, 4, 0, 0, 4, 4, 0, 0}};
+
+static struct status *run_graph(struct worker *worker, const struct registered_graph *graph)
+{
+    struct trial trial;
+
+    trial_start(&trial, worker, graph, NULL);
+    struct status *status = trial_wait(&trial);
+    trial_done(&trial);
+    return status;
+}
+
+static struct tensor *read_variable(struct resources *resources, const char *name)
+{
+    struct tensor *handle, *value;
+    struct variable *variable;
+
+    assert_ok(
+        resources_handle(resources, BLUEPRINT_DEVICE, "", name, &resource_variable_type, &handle));
+    assert_ok(variable_open(resources, handle, DT_FLOAT, false, &variable));
+    assert_ok(variable_read(variable, &value));
+    object_unref(variable);
+    object_unref(handle);
+    return value;
+}
+
+/* The variable must be wholly as it was, or wholly updated. */
+static bool was_updated(struct resources *resources, const struct outcome *outcome)
+{
+    struct tensor *value = read_variable(resources, outcome->variable);
+    bool is_old = true, is_new = true;
+
+    ck_assert_int_eq(value->count, ELEMENTS);
+    for (int i = 0; i < ELEMENTS; i++) {
+        is_old &= tensor_real(value, i) == outcome->before;
+        is_new &= tensor_real(value, i) == outcome->after[i];
+    }
+    ck_assert_msg(is_old || is_new, "%s is torn", outcome->variable);
+    object_unref(value);
+    return is_new;
+}
+
+/* Returns whether the failure came. The setup's constants are still held by its graph, so that each
+ * update has to copy its variable. */
+static bool train(struct worker *worker, struct span step, long allocations)
+{
+    struct registered_graph *setup, *graph;
+
+    assert_ok(task_register(worker, blueprint_of(TRAINING_SETUP), &setup));
+    assert_ok(run_graph(worker, setup));
+
+    mem_fail_after(allocations);
+    struct status *status = task_register_bytes(worker, step, &graph);
+    if (!status)
+        status = run_graph(worker, graph);
+    bool has_failed = !mem_fail_after(-1);
+
+    struct resources *resources = setup->session->environment->resources;
+    bool dense = was_updated(resources, &weights), sparse = was_updated(resources, &table);
+    ck_assert(was_updated(resources, &sums) == sparse);
+    if (status)
+        assert_error(status, has_failed ? STATUS_RESOURCE_EXHAUSTED : STATUS_OK, "");
+    else
+        ck_assert(dense && sparse);
+    return has_failed;
+}
+
+START_TEST(a_failed_step_leaks_nothing_and_tears_no_variable)
+{
+    struct worker *worker = task_new(NULL, NULL);
+    struct blueprint blueprint = blueprint_of(TRAINING_STEP);
+    struct text step = {0};
+    long allocations = 0;
+
+    blueprint_encode(&blueprint, &step);
+    size_t before = budget_usage().used;
+    for (bool has_failed = true; has_failed; allocations++) {
+        has_failed = train(worker, text_span(&step), allocations);
+        task_reset(worker);
+        ck_assert_uint_eq(budget_usage().used, before);
+        ck_assert_uint_eq(steps_stats(worker->steps).known, 0);
+    }
+    ck_assert_int_gt(allocations, 100);
+    text_done(&step);
+    blueprint_done(&blueprint);
+    worker_free(worker);
+}
+END_TEST
+
+START_TEST(a_worker_that_cannot_be_made_leaks_nothing)
+{
+    struct worker *worker = NULL;
+    long allocations = 0;
+
+    while (!worker) {
+        mem_fail_after(allocations++);
+        struct status *status = worker_new(&(struct worker_options){.job = "ps"}, &worker);
+        assert_error(status, mem_fail_after(-1) ? STATUS_OK : STATUS_RESOURCE_EXHAUSTED, "");
+    }
+    worker_free(worker);
+    ck_assert_int_gt(allocations, 10);
+    ck_assert_uint_eq(budget_usage().used, 0);
+}
+END_TEST
+
+TEST_SUITE("allocation", a_failed_step_leaks_nothing_and_tears_no_variable,
+           a_worker_that_cannot_be_made_leaks_nothing)
