@@ -56,7 +56,7 @@ struct span kernel_attr_string(const struct kernel_setup *setup, const char *nam
 
 enum dtype kernel_attr_type(const struct kernel_setup *setup, const char *name)
 {
-    return attr_dtype(attr(setup, name)->type);
+    return attr(setup, name)->type;
 }
 
 size_t kernel_attr_ints(const struct kernel_setup *setup, const char *name, const int64_t **values)
@@ -83,7 +83,7 @@ struct status *kernel_attr_types(const struct kernel_setup *setup, const char *n
 
     ARENA_TRY(setup->arena, items, list->n_type);
     for (size_t i = 0; i < list->n_type; i++)
-        items[i] = attr_dtype(list->type[i]);
+        items[i] = list->type[i];
     *types = items;
     *count = list->n_type;
     return NULL;

@@ -96,10 +96,9 @@ static struct status *number_ports(struct plan *plan, struct plan_node *nodes, e
 
         int64_t index = attrs_find(node->node->attrs, "index")->i;
         int32_t type = attrs_find(node->node->attrs, "T")->type;
-        if (index < 0 || (size_t)index >= ports->count || ports->types[index] ||
-            type > DT_REF_OFFSET)
-            return invalid_argument("%s '%s' is a reference, or has the bad index %" PRId64,
-                                    node->node->op, node->node->name, index);
+        if (index < 0 || (size_t)index >= ports->count || ports->types[index])
+            return invalid_argument("%s '%s' has the bad index %" PRId64, node->node->op,
+                                    node->node->name, index);
         node->position = (uint32_t)index;
         ports->types[index] = type;
     }
@@ -116,7 +115,7 @@ static struct status *check_constraint(const struct node *node, struct type_cons
     bool single = value->value_case == TENSORFLOW__ATTR_VALUE__VALUE_TYPE;
     const int32_t *types = single ? &value->type : attr_list(value)->type;
     for (size_t i = 0; i < (single ? 1 : attr_list(value)->n_type); i++) {
-        enum dtype dtype = attr_dtype(types[i]);
+        enum dtype dtype = types[i];
 
         if (dtype_is_valid(dtype) && !dtype_in(dtype, constraint.dtypes))
             return not_found("tensorworkerd has no kernel for %s with %s=%s", node->op,

@@ -77,8 +77,7 @@ static struct status *check_types(const int32_t *types, size_t count,
                         standard->type == DT_INVALID;
 
     for (size_t i = 0; i < count; i++)
-        if (!dtype_is_valid(types[i]) && !dtype_is_valid((int64_t)types[i] - DT_REF_OFFSET) &&
-            !(types[i] == DT_INVALID && may_be_unset))
+        if (!dtype_is_valid(types[i]) && !(types[i] == DT_INVALID && may_be_unset))
             return invalid_argument("attribute '%s' has the invalid dtype %" PRId32, declared->name,
                                     types[i]);
     return NULL;

@@ -32,15 +32,10 @@ struct attr_kind {
 /* `name` is as a signature spells it: "int", "list(type)". NULL if it is no kind. */
 const struct attr_kind *attr_kind_find(const char *name, bool *is_list);
 
-/* Checks the kind, the minimum, and that types are dtypes or references to them. */
+/* Checks the kind, the minimum, and that types are dtypes. As in TensorFlow none may be a
+ * reference, so a kernel gets one only where its signature says so. */
 MUST_USE struct status *attr_check(const Tensorflow__AttrValue *value,
                                    const Tensorflow__OpDef__AttrDef *declared);
-
-/* For a type that passed attr_check: the dtype, or the one referred to. */
-static inline enum dtype attr_dtype(int32_t type)
-{
-    return type % DT_REF_OFFSET;
-}
 
 /* Replaces the placeholders in `*attrs` by the caller's values, in a copy if there are any. */
 MUST_USE struct status *attrs_substitute(struct arena *arena, struct attrs *attrs,

@@ -100,10 +100,8 @@ static struct status *make_ports(struct arena *arena, Tensorflow__OpDef__ArgDef 
     ARENA_TRY(arena, ports->is_reference, total);
     for (size_t i = 0; i < count; i++) {
         for (size_t j = 0, width = argument_width(arguments[i], attrs); j < width; j++) {
-            int32_t type = argument_type(arguments[i], attrs, j);
-
-            ports->types[ports->count] = attr_dtype(type);
-            ports->is_reference[ports->count++] = arguments[i]->is_ref || type > DT_REF_OFFSET;
+            ports->types[ports->count] = argument_type(arguments[i], attrs, j);
+            ports->is_reference[ports->count++] = arguments[i]->is_ref;
         }
     }
     return NULL;

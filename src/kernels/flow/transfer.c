@@ -24,8 +24,6 @@ static struct status *run_send(struct kernel_call *call)
     struct span key;
 
     TRY(edge_key(call->state, call, &key));
-    if (call->inputs[0] && call->inputs[0]->dtype == DT_REFERENCE)
-        return invalid_argument("a reference cannot be sent");
     return rendezvous->send(rendezvous, key, call->inputs[0]);
 }
 

@@ -68,6 +68,8 @@ START_TEST(malformed_graphs_and_functions_are_refused)
         {"x = int32 1; a = Neg x", "must be float, but 'x' gives int32"},
         {"x = float 1; a = Assign x x", "must be float_ref"},
         {"a = Placeholder dtype=31", "invalid dtype 31"},
+        {"v = VariableV2; a = CheckNumerics v T=&float message=", "invalid dtype 101"},
+        {"v = VariableV2; a = OptionalFromValue v Toutput_types=&float", "invalid dtype 101"},
         {"a = Placeholder dtype=-99", "invalid dtype -99"},
         {"a = Placeholder dtype=$T", "no caller gives the attribute 'T'"},
         {"a = Enter", "lacks its attribute 'frame_name'"},
