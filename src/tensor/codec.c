@@ -304,7 +304,8 @@ static void encode_boxed_content(struct wire_writer *content, const struct tenso
 {
     struct wire_writer elements = {0};
 
-    for (int64_t i = 0; i < tensor->count; i++) {
+    /* One variant can be there many times over, so going on after a failure could take hours. */
+    for (int64_t i = 0; i < tensor->count && !elements.own.failure; i++) {
         size_t before = wire_writer_size(&elements);
 
         if (tensor_box(tensor, i))

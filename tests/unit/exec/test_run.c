@@ -198,6 +198,19 @@ START_TEST(long_chains_need_no_stack)
 }
 END_TEST
 
+/* Written out, this tensor would have 10^12 unset elements. */
+START_TEST(encoding_a_vast_variant_stops_at_the_memory_limit)
+{
+    budget_set_limit(64 * MIB);
+    assert_error(
+        failure_of("size = int32 1000000; any = int32 -1;"
+                   "list = TensorListReserve any size shape_type=int32;"
+                   "lists = Fill size list T=variant; text = TensorSummary lists T=variant",
+                   AWAIT),
+        STATUS_RESOURCE_EXHAUSTED, "server.memory_limit");
+}
+END_TEST
+
 START_TEST(cancellation_ends_whatever_waits_or_spins)
 {
     static const char *const endless[] = {
@@ -226,6 +239,5 @@ TEST_SUITE("run", loops_branches_and_calls_give_their_results,
            deadness_spreads_until_a_merge_or_a_trigger, cycles_and_stray_loop_nodes_are_refused,
            calls_are_checked_against_their_callees, call_depth_is_limited,
            variants_and_names_are_limited, branching_recursion_meets_the_memory_limit,
-           long_chains_need_no_stack,
-
+           long_chains_need_no_stack, encoding_a_vast_variant_stops_at_the_memory_limit,
            cancellation_ends_whatever_waits_or_spins, the_first_failure_ends_the_other_waits)
