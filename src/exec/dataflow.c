@@ -101,7 +101,7 @@ static void release_held(struct list *list)
 static size_t iteration_size(const struct plan_frame *plan)
 {
     return sizeof(struct iteration) + plan->node_count * sizeof(struct task) +
-           plan->slot_count * sizeof(struct tensor *);
+           plan->slot_count * sizeof(struct tensor *) + plan->loop_count * sizeof(struct frame *);
 }
 
 static struct iteration *first_iteration(const struct frame *frame)
@@ -127,6 +127,8 @@ static struct status *add_iteration(struct frame *frame, struct list *ready)
                                     .slots = (void *)(iteration->tasks + plan->node_count)};
     list_init(&iteration->children);
     memset(iteration->slots, 0, plan->slot_count * sizeof iteration->slots[0]);
+    iteration->loops = memset(iteration->slots + plan->slot_count, 0,
+                              plan->loop_count * sizeof iteration->loops[0]);
     for (size_t i = 0; i < plan->node_count; i++)
         iteration->tasks[i] = (struct task){
             .node = plan->nodes[i], .iteration = iteration, .pending = plan->nodes[i]->pending};
@@ -177,6 +179,8 @@ static struct status *add_frame(struct dataflow *flow, const struct plan_frame *
 
 static void remove_frame(struct frame *frame)
 {
+    if (frame->parent)
+        frame->parent->loops[frame->plan->position] = NULL;
     list_remove(&frame->link);
     release_held(&frame->constants);
     release_held(&frame->deferred);
@@ -211,13 +215,12 @@ static struct status *settle(struct frame *frame, struct list *ready)
 static struct status *pass_into_loop(struct task *task, struct tensor **values, struct list *ready)
 {
     const struct plan_node *node = task->node;
-    struct frame *frame = NULL;
+    struct frame **place = &task->iteration->loops[node->entered->position];
 
-    LIST_EACH (child, &task->iteration->children, struct frame, link)
-        if (child->plan == node->entered)
-            frame = child;
-    if (!frame)
-        TRY(add_frame(task->iteration->frame->flow, node->entered, task->iteration, &frame));
+    if (!*place)
+        TRY(add_frame(task->iteration->frame->flow, node->entered, task->iteration, place));
+
+    struct frame *frame = *place;
     if (!first_iteration(frame))
         return status_no_memory();
 

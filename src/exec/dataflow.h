@@ -20,8 +20,9 @@ struct iteration {
     struct list link;
     struct frame *frame;
     int64_t number;
-    size_t active; /* tasks that are ready or running, and loops that it has entered */
-    struct list children;
+    size_t active;        /* tasks that are ready or running, and loops that it has entered */
+    struct list children; /* those loops */
+    struct frame **loops; /* the same, by position; NULL until entered */
     struct tensor **slots;
     struct task tasks[];
 };

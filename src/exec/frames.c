@@ -26,7 +26,7 @@ struct layout {
 };
 
 static struct status *enter(struct layout *layout, struct plan_node *node,
-                            const struct plan_frame *parent)
+                            struct plan_frame *parent)
 {
     struct attrs attrs = node->node->attrs;
     struct span name = span_of_bytes(attrs_find(attrs, "frame_name")->s);
@@ -40,6 +40,7 @@ static struct status *enter(struct layout *layout, struct plan_node *node,
         ARENA_TRY(layout->plan->arena, loop->frame, 1);
         loop->key = key;
         loop->frame->parent = parent;
+        loop->frame->position = parent->loop_count++;
         loop->frame->name_hash = key.name_hash;
         loop->frame->parallel_iterations = MAX(1, MIN(parallel, MAX_PARALLEL_ITERATIONS));
         TRY(map_insert(&layout->loops, &loop->entry, &loop->key, sizeof key));

@@ -38,7 +38,8 @@ struct plan_frame {
     const struct plan_frame *parent;
     uint64_t name_hash;
     uint32_t parallel_iterations;
-    uint32_t node_count, slot_count, enter_count, exit_count;
+    uint32_t position; /* among its parent's loops */
+    uint32_t node_count, slot_count, enter_count, exit_count, loop_count;
     struct plan_node **nodes, **exits;
 };
 

@@ -198,6 +198,20 @@ START_TEST(long_chains_need_no_stack)
 }
 END_TEST
 
+/* All are entered before any ends. A search among them for each Enter would be quadratic. */
+START_TEST(many_loops_run_side_by_side)
+{
+    const int count = 20000;
+    struct blueprint blueprint = blueprint_of("x = int32 3");
+
+    for (int i = 0; i < count; i++)
+        blueprint_add(&blueprint, "in%d = Enter x T=int32 frame_name=%d; out%d = Exit in%d T=int32",
+                      i, i, i, i);
+    blueprint_add(&blueprint, RESULT("out%d"), count - 1);
+    ck_assert_int_eq(result_of_blueprint(blueprint), 3);
+}
+END_TEST
+
 /* Written out, this tensor would have 10^12 unset elements. */
 START_TEST(encoding_a_vast_variant_stops_at_the_memory_limit)
 {
@@ -239,5 +253,6 @@ TEST_SUITE("run", loops_branches_and_calls_give_their_results,
            deadness_spreads_until_a_merge_or_a_trigger, cycles_and_stray_loop_nodes_are_refused,
            calls_are_checked_against_their_callees, call_depth_is_limited,
            variants_and_names_are_limited, branching_recursion_meets_the_memory_limit,
-           long_chains_need_no_stack, encoding_a_vast_variant_stops_at_the_memory_limit,
+           long_chains_need_no_stack, many_loops_run_side_by_side,
+           encoding_a_vast_variant_stops_at_the_memory_limit,
            cancellation_ends_whatever_waits_or_spins, the_first_failure_ends_the_other_waits)
