@@ -68,7 +68,8 @@ static void fill(struct receive *receive, struct status *status, struct tensor *
 {
     struct slot *slot = CONTAINER_OF(receive, struct slot, receive);
     struct gathering *gathering = slot->gathering;
-    size_t bytes = gathering->bytes += tensor ? tensor_footprint(tensor) : 0;
+    size_t size = tensor ? tensor_footprint(tensor) : 0;
+    size_t bytes = atomic_fetch_add(&gathering->bytes, size) + size;
 
     slot->tensor = tensor;
     if (!status && bytes > WIRE_MESSAGE_MAX)
