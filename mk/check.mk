@@ -1,7 +1,7 @@
 # The C tests. Each tests/**/test_NAME.c is one program, which defines test_suite(). Those under
 # tests/daemon run the real binaries. `make check ONLY=tensor` runs those whose path has the word.
 
-TEST_SOURCES := $(sort $(shell find tests/unit tests/daemon -name 'test_*.c' -path '*$(ONLY)*'))
+TEST_SOURCES := $(sort $(shell find tests/unit tests/daemon tests/fuzz -name 'test_*.c' -path '*$(ONLY)*'))
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 TEST_RUNS := $(TEST_PROGRAMS:%=%.run)
@@ -9,7 +9,7 @@ TSAN_OPTIONS := suppressions=$(CURDIR)/tests/support/tsan.supp halt_on_error=1
 
 $(BUILD)/tests/support.a: $(TEST_SUPPORT)
 	$(call quiet,AR)rm -f $@ && $(AR) qcsT $@ $^
-$(TEST_PROGRAMS): %: %.o $(BUILD)/tests/support.a $(LIBRARY)
+$(filter-out $(BUILD)/tests/fuzz/%,$(TEST_PROGRAMS)): %: %.o $(BUILD)/tests/support.a $(LIBRARY)
 	$(link) $(CHECK_LIBS)
 
 .PHONY: check check-programs $(TEST_RUNS)
