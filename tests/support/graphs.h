@@ -54,6 +54,12 @@
     "queue = FIFOQueueV2 component_types=int32; taken = QueueDequeueV2 queue"                      \
     " component_types=int32;" RESULT("taken")
 
+/* Element-wise ops that the compiler joins into one update. */
+#define CHAINED_UPDATE                                                                             \
+    "v = VarHandleOp; x = float [2,1] 1,4; y = float [2] 2,3; k = float 2; wide = Mul x y;"        \
+    "set = AssignVariableOp v wide; read = ReadVariableOp v ^set; root = Sqrt k;"                  \
+    "scaled = Mul read root; sum = AddV2 scaled y; update = AssignSubVariableOp v sum;"
+
 #define TRAINING_VARIABLES                                                                         \
     "table = VarHandleOp shared_name=table; sums = VarHandleOp shared_name=sums;"                  \
     "weights = VarHandleOp shared_name=weights;"

@@ -125,6 +125,7 @@ void trial_start(struct trial *trial, struct worker *worker, const struct regist
         return;
     }
     step_scope_init(&trial->scope, worker, graph->session, trial->step, graph->functions);
+    trial->scope.scope.collectives = NULL; /* they need a cluster */
     run_start(&(struct run_request){.plan = graph->plan,
                                     .scope = &trial->scope.scope,
                                     .caller = caller,
