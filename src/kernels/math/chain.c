@@ -33,30 +33,61 @@ static struct status *prepare_chain(struct kernel_setup *setup)
     return NULL;
 }
 
-/* Loops on floats cannot fail. */
+/* A link's work on one block, and how far its pointers move for the next. */
+struct stage {
+    strip_fn *run;
+    struct strip strip;
+    size_t out_stride, in_strides[2];
+};
+
+static struct stage stage_of(const struct evaluation *self, size_t index, size_t offset,
+                             char (*blocks)[BLOCK_BYTES])
+{
+    const struct chain *chain = self->program->chain;
+    const struct chain_link *link = &chain->links[index];
+    bool is_last = index + 1 == chain->link_count;
+    struct stage stage = {.run = self->program->loops[index].run,
+                          .strip.out = is_last ? (char *)self->out->data + offset : blocks[index],
+                          .out_stride = is_last ? BLOCK_BYTES : 0};
+
+    for (size_t i = 0; i < link->operand_count; i++) {
+        const struct tensor *value = self->values[link->operands[i]];
+        bool moves = value && value->shape.rank;
+
+        stage.strip.step[i] = !value || moves;
+        stage.strip.in[i] = value ? (char *)value->data + (moves ? offset : 0)
+                                  : blocks[link->operands[i] - CHAIN_MAX_INPUTS];
+        stage.in_strides[i] = moves ? BLOCK_BYTES : 0;
+    }
+    return stage;
+}
+
+static void advance(struct stage *stage)
+{
+    stage->strip.out = (char *)stage->strip.out + stage->out_stride;
+    for (size_t i = 0; i < ARRAY_SIZE(stage->in_strides); i++)
+        if (stage->in_strides[i])
+            stage->strip.in[i] = (const char *)stage->strip.in[i] + stage->in_strides[i];
+}
+
 static void run_blocks(void *context, int64_t begin, int64_t end)
 {
     const struct evaluation *self = context;
     const struct chain *chain = self->program->chain;
+    size_t size = dtype_size(chain->dtype);
+    int64_t length = (int64_t)(BLOCK_BYTES / size);
     alignas(64) char blocks[CHAIN_MAX_LINKS][BLOCK_BYTES];
-    int64_t size = (int64_t)dtype_size(chain->dtype), length = BLOCK_BYTES / size;
+    struct stage stages[CHAIN_MAX_LINKS], *last = stages;
 
-    for (int64_t at = begin; at < end; at += length) {
-        for (size_t i = 0; i < chain->link_count; i++) {
-            const struct chain_link *link = &chain->links[i];
-            struct strip strip = {.count = MIN(length, end - at)};
-
-            if (self->values[CHAIN_MAX_INPUTS + i])
-                continue;
-            strip.out = i + 1 < chain->link_count ? blocks[i] : (char *)self->out->data + at * size;
-            for (size_t j = 0; j < link->operand_count; j++) {
-                const struct tensor *value = self->values[link->operands[j]];
-
-                strip.step[j] = !value || value->shape.rank;
-                strip.in[j] = value ? (char *)value->data + strip.step[j] * at * size
-                                    : blocks[link->operands[j] - CHAIN_MAX_INPUTS];
-            }
-            object_unref(self->program->loops[i].run(&strip));
+    for (size_t i = 0; i < chain->link_count; i++)
+        if (!self->values[CHAIN_MAX_INPUTS + i])
+            *last++ = stage_of(self, i, (size_t)begin * size, blocks);
+    for (int64_t left = end - begin; left > 0; left -= length) {
+        for (struct stage *stage = stages; stage < last; stage++) {
+            stage->strip.count = MIN(left, length);
+            (void)stage->run(&stage->strip); /* loops on floats cannot fail */
+            if (left > length)
+                advance(stage);
         }
     }
 }
