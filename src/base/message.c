@@ -105,3 +105,17 @@ void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *descrip
         protobuf_c_message_init(descriptor, message);
     return message;
 }
+
+struct status *message_copy(struct arena *arena, const void *message, void *copy)
+{
+    struct wire_writer writer = {0};
+
+    message_encode(&writer, message);
+
+    struct status *status = wire_writer_status(&writer);
+    if (!status)
+        status = message_decode(arena, ((const ProtobufCMessage *)message)->descriptor,
+                                wire_reader_of(text_span(&writer.own)), copy);
+    wire_writer_done(&writer);
+    return status;
+}

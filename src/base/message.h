@@ -21,6 +21,9 @@ void message_encode(struct wire_writer *writer, const void *message);
 /* Appends the message as one field of an enclosing message. */
 void message_encode_field(struct wire_writer *writer, uint32_t number, const void *message);
 
+/* Stores the address of a deep copy in `arena` at `copy`. */
+MUST_USE struct status *message_copy(struct arena *arena, const void *message, void *copy);
+
 /* An initialised, empty message in `arena`, or NULL. */
 void *message_new(struct arena *arena, const ProtobufCMessageDescriptor *descriptor);
 

@@ -8,6 +8,8 @@
 
 static const struct counter task_rows[] = {
     {"sessions", TASK(sessions), GAUGE, "Worker sessions"},
+    {"master_sessions", TASK(master.sessions), GAUGE, "Sessions of which this task is the master"},
+    {"master_compilations", TASK(master.compilations), TOTAL, "Signatures that were not cached"},
     {"contexts", TASK(contexts.open), GAUGE, "Eager contexts"},
     {"contexts_expired", TASK(contexts.expired), TOTAL, "Contexts whose client fell silent"},
     {"handles", TASK(contexts.handles), GAUGE, "Tensors that eager clients keep here"},
@@ -70,6 +72,7 @@ static struct task_counts count_task(struct server *server)
         .steps = steps_stats(server->worker->steps),
         .programs = programs_stats(server->programs),
         .contexts = contexts_stats(server->worker->contexts),
+        .master = master_stats(server->master),
         .sessions = sessions_count(server->worker->sessions),
         .steps_in_flight = server_in_flight(server),
         .transfers_active = transfers.active,

@@ -3,6 +3,7 @@
  * gauge. Both are promised to scripts. */
 #pragma once
 
+#include "services/master/service.h"
 #include "services/server.h"
 #include "state/contexts.h"
 
@@ -26,6 +27,7 @@ struct task_counts {
     struct step_stats steps;
     struct program_stats programs;
     struct context_stats contexts;
+    struct master_stats master;
     uint64_t sessions, steps_in_flight, transfers_active, transfers_waiting;
     uint64_t received_bytes, sent_bytes;
     uint64_t fused_calls, fused_tensors, tensors_per_call;

@@ -45,7 +45,7 @@ static uint32_t *predecessor(struct node *node, size_t edge)
                                      : &node->controls[edge - node->inputs.count];
 }
 
-static void mark_predecessors(struct graph *graph, bool *needed, uint32_t *stack)
+void graph_mark_predecessors(const struct graph *graph, bool *needed, uint32_t *stack)
 {
     size_t depth = 0;
 
@@ -71,7 +71,7 @@ struct status *graph_prune(struct graph *graph, bool *needed)
 
     if (!indices)
         return status_no_memory();
-    mark_predecessors(graph, needed, indices);
+    graph_mark_predecessors(graph, needed, indices);
 
     for (size_t i = 0; i < graph->node_count; i++) {
         indices[i] = kept;

@@ -81,6 +81,9 @@ MUST_USE struct status *graph_from_function(struct arena *arena,
                                             struct attrs attrs, struct library *library,
                                             struct graph *graph);
 
+/* Also marks whatever feeds a node that is marked. `stack` has room for an index per node. */
+void graph_mark_predecessors(const struct graph *graph, bool *needed, uint32_t *stack);
+
 /* Drops the nodes that are not marked in `needed` and feed none that is. */
 MUST_USE struct status *graph_prune(struct graph *graph, bool *needed);
 

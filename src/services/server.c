@@ -10,6 +10,7 @@
 #include "services/coordination/service.h"
 #include "services/eager/service.h"
 #include "services/health/service.h"
+#include "services/master/service.h"
 #include "services/programs/service.h"
 #include "services/reflection/service.h"
 #include "services/transfer/service.h"
@@ -22,17 +23,10 @@
 #define LAST_REPLIES_TIME (500 * MILLISECOND)
 
 const struct rpc_service *const server_services[] = {
-    &worker_service,
-    &transfer_service,
-    &eager_service,
-    &program_service,
-    &program_internal_service,
-    &program_store_service,
-    &coordination_service,
-    &health_service,
-    &reflection_service,
-    &reflection_alpha_service,
-    NULL,
+    &worker_service,        &transfer_service,         &eager_service,
+    &master_service,        &program_service,          &program_internal_service,
+    &program_store_service, &coordination_service,     &health_service,
+    &reflection_service,    &reflection_alpha_service, NULL,
 };
 
 static int compare_ids(const void *a, const void *b)
@@ -76,6 +70,7 @@ static void keep_house(struct timer *timer)
         struct expiry expiry = {clock_now() - expire_after, is_connected, &connections};
 
         list_connections(&connections);
+        master_expire(server->master, &expiry);
         worker_expire(server->worker, &expiry);
         peers_expire(server->peers, expiry.idle_since);
         text_done(&connections);
@@ -98,6 +93,7 @@ static struct status *bind_services(struct server *server, const struct server_o
         {&worker_service, server->worker},
         {&transfer_service, server->worker},
         {&eager_service, server},
+        {&master_service, server->master},
         PROGRAM_BINDINGS(server),
         {&coordination_service, server},
         {&health_service, server->health},
@@ -132,6 +128,7 @@ static struct status *set_up(struct server *server, const struct server_options 
 
     worker.find_kernel = worker.find_kernel ? worker.find_kernel : kernel_find;
     TRY(worker_new(&worker, &server->worker));
+    TRY(master_new(server, &server->master));
     TRY(health_new(server_services, &server->health));
     TRY(bind_services(server, options));
     TRY(programs_new(server, options, &server->programs));
@@ -241,6 +238,7 @@ bool server_stop(struct server *server, int64_t deadline)
     bool was_idle = server_cut(server) == 0;
 
     timer_stop_and_wait(server->worker->timers, &server->housekeeping);
+    master_stop(server->master);
     coordination_stop(server->coordination);
     timer_stop_and_wait(server->worker->timers, &server->probing);
     contexts_stop(server->worker->contexts);
@@ -256,6 +254,7 @@ void server_free(struct server *server)
         return;
     if (server->programs)
         server_stop(server, 0);
+    master_free(server->master);
     coordination_free(server->coordination);
     pulls_free(server->pulls);
     programs_free(server->programs);

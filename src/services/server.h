@@ -53,6 +53,7 @@ struct server {
     struct peers *peers;
     struct collectives *collectives;
     struct coordination *coordination;
+    struct master *master;
     struct programs *programs;
     int port, tls_port; /* of `listen` and `tls_listen`, as bound */
 

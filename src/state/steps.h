@@ -116,6 +116,7 @@ enum wait_kind {
     WAIT_FOR_KERNEL, /* `task` has asked us for a tensor that the step has not produced yet */
     WAIT_FOR_START,  /* likewise, but nobody has run the step here */
     WAIT_FOR_GROUP,  /* `task` waits for us, as leader, to hear from others; there is no step */
+    WAIT_FOR_ANSWER, /* as master, we have called the method `tensor` of `task` */
     WAIT_IN_KERNEL,  /* the node named by `tensor` is blocked, as on a queue; `task` is "" */
 };
 
@@ -130,6 +131,8 @@ struct wait {
  * `arena`. */
 MUST_USE struct status *steps_list_waits(struct steps *steps, struct text *others,
                                          struct arena *arena, struct wait **waits, size_t *count);
+
+void waits_sort(struct wait *waits, size_t count);
 
 /* Says which state has been abandoned. */
 struct expiry {

@@ -66,6 +66,11 @@ static int longest_first(const void *a, const void *b)
     return (first->duration < second->duration) - (first->duration > second->duration);
 }
 
+void waits_sort(struct wait *waits, size_t count)
+{
+    qsort(waits, count, sizeof *waits, longest_first);
+}
+
 struct status *steps_list_waits(struct steps *steps, struct text *others, struct arena *arena,
                                 struct wait **waits, size_t *count)
 {
@@ -83,6 +88,6 @@ struct status *steps_list_waits(struct steps *steps, struct text *others, struct
         text_done(&listing.waits);
     TRY(status);
     TRY(arena_take_array(arena, &listing.waits, sizeof **waits, waits, count));
-    qsort(*waits, *count, sizeof **waits, longest_first);
+    waits_sort(*waits, *count);
     return NULL;
 }

@@ -64,11 +64,9 @@ struct status *admin_metrics(struct admin_call *call)
 /* A step's id is a string, since many readers of JSON round large numbers. */
 struct status *admin_waits(struct admin_call *call)
 {
-    static const char *const reasons[] = {[WAIT_FOR_PEER] = "peer",
-                                          [WAIT_FOR_KERNEL] = "unsent",
-                                          [WAIT_FOR_START] = "unstarted",
-                                          [WAIT_FOR_GROUP] = "group",
-                                          [WAIT_IN_KERNEL] = "blocked"};
+    static const char *const reasons[] = {
+        [WAIT_FOR_PEER] = "peer",   [WAIT_FOR_KERNEL] = "unsent", [WAIT_FOR_START] = "unstarted",
+        [WAIT_FOR_GROUP] = "group", [WAIT_FOR_ANSWER] = "answer", [WAIT_IN_KERNEL] = "blocked"};
     const struct worker *worker = call->daemon->server->worker;
     struct text for_leader = {0};
     struct wait *waits;
@@ -76,6 +74,7 @@ struct status *admin_waits(struct admin_call *call)
 
     group_leader_list_waits(collectives_leader(worker->collectives), call->arena, &for_leader);
     TRY(steps_list_waits(worker->steps, &for_leader, call->arena, &waits, &count));
+    TRY(master_list_waits(call->daemon->server->master, call->arena, &waits, &count));
     json_t *list = admin_result_list(call, "waits");
     for (const struct wait *wait = waits; wait < waits + count; wait++)
         TRY(admin_append(list, json_pack("{so sf ss so so}", "step",
