@@ -187,7 +187,7 @@ void peers_send(struct peers *peers, const struct cluster_task *task,
     struct status *status =
         call ? peers_begin_call(peers, task, &call->peer, &channel) : status_no_memory();
 
-    if (status) {
+    if (!call || status) {
         mem_free(call);
         wire_writer_done(message);
         request->done(request->context, status, (struct wire_reader){0});

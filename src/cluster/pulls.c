@@ -114,7 +114,7 @@ static void pull_tensor(struct transport *transport, const struct cluster_task *
 
     if (status)
         receive->done(receive, status, NULL);
-    else if (pulls->fuses && (size < BATCH_MAX || size == RPC_SIZE_UNKNOWN))
+    else if (pulls->fuses && (size < LARGE_ANSWER || size == RPC_SIZE_UNKNOWN))
         pull_in_stream(pull);
     else
         pull_alone(pull);

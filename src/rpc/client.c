@@ -231,7 +231,7 @@ static struct status *send_buffer(struct rpc_channel *channel, const struct rpc_
         call ? channel_create_call(channel, request->path, request->timeout, &call->grpc)
              : status_no_memory();
 
-    if (status) {
+    if (!call || status) {
         grpc_byte_buffer_destroy(message);
         mem_free(call);
         return status;

@@ -98,7 +98,7 @@ void rpc_stream_write(struct rpc_stream *stream, struct wire_writer *message)
     struct status *status =
         queued ? buffer_from_writer(message, &queued->buffer) : status_no_memory();
 
-    if (status) {
+    if (!queued || status) {
         wire_writer_done(message);
         mem_free(queued);
         rpc_stream_cancel(stream, status);
@@ -215,7 +215,7 @@ struct status *rpc_stream_open(struct rpc_channel *channel,
     struct rpc_stream *new = mem_zalloc(1, sizeof *new);
     struct status *status =
         new ? channel_create_call(channel, request->path, 0, &new->grpc) : status_no_memory();
-    if (status) {
+    if (!new || status) {
         grpc_byte_buffer_destroy(message);
         mem_free(new);
         return status;

@@ -133,7 +133,7 @@ def test_a_dead_tensor_stays_dead(tasks):
 
 
 def test_large_tensors_get_calls_of_their_own_once_they_are_known(tasks):
-    sizes = [3, 1 << 20, 60_000, 60_000, 60_000, 5 << 20, 0]
+    sizes = [3, 1 << 20, *[15_000] * 6, 5 << 20, 0]
     sums = [on(B, tf.reduce_sum, on(A, lambda: tf.range(size) % 7)) for size in sizes]
     with connect(tasks) as session:
         for expected_calls in ((1, 0), (2, 2)):
@@ -141,12 +141,13 @@ def test_large_tensors_get_calls_of_their_own_once_they_are_known(tasks):
             assert calls(tasks, "a") == expected_calls
 
 
-def test_more_than_the_memory_limit_passes_through(tasks):
+@pytest.mark.parametrize("count, size", [(16, 2 << 20), (300, 50_000)])
+def test_more_than_the_memory_limit_passes_through(tasks, count, size):
     tasks.restart("b", 0, settings='server = { memory_limit = "48M"; };')
-    sums = [on(B, tf.reduce_sum, on(A, tf.fill, [2 << 20], i)) for i in range(16)]
+    sums = [on(B, tf.reduce_sum, on(A, tf.fill, [size], i)) for i in range(count)]
     with connect(tasks) as session:
         for _ in range(2):
-            assert session.run(sums) == [i << 21 for i in range(16)]
+            assert session.run(sums) == [i * size for i in range(count)]
 
 
 def test_a_tensor_that_does_not_fit_fails_its_step_only(tasks):
@@ -224,7 +225,7 @@ def test_a_traced_step_lists_its_transfers(tasks):
 
 
 def test_a_slow_peer_is_not_taken_for_a_dead_one(tasks, background):
-    """Stock would drop the connection at the third ping, so this outlasts three times as many."""
+    """The wait outlasts the timeout, and more probes than a stock server would allow as pings."""
     tasks.restart("b", 0, settings='transport = { peer_timeout = "1s"; };')
     results, releases = zip(gated(A), gated(STOCK))
     with connect(tasks) as session:

@@ -112,8 +112,8 @@ def task(tasks):
 def mock_peer(tasks, path, handler):
     """Serves one method at the address of MOCK."""
     service, method = path.strip("/").split("/")
-    server = grpc.server(concurrent.futures.ThreadPoolExecutor(4), options=UNLIMITED,
-                         handlers=[grpc.method_handlers_generic_handler(service, {method: handler})])
+    handlers = [grpc.method_handlers_generic_handler(service, {method: handler})]
+    server = grpc.server(concurrent.futures.ThreadPoolExecutor(4), handlers, options=UNLIMITED)
     server.add_insecure_port(tasks.address("stock"))
     server.start()
     try:
@@ -177,8 +177,9 @@ def test_batches_are_full_but_bounded_and_large_messages_announced(task, asks_fi
     assert sorted(a.number for m in messages for a in m.answer) == list(range(len(sizes)))
     assert len(messages) <= 6
     announced = [0] + [message.next_size for message in messages[:-1]]
+    assert announced.count(BATCH_MAX) == 2
     for size, message in zip(announced, messages):
-        assert size <= message.ByteSize() <= (size or BATCH_MAX) + 16
+        assert message.ByteSize() <= (size or BATCH_MAX) + 16
 
 
 @pytest.mark.parametrize("how", ["cancel", "garbage"])
@@ -186,7 +187,10 @@ def test_a_stream_that_ends_early_takes_no_tensor(task, how):
     stream = Stream(task)
     stream.ask(1, "a", "b")
     task.until_waiting(2)
-    stream.call.cancel() if how == "cancel" else stream.requests.put(b"\xff")
+    if how == "cancel":
+        stream.call.cancel()
+    else:
+        stream.requests.put(b"\xff")
     task.until_waiting(0)
     assert outcome(stream.call) == ("CANCELLED" if how == "cancel" else "INVALID_ARGUMENT")
     task.run(1, task.send("a", 1.0)).result()
@@ -291,7 +295,8 @@ def test_the_frame_byte_for_byte(task):
     task.until_waiting(5)
     large = np.arange(100_000, dtype=np.int32)
     task.run(1, task.send("large", large), task.send("text", [b"ab", b""]),
-             task.send("dead", task.dead()), task.send("empty", np.zeros([2, 0], np.int64))).result()
+             task.send("dead", task.dead()),
+             task.send("empty", np.zeros([2, 0], np.int64))).result()
     assert not call.done()
     task.run(1, task.send("one", 1.0)).result()
     flags, payloads = zip(*entries(call.result()))
@@ -385,8 +390,8 @@ def test_between_two_daemons(tasks, task):
     for step, count in enumerate([3, 300, 1, 300]):
         names = [f"t{i}" for i in range(count)]
         run = task.run(step, fetches=task.receive_fused(names, other.device, other.incarnation))
-        other.run(step, *(other.send(name, float(i), task.device) for i, name in enumerate(names)))\
-            .result()
+        sends = [other.send(name, float(i), task.device) for i, name in enumerate(names)]
+        other.run(step, *sends).result()
         assert fetched(run) == list(range(count))
     until(lambda: tasks.method("other", "FuseRecvTensor")["calls"] == 4)
 

@@ -4,8 +4,11 @@
 
 #include "tensor/tensor.h"
 
-/* A message leaves when it has grown to this, and a larger answer has a message to itself. */
+/* A message leaves when it has grown to this. */
 #define BATCH_MAX (256 * KIB)
+
+/* An answer of this size has a message to itself, which is read only as memory allows. */
+#define LARGE_ANSWER (64 * KIB)
 
 struct answer {
     uint64_t number;

@@ -84,7 +84,7 @@ static void answered(void *context, struct status *status, struct wire_reader re
     struct group *group = context;
     struct pulls *pulls = object_ref(group->pulls); /* the last receive may end the last call */
 
-    if (status_code(status) == STATUS_UNIMPLEMENTED && group->count)
+    if (status_code(status) == STATUS_UNIMPLEMENTED)
         status =
             status_prefix(status, "FuseRecvTensor at %s: ", group->members[0]->source->address);
     if (!status && !(status = frame_decode(reply, group->tensors, group->count))) {
@@ -130,24 +130,33 @@ static void ask(struct group *group)
                &message);
 }
 
+/* Consumes `status`. */
+static void refuse(struct receive *const *receives, size_t count, struct status *status)
+{
+    for (size_t i = 0; i < count; i++)
+        receives[i]->done(receives[i], object_ref(status), NULL);
+    object_unref(status);
+}
+
 void pull_group(struct transport *transport, const struct cluster_task *source, struct step *step,
                 struct receive *const *receives, size_t count)
 {
     struct pulls *pulls = CONTAINER_OF(transport, struct pulls, transport);
     struct group *group = group_take(pulls, count);
-    struct status *status = group ? NULL : status_no_memory();
-    size_t joined = 0;
 
-    while (!status && joined < count &&
-           !(status = pull_new(pulls, source, step, receives[joined], &group->members[joined])))
-        group->count = ++joined;
-    if (!status) {
-        ask(group);
+    if (!group) {
+        refuse(receives, count, status_no_memory());
         return;
     }
-    if (group)
-        answered(group, object_ref(status), (struct wire_reader){0});
-    for (; joined < count; joined++)
-        receives[joined]->done(receives[joined], object_ref(status), NULL);
-    object_unref(status);
+    for (size_t i = 0; i < count; i++) {
+        struct status *status = pull_new(pulls, source, step, receives[i], &group->members[i]);
+
+        if (status) {
+            answered(group, object_ref(status), (struct wire_reader){0});
+            refuse(receives + i, count - i, status);
+            return;
+        }
+        group->count++;
+    }
+    ask(group);
 }

@@ -28,7 +28,7 @@ struct status *edge_init(struct edge *edge, struct arena *arena, const struct ed
 
 struct status *edge_key(const struct edge *edge, struct kernel_call *call, struct span *key)
 {
-    size_t prefix = edge->key.size - strlen(OUTSIDE_LOOPS);
+    size_t prefix = edge->key.size - (sizeof OUTSIDE_LOOPS - 1);
     const size_t room = sizeof "18446744073709551615:9223372036854775807";
     uint64_t frame;
     int64_t iteration;

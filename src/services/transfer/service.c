@@ -75,13 +75,14 @@ static void flush_when_idle_and_unlock(struct outlet *outlet)
 static void add_answer(struct outlet *outlet, struct wire_writer *encoded)
 {
     size_t size = wire_writer_size(encoded);
+    bool is_large = size >= LARGE_ANSWER;
 
-    if (size > BATCH_MAX)
-        batch_announce(&outlet->unsent, size);
-    if (wire_writer_size(&outlet->unsent) + size > BATCH_MAX)
+    if (is_large || wire_writer_size(&outlet->unsent) + size > BATCH_MAX) {
+        batch_announce(&outlet->unsent, is_large ? size : BATCH_MAX);
         send_answers(outlet);
+    }
     batch_add_answer(&outlet->unsent, encoded);
-    if (size > BATCH_MAX)
+    if (is_large)
         send_answers(outlet);
 }
 

@@ -9,6 +9,7 @@ import concurrent.futures
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -65,7 +66,7 @@ def expect_no_answer(step):
     try:
         step()
     except tf.errors.UnavailableError as error:
-        assert "no answer from /job:" in error.message and "192.0.2." in error.message, error.message
+        assert re.search(r"no answer from /job:\S+ at 192\.0\.2", error.message), error.message
     else:
         raise AssertionError("a step crossed the cut link")
 
