@@ -20,6 +20,7 @@ import tensorflow.compat.v1 as tf
 import all_reduce
 import fusion
 import keras_steps
+import trainers
 from cluster import Cluster, daemon_under_test
 from cost import Figure, memory_mib, take_turns
 from scenarios import SCENARIOS
@@ -67,7 +68,7 @@ def figures(names: list[str], rounds: int) -> Iterator[Figure]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    known = [*SCENARIOS, fusion.NAME, all_reduce.NAME, *keras_steps.MODELS]
+    known = [*SCENARIOS, fusion.NAME, all_reduce.NAME, *keras_steps.MODELS, trainers.NAME]
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(known))
     parser.add_argument("--json", action="store_true", help="print {figure: [stock, daemon]}")
     parser.add_argument("--rounds", type=int, default=5, help="rounds per scenario (default: 5)")
@@ -86,12 +87,15 @@ def main() -> None:
         measured += all_reduce.figures(args.rounds)
     if models := [name for name in names if name in keras_steps.MODELS]:
         measured += keras_steps.figures(models, args.rounds)
+    if trainers.NAME in names:
+        measured += trainers.figures()
     if args.json:
         print(json.dumps(dict(measured)))
     else:
         print(f"{'':30}{'stock':>12}{'daemon' if daemon_under_test() else 'stock':>12}{'ratio':>8}")
         for name, (stock, ours) in measured:
-            print(f"{name:30}{stock:12.0f}{ours:12.0f}{stock / ours:8.2f}")
+            ratio = ours / stock if name.endswith("per_second") else stock / ours
+            print(f"{name:30}{stock:12.0f}{ours:12.0f}{ratio:8.2f}")
     sys.stdout.flush()
     os._exit(0)  # The trainer's server cannot be stopped in order.
 

@@ -7,6 +7,7 @@ import wire
 from cluster import Cluster, daemon_under_test
 from cost import Figure
 
+NAME = "trainers"
 COUNTS = (1, 8, 64, 512)
 STEPS = 10_000
 
@@ -20,5 +21,5 @@ def figures() -> list[Figure]:
                    for address, worker in workers.items()]
         runs = {count: [counting.finish(counting.start_trainers(*target, count, STEPS))
                         for target in targets] for count in COUNTS}
-    return [(f"trainers_{count}.{name}", [side[name] for side in sides])
+    return [(f"{NAME}_{count}.{name}", [side[name] for side in sides])
             for count, sides in runs.items() for name in sides[0]]
