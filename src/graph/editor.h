@@ -64,8 +64,8 @@ uint32_t editor_import(struct editor *editor, const char *scope, const struct no
 /* Gives a node another op and other inputs. Its name, device and control inputs stay. */
 void editor_replace(struct editor *editor, uint32_t index, const struct recipe *recipe);
 
-/* Makes `node` wait for `before`, unless that is NO_NODE. */
-void editor_order(struct editor *editor, uint32_t before, uint32_t node);
+/* Makes a node wait for `before`, unless that is NO_NODE. */
+void editor_order(struct editor *editor, uint32_t before, uint32_t index);
 
 void editor_connect(struct editor *editor, struct endpoint source, uint32_t node, size_t input);
 

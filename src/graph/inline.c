@@ -140,7 +140,8 @@ struct status *editor_inline(struct editor *editor, struct library *library,
             editor_order(editor, inlining->pivot, first + i);
         if (node->role == NODE_ARGUMENT)
             editor_replace(editor, first + i,
-                           &(struct recipe){"Identity", INPUTS(inlining->arguments[arguments++])});
+                           &(struct recipe){"Identity", .inputs = &inlining->arguments[arguments++],
+                                            .input_count = 1});
         if (node->role != NODE_RESULT)
             continue;
 

@@ -22,11 +22,10 @@ struct splitter {
     size_t part_count;
 };
 
-static struct status *open_part(struct splitter *splitter, uint32_t device)
+static struct status *open_part(struct splitter *splitter, struct owner *owner)
 {
-    const struct device *named = &splitter->partitioning->devices[device];
+    const struct device *named = &splitter->partitioning->devices[owner - splitter->owners];
     struct span name = span_of(named->name);
-    struct owner *owner = &splitter->owners[device];
 
     if (!splitter->partitioning->by_device)
         name = device_task(name);
@@ -83,7 +82,7 @@ static struct status *split(struct splitter *splitter)
         struct owner *owner = &splitter->owners[splitter->homes[i]];
 
         if (!owner->part)
-            TRY(open_part(splitter, splitter->homes[i]));
+            TRY(open_part(splitter, owner));
         places[i] = (uint32_t)owner->part->graph.node_count++;
     }
     for (size_t i = 0; i < whole->node_count; i++) {

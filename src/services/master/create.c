@@ -73,6 +73,7 @@ static struct status *keep_channels(struct master_session *session)
         TRY(peers_begin_call(session->master->server->peers, &session->roster.tasks[i].task, &peer,
                              &channel));
         peer_end_call(peer, false);
+        object_unref(peer);
         TRY(arena_adopt(session->arena, channel));
     }
     return NULL;

@@ -51,8 +51,8 @@ void exchange_run(struct exchange *exchange, struct execution *execution);
  * or the session ask for. Only while the call's handler runs. */
 MUST_USE struct status *exchange_open(struct exchange *exchange, struct master_session *session);
 
-/* A continuation for once the exchange has its routine: runs a step of it. */
-void exchange_run_whole(void *exchange, struct status *status);
+/* A continuation, with an exchange that now has its routine: runs a step of it. */
+void exchange_run_whole(void *context, struct status *status);
 
 /* For a RunStep with a partial_run_handle. Only on success has it taken over the exchange. */
 MUST_USE struct status *partial_run_continue(struct master_session *session,

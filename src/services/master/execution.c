@@ -90,7 +90,8 @@ static void numbered(void *context, struct status *status, int64_t id)
     continuation *next = execution->next;
 
     context = execution->context;
-    execution->id = execution->operation->step_id = id;
+    execution->id = id;
+    execution->operation->step_id = id;
     if (!status)
         status = begin_step(execution);
     *execution->result = status ? NULL : execution;

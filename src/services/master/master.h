@@ -35,7 +35,7 @@ void master_send_chore(struct master *master, const struct cluster_task *task, c
 /* Closes every session, and fails what runs in them with `reason`, which is borrowed. */
 void master_close_sessions(struct master *master, struct status *reason);
 
-struct status *handle_create_session(void *master, struct rpc_call *rpc);
+struct status *handle_create_session(void *context, struct rpc_call *rpc);
 struct status *handle_run_step(void *master, struct rpc_call *rpc);
 struct status *handle_partial_run_setup(void *master, struct rpc_call *rpc);
 struct status *handle_make_callable(void *master, struct rpc_call *rpc);

@@ -132,13 +132,18 @@ struct status *operation_new(struct master *master, struct master_session *sessi
     return NULL;
 }
 
+void operation_unlimit(struct operation *operation)
+{
+    if (timer_stop(operation->master->worker->timers, &operation->timer))
+        object_unref(operation);
+}
+
 /* All that refers to the master is released before the master can see the operation gone. */
 void operation_end(struct operation *operation)
 {
     struct master *master = operation->master;
 
-    if (timer_stop(master->worker->timers, &operation->timer))
-        object_unref(operation);
+    operation_unlimit(operation);
     object_unref(operation->arena);
     operation->arena = NULL;
     object_unref(operation->session);

@@ -55,6 +55,7 @@ MUST_USE struct status *operation_follow(struct operation *operation, struct rpc
 /* Cancels it after so long, unless that is not positive, with an error that names the tasks that
  * have not answered. */
 void operation_limit(struct operation *operation, int64_t milliseconds);
+void operation_unlimit(struct operation *operation);
 
 /* Adds a call to the round. Empties `request`. */
 void operation_call(struct operation *operation, const struct errand *errand,

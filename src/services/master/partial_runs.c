@@ -93,6 +93,8 @@ static void execution_made(void *context, struct status *status)
     if (!status) {
         struct step *step = execution_step(setup.execution);
 
+        operation_unlimit(
+            setup.operation);         /* the timeout is for each call, not for the whole run */
         step_claim_partial_run(step); /* so that a drain expects it back */
         snprintf(handle, sizeof handle, "%016" PRIx64, (uint64_t)step_id(step));
         response.partial_run_handle = handle;
