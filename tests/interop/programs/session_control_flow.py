@@ -122,26 +122,26 @@ def partial_runs(session):
     return seen
 
 
+def play(target, label, program, *arguments):
+    name = f"{label}/{program.__name__}"
+    with tf.Graph().as_default(), tf.name_scope(name), tf.device(WORKER):
+        with tf.Session(target) as session:
+            return {name: program(session, *arguments)}
+
+
+def play_all(target):
+    results = play(target, "v1", feeds_and_fetches) | play(target, "v1", partial_runs)
+    for program in (conditionals, nested_loops, recurrence):
+        results |= play(target, "v1_ref", program, False)
+        results |= play(target, "v1_resource", program, True)
+    tf.enable_control_flow_v2()
+    for program in (conditionals, nested_loops, recurrence):
+        results |= play(target, "v2", program, True)
+    return results | play(target, "v2", functions)
+
+
 def run(cluster):
     tf.disable_v2_behavior()
     cluster.start("ps")
     server = tf.train.Server(cluster.spec, job_name="worker", task_index=0)
-
-    results = {}
-
-    def play(label, program, *arguments):
-        name = f"{label}/{program.__name__}"
-        with tf.Graph().as_default(), tf.name_scope(name), tf.device(WORKER), tf.Session(
-                server.target) as session:
-            results[name] = program(session, *arguments)
-
-    play("v1", feeds_and_fetches)
-    play("v1", partial_runs)
-    for program in (conditionals, nested_loops, recurrence):
-        play("v1_ref", program, False)
-        play("v1_resource", program, True)
-    tf.enable_control_flow_v2()
-    for program in (conditionals, nested_loops, recurrence):
-        play("v2", program, True)
-    play("v2", functions)
-    return results
+    return play_all(server.target)
