@@ -219,6 +219,9 @@ struct status *resources_handle(struct resources *resources, const char *device,
     struct handle *element;
     struct slot *slot;
 
+    /* A handle can be sent, and its names are string fields. */
+    if (!utf8_is_valid(span_of(container)) || (name && !utf8_is_valid(span_of(name))))
+        return invalid_argument("a resource's container or name is not UTF-8");
     if (!name)
         snprintf(made_up, sizeof made_up, "_AnonymousVar%016" PRIx64, random_id());
     TRY(find_slot(resources, container, name ? name : made_up, !name, &slot));

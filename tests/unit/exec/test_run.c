@@ -169,6 +169,15 @@ START_TEST(variants_and_names_are_limited)
 }
 END_TEST
 
+START_TEST(a_handle_holds_only_text)
+{
+    assert_error(failure_of("v = VarHandleOp shared_name=\xff", AWAIT), STATUS_INVALID_ARGUMENT,
+                 "not UTF-8");
+    assert_error(failure_of("v = VarHandleOp container=\xff", AWAIT), STATUS_INVALID_ARGUMENT,
+                 "not UTF-8");
+}
+END_TEST
+
 START_TEST(branching_recursion_meets_the_memory_limit)
 {
     struct blueprint blueprint = blueprint_of("def f x:float -> y:float=s:z:0; a = f x; b = f x;"
@@ -252,7 +261,7 @@ END_TEST
 TEST_SUITE("run", loops_branches_and_calls_give_their_results,
            deadness_spreads_until_a_merge_or_a_trigger, cycles_and_stray_loop_nodes_are_refused,
            calls_are_checked_against_their_callees, call_depth_is_limited,
-           variants_and_names_are_limited, branching_recursion_meets_the_memory_limit,
-           long_chains_need_no_stack, many_loops_run_side_by_side,
-           encoding_a_vast_variant_stops_at_the_memory_limit,
+           variants_and_names_are_limited, a_handle_holds_only_text,
+           branching_recursion_meets_the_memory_limit, long_chains_need_no_stack,
+           many_loops_run_side_by_side, encoding_a_vast_variant_stops_at_the_memory_limit,
            cancellation_ends_whatever_waits_or_spins, the_first_failure_ends_the_other_waits)
