@@ -48,3 +48,65 @@ static bool example(size_t index, struct text *input)
 }
 
 const struct fuzz_target graph_target = {"graph", run, example, .quick_runs = 100};
+
+/* Mutated bytes seldom compile, so this target rewires loops and branches node by node. */
+
+static void rewire(struct choices *choices, struct blueprint *blueprint)
+{
+    static const char *const ops[] = {"Enter", "Exit", "NextIteration", "Identity"};
+    const Tensorflow__GraphDef *def = blueprint->def;
+    Tensorflow__NodeDef *node = def->node[choose(choices, def->n_node)];
+    const char *other = def->node[choose(choices, def->n_node)]->name;
+    const char *flag = one_in(choices, 2) ? "true" : "false";
+
+    switch (choose(choices, 8)) {
+    case 0:
+        node->op = node->n_input == 1 ? (char *)PICK(choices, ops) : node->op;
+        blueprint_attr(blueprint, node, "frame_name", "string",
+                       span_of(one_in(choices, 2) ? "a" : "b"));
+        break;
+    case 1:
+        blueprint_attr(blueprint, node, "is_constant", "bool", span_of(flag));
+        blueprint_attr(blueprint, node, "parallel_iterations", "int", span_of("1"));
+        break;
+    case 2:
+    case 3:
+        blueprint_input(blueprint, node, arena_printf(blueprint->arena, "^%s", other));
+        break;
+    case 4:
+        blueprint_add(blueprint, "extra%zu = %s %s T=int32 frame_name=b is_constant=%s",
+                      def->n_node, PICK(choices, ops), other, flag);
+        break;
+    default:
+        if (node->n_input)
+            node->input[choose(choices, node->n_input)] =
+                arena_printf(blueprint->arena, "%s:%d", other, one_in(choices, 4));
+    }
+}
+
+static bool run_flow(struct span input)
+{
+    static const char *const graphs[] = {COUNTING_LOOP(3), NESTED_LOOPS, CONDITIONAL(1)};
+    struct choices choices = choices_of(input);
+    struct blueprint blueprint = blueprint_of(PICK(&choices, graphs));
+    struct text bytes = {0};
+
+    for (size_t changes = choose(&choices, 4); changes > 0; changes--)
+        rewire(&choices, &blueprint);
+    blueprint_encode(&blueprint, &bytes);
+    blueprint_done(&blueprint);
+
+    bool accepted = run(text_span(&bytes));
+    text_done(&bytes);
+    return accepted;
+}
+
+/* The first byte chooses the graph, and the second how many changes it gets. */
+static bool example_flow(size_t index, struct text *input)
+{
+    if (index < 3)
+        text_append(input, &(uint64_t){index}, 2);
+    return index < 3;
+}
+
+const struct fuzz_target flow_target = {"flow", run_flow, example_flow, .quick_runs = 100};

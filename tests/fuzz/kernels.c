@@ -91,6 +91,7 @@ static const struct kernel *related_kernel(struct series *series, size_t first, 
     size_t count = kernel_count(), found = 0;
     const struct kernel *related[128];
 
+    REQUIRE(first < count);
     for (size_t i = 0; series->subject && i < count && found < ARRAY_SIZE(related); i++)
         if (strstr(kernel_at(i)->op, series->subject) && takes_state(kernel_at(i)) == takes)
             related[found++] = kernel_at(i);
