@@ -57,7 +57,7 @@ static void deliver(const struct plan_node *source, struct tensor **values, bool
         bool takes = !is_control && !is_dead;
 
         if (edge->target->role == NODE_MERGE) {
-            takes = arrive_at_merge(task, source, is_control, is_dead, ready);
+            takes = arrive_at_merge(task, source, is_control, is_dead, ready) && takes;
         } else {
             task->is_dead |= is_dead && edge->target->role != NODE_CONTROL_TRIGGER;
             if (--task->pending == 0)
