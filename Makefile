@@ -44,7 +44,7 @@ LIBRARY := $(BUILD)/libtensorworker.a
 PROGRAMS := $(BUILD)/tensorworkerd $(BUILD)/tensorworkerctl
 
 compile = $(call quiet,CC)mkdir -p $(@D) && $(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) $(1) -MD -MP -c -o $@ $<
-link = $(call quiet,LINK)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+link = $(call quiet,LINK)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(1) $(LIBS)
 
 .PHONY: all library clean distclean FORCE
 all: $(PROGRAMS)
@@ -80,7 +80,7 @@ $(BUILD)/%.avx512.o: %.isa.c $(BUILD)/flags | $(PROTO_HEADERS)
 $(LIBRARY): $(OBJECTS) $(BUILD)/objects
 	$(call quiet,AR)rm -f $@ && $(AR) qcsT $@ $(filter %.o,$^)
 $(BUILD)/tensorworkerd: $(BUILD)/src/daemon/main.o $(LIBRARY)
-	$(link)
+	$(call link,$(if $(SANITIZE),,$(STATIC_GRPC)))
 $(BUILD)/tensorworkerctl: $(BUILD)/src/ctl/main.o $(LIBRARY)
 	$(link)
 

@@ -14,6 +14,20 @@ AC_CHECK_LIB([unistring], [u8_tolower], [DEPS_LIBS="$DEPS_LIBS -lunistring"],
     [AC_MSG_ERROR([libunistring is missing (Debian: libunistring-dev)])])
 AC_CHECK_LIB([farmhash], [_ZN4util13Fingerprint64EPKcm], [DEPS_LIBS="$DEPS_LIBS -lfarmhash"],
     [AC_MSG_ERROR([libfarmhash is missing (Debian: libfarmhash-dev)])])
+
+# gRPC comes as some forty shared libraries. Linking them in halves the time to start, and spares
+# each call their indirections. A distribution, which updates gRPC by itself, turns this off.
+AC_ARG_ENABLE([static-grpc],
+    [AS_HELP_STRING([--disable-static-grpc], [link the daemon with gRPC's shared libraries])])
+AS_IF([test "$enable_static_grpc" != no], [
+    archives=$($PKG_CONFIG --static --libs-only-l grpc | tr ' ' '\n' |
+        grep -E '^-l(grpc|gpr|upb|re2|address_sorting|absl_.*)$' | sort -u | tr '\n' ' ')
+    archives="-Wl,-Bstatic,--start-group $archives -Wl,--end-group,-Bdynamic"
+    LIBS="$archives $DEPS_LIBS -lstdc++ -lm"
+    AC_CHECK_FUNC([grpc_init], [STATIC_GRPC="-Wl,--gc-sections $archives -lstdc++"])
+    LIBS=])
+AC_SUBST([STATIC_GRPC])
+
 PKG_CHECK_MODULES([CHECK], [check], [], [AC_MSG_WARN([Check is missing: the tests will not build])])
 
 AC_ARG_WITH([systemdunitdir],

@@ -6,7 +6,7 @@ BENCHMARK = $(TF_ENVIRONMENT) PYTHONPATH=tests/interop TF_CPP_MIN_LOG_LEVEL=2 to
 FLOOR := $(BUILD)/bench/floor
 
 $(FLOOR): $(FLOOR).o
-	$(link)
+	$(call link,$(STATIC_GRPC))
 
 .PHONY: bench bench-programs
 bench: $(PROGRAMS) $(FLOOR)

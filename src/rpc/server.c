@@ -1,7 +1,6 @@
 #include "rpc/server.h"
 
 #include <assert.h>
-#include <dlfcn.h>
 #include <grpc/support/log.h>
 #include <stdio.h>
 
@@ -35,16 +34,8 @@ static void log_from_grpc(gpr_log_func_args *line)
 
 /* Debian 12 builds Abseil with its debugging aids on, so each of gRPC's mutexes records every lock
  * in one global graph to look for deadlocks. Abseil has no C interface to turn that off. */
-static void stop_deadlock_detection(void)
-{
-    const int ignore = 0;
-    void (*set_mode)(int);
-
-    *(void **)&set_mode = dlsym(
-        RTLD_DEFAULT, "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
-    if (set_mode)
-        set_mode(ignore);
-}
+__attribute__((weak)) void set_deadlock_detection(int mode) __asm__(
+    "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
 
 void start_batch(grpc_call *call, const grpc_op *operations, size_t count, struct tag *tag,
                  void (*completed)(struct tag *tag, bool ok))
@@ -230,7 +221,8 @@ struct status *rpc_server_new(const struct rpc_server_options *options, struct r
     if (!new)
         return status_no_memory();
     gpr_set_log_function(log_from_grpc);
-    stop_deadlock_detection();
+    if (set_deadlock_detection)
+        set_deadlock_detection(0);
     grpc_init();
     new->quota = grpc_resource_quota_create("tensorworkerd");
     new->pool = options->pool;

@@ -152,6 +152,7 @@ struct status *server_new(const struct server_options *options, struct server **
      * message, and fault them in again for the next. */
     mallopt(M_MMAP_THRESHOLD, 32 * MIB);
     mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+    mallopt(M_TOP_PAD, 4 * MIB);
     timer_init(&new->housekeeping, keep_house);
     timer_init(&new->probing, probe_peers);
 

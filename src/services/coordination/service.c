@@ -332,7 +332,7 @@ static struct status *cancel_barrier(void *server, struct rpc_call *call)
 
 static const struct rpc_method methods[] = {
     {"RegisterTask", register_task, REQUEST(register_task)},
-    {"Heartbeat", heartbeat, REQUEST(heartbeat), .depth = 10},
+    {"Heartbeat", heartbeat, REQUEST(heartbeat)},
     {"WaitForAllTasks", wait_for_all_tasks, REQUEST(wait_for_all_tasks)},
     {"ShutdownTask", shutdown_task, REQUEST(shutdown_task)},
     {"ResetTask", reset_task, REQUEST(reset_task)},

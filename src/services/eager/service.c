@@ -168,10 +168,10 @@ static struct status *close_context(void *service, struct rpc_call *call)
 static const struct rpc_method methods[] = {
     {"CreateContext", create_context, REQUEST(create_context), RPC_SLOW},
     {"UpdateContext", update_context, REQUEST(update_context)},
-    {"Enqueue", handle_enqueue, NULL, RPC_LARGE, .depth = 100},
+    {"Enqueue", handle_enqueue, NULL, RPC_LARGE},
     {"StreamingEnqueue", handle_streaming_enqueue, NULL, RPC_LARGE | RPC_STREAM},
     {"WaitQueueDone", wait_queue_done, REQUEST(wait_queue_done)},
-    {"RunComponentFunction", handle_run_component, NULL, RPC_LARGE, .depth = 100},
+    {"RunComponentFunction", handle_run_component, NULL, RPC_LARGE},
     {"KeepAlive", keep_alive, REQUEST(keep_alive)},
     {"CloseContext", close_context, REQUEST(close_context), RPC_SLOW},
 };

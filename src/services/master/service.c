@@ -146,10 +146,10 @@ static const struct rpc_method methods[] = {
     {"CloseSession", close_session, REQUEST(close_session), RPC_SLOW},
     {"Reset", reset, REQUEST(reset), RPC_SLOW},
     {"ListDevices", list_devices, REQUEST(list_devices)},
-    {"RunStep", handle_run_step, NULL, RPC_LARGE, .depth = 100},
+    {"RunStep", handle_run_step, NULL, RPC_LARGE},
     {"PartialRunSetup", handle_partial_run_setup, REQUEST(partial_run_setup)},
     {"MakeCallable", handle_make_callable, REQUEST(make_callable)},
-    {"RunCallable", handle_run_callable, REQUEST(run_callable), RPC_LARGE, .depth = 100},
+    {"RunCallable", handle_run_callable, REQUEST(run_callable), RPC_LARGE},
     {"ReleaseCallable", handle_release_callable, REQUEST(release_callable)},
 };
 

@@ -209,7 +209,7 @@ static void end_keys(UNUSED void *worker, struct rpc_call *call)
 }
 
 static const struct rpc_method methods[] = {
-    {"Pull", add_keys, &tensorworker__pull_request__descriptor, RPC_STREAM, .depth = 100,
+    {"Pull", add_keys, &tensorworker__pull_request__descriptor, RPC_STREAM,
      .requests_ended = end_keys},
 };
 
