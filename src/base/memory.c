@@ -57,9 +57,11 @@ void *mem_alloc(size_t size)
 
 void *mem_zalloc(size_t count, size_t size)
 {
-    /* Not calloc, which passes over glibc's per-thread cache. */
-    void *block = mem_resize(NULL, count, size);
+    /* calloc leaves a large block's pages untouched, but passes over glibc's per-thread cache. */
+    if (size && count > 4 * KIB / size)
+        return failure_is_due() ? NULL : calloc(count, size);
 
+    void *block = mem_resize(NULL, count, size);
     return block ? memset(block, 0, count * size) : NULL;
 }
 

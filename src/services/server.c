@@ -148,11 +148,6 @@ struct status *server_new(const struct server_options *options, struct server **
 
     if (!new)
         return status_no_memory();
-    /* gRPC mallocs its read buffers. By default glibc would hand them back after every large
-     * message, and fault them in again for the next. */
-    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
-    mallopt(M_TOP_PAD, 4 * MIB);
     timer_init(&new->housekeeping, keep_house);
     timer_init(&new->probing, probe_peers);
 
@@ -166,6 +161,11 @@ struct status *server_new(const struct server_options *options, struct server **
 
 struct status *server_start(struct server *server)
 {
+    /* gRPC mallocs its read buffers. By default glibc would hand them back after every large
+     * message, and fault them in again for the next. */
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
+    mallopt(M_TOP_PAD, 4 * MIB);
     TRY(programs_start(server->programs, server->worker->task));
     return rpc_server_start(server->rpc);
 }
