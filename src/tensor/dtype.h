@@ -39,9 +39,6 @@ enum dtype {
     DT_COUNT
 };
 
-/* On the wire, the reference to a type is its number plus this. */
-#define DT_REF_OFFSET 100
-
 /* Sets of dtypes are bit masks. */
 #define DT_BIT(dtype) (UINT64_C(1) << (dtype))
 #define DTYPES_INDEX (DT_BIT(DT_INT32) | DT_BIT(DT_INT64))

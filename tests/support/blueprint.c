@@ -6,6 +6,9 @@
 #include "support/must.h"
 #include "tensor/codec.h"
 
+/* On the wire, the reference to a type is its number plus this. */
+#define DT_REF_OFFSET 100
+
 static void *present(void *allocated)
 {
     REQUIRE(allocated);
