@@ -46,6 +46,11 @@ class Task:
     def log(self):
         return self.cluster.log_tail("ps", 0)
 
+    def reconfigure(self, old, new):
+        path = self.cluster.scratch / "ps0.conf"
+        path.write_text(path.read_text().replace(old, new))
+        self.ask("reload")
+
     def resident(self, field):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.split(f"{field}:")[1].split()[0]) << 10

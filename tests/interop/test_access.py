@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import grpc
 import pytest
@@ -45,11 +44,9 @@ def status_over(address, *credentials):
         return wire.outcome(channel.unary_unary(GET_STATUS).future(b"", timeout=60))
 
 
-def test_allow_is_checked_per_call_and_before_the_body(start, tmp_path):
+def test_allow_is_checked_per_call_and_before_the_body(start):
     task = start('server = { allow = [ "127.0.0.0/8" ]; };')
-    configuration = Path(tmp_path / "ps0.conf")
-    configuration.write_text(configuration.read_text().replace("127.0.0.0/8", "127.128.0.0/9"))
-    task.ask("reload")
+    task.reconfigure("127.0.0.0/8", "127.128.0.0/9")
     received = task.ask("stats")["received_bytes"]
     refused = task.worker.start("RegisterGraph", session_handle="x" * 1000)
     assert wire.outcome(refused) == "PERMISSION_DENIED" and "server.allow" in refused.details()

@@ -12,14 +12,18 @@ ROUNDS = 10
 PEER = "/job:worker/replica:0/task:0/device:CPU:0"
 
 
+def has_no_calls(stats):
+    return not any(method["in_flight"] for method in stats["methods"])
+
+
 def is_quiet(stats):
     counts = ["steps_known", "steps_in_flight", "receives_waiting", "transfers_active",
               "transfers_waiting"]
-    return not any([*map(stats.get, counts), *(method["in_flight"] for method in stats["methods"])])
+    return has_no_calls(stats) and not any(stats[count] for count in counts)
 
 
 def test_memory_is_flat_and_every_count_returns_to_zero(start):
-    task = start('server = { expire_after = "2s"; };', {"ps": 1, "worker": 1})
+    task = start('server = { expire_after = "1h"; };', {"ps": 1, "worker": 1})
     task.cluster.under_test = ["ps", "worker"]
     graph = counting.register(task.worker)
     starved = task.register(lambda: tf.FIFOQueue(1, [tf.float32], shared_name="q").dequeue())
@@ -49,7 +53,13 @@ def test_memory_is_flat_and_every_count_returns_to_zero(start):
         counting.finish(steady)
 
     def settled():
-        return task.until("stats", is_quiet)["memory_used_bytes"], task.resident("VmRSS")
+        """Lets the killed trainers' steps expire. The session stays, since we used it last."""
+        task.until("stats", has_no_calls)
+        task.worker.start("DeregisterGraph", graph_handle=task.worker.register("")).result()
+        task.reconfigure('"1h"', '"50ms"')
+        used = task.until("stats", is_quiet)["memory_used_bytes"]
+        task.reconfigure('"50ms"', '"1h"')
+        return used, task.resident("VmRSS")
 
     for _ in range(ROUNDS // 2):
         one_round()
