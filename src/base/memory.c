@@ -57,12 +57,16 @@ void *mem_alloc(size_t size)
 
 void *mem_zalloc(size_t count, size_t size)
 {
-    /* calloc leaves a large block's pages untouched, but passes over glibc's per-thread cache. */
-    if (size && count > 4 * KIB / size)
-        return failure_is_due() ? NULL : calloc(count, size);
+    size_t bytes;
 
-    void *block = mem_resize(NULL, count, size);
-    return block ? memset(block, 0, count * size) : NULL;
+    if (__builtin_mul_overflow(count, size, &bytes))
+        return NULL;
+    /* calloc leaves a large block's pages untouched, but passes over glibc's per-thread cache. */
+    if (bytes > 4 * KIB)
+        return failure_is_due() ? NULL : calloc(1, bytes);
+
+    void *block = mem_alloc(bytes);
+    return block ? memset(block, 0, bytes) : NULL;
 }
 
 void *mem_resize(void *block, size_t count, size_t size)
