@@ -128,11 +128,6 @@ void response_cache_configure(struct response_cache *cache, bool enabled, size_t
     unlock_and_release(cache, &erased);
 }
 
-bool response_cache_is_enabled(const struct response_cache *cache)
-{
-    return cache->is_enabled;
-}
-
 struct cache_stats response_cache_stats(struct response_cache *cache)
 {
     pthread_mutex_lock(&cache->lock);

@@ -14,7 +14,6 @@ MUST_USE struct status *response_cache_new(struct steps *steps, struct response_
 void response_cache_free(struct response_cache *cache);
 
 void response_cache_configure(struct response_cache *cache, bool enabled, size_t max_size);
-bool response_cache_is_enabled(const struct response_cache *cache);
 struct cache_stats response_cache_stats(struct response_cache *cache);
 
 /* ABORTED if the id was seen lately. Id 0 is always accepted. `label` names the method. */
