@@ -1,10 +1,11 @@
-"""One stock trainer drives a stock parameter server and the daemon through the same steps, in turn.
+"""One stock trainer drives a stock server, the daemon and the floor through the same steps.
 
     make bench [ARGS="--json pull_scalar"]
 
-Per step it reports the wall time and the CPU time that the parameter server itself spent, each the
-median over the rounds. CPU per step decides how many trainers one server can carry. A ratio above 1
-favours the daemon. With TENSORWORKERD=stock both sides are stock, which shows the noise.
+Per step it reports the wall time and the CPU time that the server itself spent, each the median
+over rounds in which the servers take turns. The floor is a bare gRPC server that only moves the
+same bytes. A ratio above 1 favours the daemon, or the floor, over stock. With TENSORWORKERD=stock
+the daemon's side is stock too, which shows the noise.
 """
 
 import argparse
@@ -23,7 +24,8 @@ import keras_steps
 import trainers
 from cluster import Cluster, daemon_under_test
 from cost import Figure, memory_mib, take_turns
-from scenarios import SCENARIOS
+from floor import Floor, running_floor
+from scenarios import SCENARIOS, TRAFFIC, floor_step
 
 JOBS = ("stock", "ps")
 SETTLE_SECONDS = 0.5
@@ -43,26 +45,40 @@ def unoptimized() -> tf.ConfigProto:
     return config
 
 
-def measure(name: str, target: str, pids: list[int], scratch: str, count: int) -> list[Figure]:
+def measure(name: str, target: str, pids: list[int], floor: Floor, scratch: str,
+            count: int) -> list[Figure]:
     with tf.Graph().as_default(), tf.Session(target, config=unoptimized()) as session:
         operations = [SCENARIOS[name](f"/job:{job}/task:0", scratch) for job in JOBS]
         session.run(tf.global_variables_initializer())
         steps = [session.make_callable(operation) for operation in operations]
-        return take_turns(name, steps, pids, count)
+        if name in TRAFFIC:
+            steps.append(floor_step(floor, "/job:floor/task:0", TRAFFIC[name], session))
+        return take_turns(name, steps, [*pids, floor.pid], count)
 
 
 def figures(names: list[str], rounds: int) -> Iterator[Figure]:
-    jobs = dict.fromkeys([*JOBS, "worker"], 1)
+    jobs = dict.fromkeys([*JOBS, "floor", "worker"], 1)
     with (tempfile.TemporaryDirectory(prefix="tw") as scratch,
-          Cluster(jobs, ["ps"], scratch, daemon_under_test()) as cluster):
+          Cluster(jobs, ["ps"], scratch, daemon_under_test()) as cluster,
+          running_floor(cluster.spec["floor"][0]) as floor):
+        floor.play("floor")
         yield "start_ms", [start_ms(cluster, job) for job in JOBS]
         pids = [cluster.processes[job, 0].pid for job in JOBS]
         time.sleep(SETTLE_SECONDS)
-        yield "idle_mib", [memory_mib(pid, "VmRSS") for pid in pids]
+        yield "idle_mib", [memory_mib(pid, "VmRSS") for pid in [*pids, floor.pid]]
         trainer = tf.train.Server(cluster.spec, job_name="worker", task_index=0)
         for name in names:
-            yield from measure(name, trainer.target, pids, scratch, rounds)
+            yield from measure(name, trainer.target, pids, floor, scratch, rounds)
         yield "peak_mib", [memory_mib(pid, "VmHWM") for pid in pids]
+
+
+def print_table(measured: list[Figure]) -> None:
+    print(f"{'':32}{'stock':>10}{'daemon' if daemon_under_test() else 'stock':>10}{'ratio':>8}"
+          f"{'floor':>10}{'ratio':>8}")
+    for name, (stock, *others) in measured:
+        ratios = [other / stock if name.endswith("per_second") else stock / other
+                  for other in others]
+        print(f"{name:32}{stock:10.0f}", *map("{:9.0f}{:8.2f}".format, others, ratios))
 
 
 def main() -> None:
@@ -70,8 +86,8 @@ def main() -> None:
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     known = [*SCENARIOS, fusion.NAME, all_reduce.NAME, *keras_steps.MODELS, trainers.NAME]
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(known))
-    parser.add_argument("--json", action="store_true", help="print {figure: [stock, daemon]}")
-    parser.add_argument("--rounds", type=int, default=5, help="rounds per scenario (default: 5)")
+    parser.add_argument("--json", action="store_true", help="print {figure: [stock, daemon, floor]}")
+    parser.add_argument("--rounds", type=int, default=15, help="rounds per scenario (default: 15)")
     args = parser.parse_args()
     if unknown := set(args.scenarios) - set(known):
         parser.error(f"no scenario is called {', '.join(sorted(unknown))}")
@@ -88,14 +104,11 @@ def main() -> None:
     if models := [name for name in names if name in keras_steps.MODELS]:
         measured += keras_steps.figures(models, args.rounds)
     if trainers.NAME in names:
-        measured += trainers.figures()
+        measured += trainers.figures(args.rounds)
     if args.json:
         print(json.dumps(dict(measured)))
     else:
-        print(f"{'':30}{'stock':>12}{'daemon' if daemon_under_test() else 'stock':>12}{'ratio':>8}")
-        for name, (stock, ours) in measured:
-            ratio = ours / stock if name.endswith("per_second") else stock / ours
-            print(f"{name:30}{stock:12.0f}{ours:12.0f}{ratio:8.2f}")
+        print_table(measured)
     sys.stdout.flush()
     os._exit(0)  # The trainer's server cannot be stopped in order.
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-ROUND_SECONDS = 0.6
+ROUND_SECONDS = 0.2
 
-Figure = tuple[str, list[float]]  # A name, then stock's value and the daemon's.
+Figure = tuple[str, list[float]]  # A name, then stock's value, the daemon's and maybe the floor's.
 
 
 class Cost(NamedTuple):

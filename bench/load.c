@@ -3,8 +3,8 @@
  *     load ADDRESS GRAPH KEY TRAINERS STEPS
  *
  * Each trainer has a connection of its own and makes the three calls of a step, as TensorFlow does:
- * RunGraph beside a RecvTensor of KEY, then CleanupGraph. Between them they run STEPS steps.
- * It prints {"steps_per_second", "p99_us"}, or the first failure. */
+ * RunGraph beside a RecvTensor of KEY, then CleanupGraph. When all have connected, they run
+ * STEPS steps between them. It prints {"steps_per_second", "p99_us"}, or the first failure. */
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,9 +18,11 @@
 struct load {
     char *graph, *key;
     int64_t steps_left;
-    size_t trainers_left;
+    struct trainer *trainers;
+    size_t trainer_count, connected, finished;
+    int64_t began;
     struct rpc_method_stats latencies;
-    sem_t finished;
+    sem_t all_finished;
 };
 
 /* After its first calls it is touched only by the one serving thread. */
@@ -73,8 +75,8 @@ static void begin_step(void *context, struct status *status, UNUSED struct wire_
 
     or_die(status);
     if (load->steps_left-- <= 0) {
-        if (--load->trainers_left == 0)
-            sem_post(&load->finished);
+        if (++load->finished == load->trainer_count)
+            sem_post(&load->all_finished);
         return;
     }
     trainer->began = clock_now();
@@ -86,6 +88,18 @@ static void begin_step(void *context, struct status *status, UNUSED struct wire_
     receive.request_id = (int64_t)random_id();
     call(trainer, "/tensorflow.WorkerService/RunGraph", &run, end_step);
     call(trainer, "/tensorflow.WorkerService/RecvTensor", &receive, end_step);
+}
+
+static void greeted(void *context, struct status *status, struct wire_reader reply)
+{
+    struct load *load = ((struct trainer *)context)->load;
+
+    or_die(status);
+    if (++load->connected < load->trainer_count)
+        return;
+    load->began = clock_now();
+    for (size_t i = 0; i < load->trainer_count; i++)
+        begin_step(&load->trainers[i], NULL, reply);
 }
 
 static struct rpc_server *start_client_threads(void)
@@ -111,21 +125,20 @@ int main(int argc, char **argv)
         return 2;
     }
 
-    struct load load = {argv[2], argv[3], (int64_t)steps, trainer_count};
     struct trainer *trainers = mem_zalloc(trainer_count, sizeof *trainers);
+    struct load load = {argv[2], argv[3], (int64_t)steps, trainers, trainer_count};
     struct rpc_server *server = start_client_threads();
 
     or_die(trainers ? NULL : status_no_memory());
-    sem_init(&load.finished, 0, 0);
-    int64_t began = clock_now();
+    sem_init(&load.all_finished, 0, 0);
     for (struct trainer *trainer = trainers; trainer < trainers + trainer_count; trainer++) {
         trainer->load = &load;
         or_die(rpc_channel_new(server, argv[1], false, &trainer->channel));
-        call(trainer, "/tensorflow.WorkerService/GetStatus", &greeting, begin_step);
+        call(trainer, "/tensorflow.WorkerService/GetStatus", &greeting, greeted);
     }
-    sem_wait(&load.finished);
+    sem_wait(&load.all_finished);
     printf("{\"steps_per_second\": %.1f, \"p99_us\": %.1f}\n",
-           (double)steps / clock_seconds(clock_now() - began),
+           (double)steps / clock_seconds(clock_now() - load.began),
            clock_seconds(rpc_latency_percentile(&load.latencies, 0.99)) * 1e6);
     fflush(stdout);
     _Exit(EXIT_SUCCESS);

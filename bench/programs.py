@@ -11,7 +11,6 @@ import json
 import multiprocessing
 import os
 import statistics
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -20,6 +19,7 @@ from pathlib import Path
 
 from cluster import daemon_under_test
 from cost import cpu_seconds, memory_mib
+from floor import running_floor
 from program_host import Client, Host, request
 
 MIB = 1 << 20
@@ -43,15 +43,11 @@ def cpu_ms(client: Client, pid: int) -> float:
 
 
 def cpu_beside_floor(host: Host, rounds: int) -> Iterator[Figure]:
-    program = Path(host.daemon).parent / "bench/floor"
-    with subprocess.Popen([program, str(SIZE)], stdout=subprocess.PIPE, text=True) as floor:
-        try:
-            assert floor.stdout
-            bare = Client(floor.stdout.readline().strip())
-            _warm_up, *costs = [(cpu_ms(bare, floor.pid), cpu_ms(host.client, host.process.pid))
-                                for _ in range(rounds + 1)]
-        finally:
-            floor.kill()
+    with running_floor() as floor:
+        floor.answer("GetTpuProgram", bytes(SIZE))
+        bare = Client(floor.address)
+        _warm_up, *costs = [(cpu_ms(bare, floor.pid), cpu_ms(host.client, host.process.pid))
+                            for _ in range(rounds + 1)]
     yield "fetch_64mib.floor_cpu_ms", statistics.median(least for least, _ in costs)
     yield "fetch_64mib.daemon_cpu_ms", statistics.median(ours for _, ours in costs)
     yield "fetch_64mib.daemon_over_floor", statistics.median(ours / least for least, ours in costs)

@@ -1,8 +1,12 @@
 """The steps that the benchmark times. Each takes a parameter server's device and a folder."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import tensorflow.compat.v1 as tf
+
+from floor import Floor
 
 TRAINER = "/job:worker/task:0"
 ROWS, WIDTH, BATCH = 1_000_000, 64, 8192
@@ -63,3 +67,41 @@ SCENARIOS: dict[str, Scenario] = {
     scenario.__name__: scenario for scenario in
     (pull_scalar, pull_200_small, pull_64mib, dense_adam_16mib, embedding_adagrad, save_256mb)
 }
+
+
+class Traffic(NamedTuple):
+    """What a scenario moves: float tensors of one shape to the trainer, and bytes from it."""
+
+    pulls: int
+    shape: list[int]
+    pushed_bytes: int = 0
+
+
+TRAFFIC = {
+    "pull_scalar": Traffic(1, []),
+    "pull_200_small": Traffic(200, [256]),
+    "pull_64mib": Traffic(1, [4096, 4096]),
+    "dense_adam_16mib": Traffic(0, [], 16 << 20),
+    "embedding_adagrad": Traffic(1, [BATCH, WIDTH], BATCH * (WIDTH * 4 + 8)),
+}
+
+
+def floor_step(floor: Floor, device: str, traffic: Traffic,
+               session: tf.Session) -> Callable[[], object]:
+    """The scenario's calls and bytes without its arithmetic. The floor calls nobody, so what a task
+    would pull from the trainer is pushed to it."""
+    floor.answer_as_worker("RecvTensor", tensor=dict(
+        dtype="DT_FLOAT", tensor_shape=dict(dim=[dict(size=size) for size in traffic.shape]),
+        tensor_content=bytes(4 * math.prod(traffic.shape))))
+    with tf.device(device):
+        nothing = tf.no_op()
+    pulls = _pulled(*(_variable(device, traffic.shape) for _ in range(traffic.pulls)))
+    pull = session.make_callable(pulls if traffic.pulls else nothing)
+    pushed = bytes(traffic.pushed_bytes)
+
+    def step() -> None:
+        pull()
+        if pushed:
+            floor.push(pushed)
+
+    return step

@@ -1,25 +1,40 @@
-"""Steps per second, and their 99th percentile, as trainers are added."""
+"""Steps per second, their 99th percentile and the server's CPU for each, as trainers are added."""
 
+import statistics
 import tempfile
+from typing import Any
 
 import counting
 import wire
 from cluster import Cluster, daemon_under_test
-from cost import Figure
+from cost import Figure, cpu_seconds
+from floor import running_floor
 
 NAME = "trainers"
-COUNTS = (1, 8, 64, 512)
-STEPS = 10_000
+STEPS = {1: 1500, 8: 4000, 64: 4000, 512: 8000}  # by the number of trainers
+ROUNDS_PER_RUN = 3  # A run is about that much longer than a round of another scenario.
 
 
-def figures() -> list[Figure]:
-    with (tempfile.TemporaryDirectory(prefix="tw") as scratch,
+class Server:
+    def __init__(self, address: str, pid: int) -> None:
+        self.address, self.pid, self.worker = address, pid, wire.Worker(address)
+        self.graph = counting.register(self.worker)
+
+    def run(self, trainers: int) -> dict[str, Any]:
+        steps, before = STEPS[trainers], cpu_seconds(self.pid)
+        load = counting.start_trainers(self.address, self.worker, self.graph, trainers, steps)
+        return {**counting.finish(load), "cpu_us": (cpu_seconds(self.pid) - before) / steps * 1e6}
+
+
+def figures(rounds: int) -> list[Figure]:
+    with (tempfile.TemporaryDirectory(prefix="tw") as scratch, running_floor() as floor,
           Cluster({"stock": 1, "ps": 1}, ["ps"], scratch, daemon_under_test()) as cluster):
         cluster.start("stock", "ps")
-        workers = {address: wire.Worker(address) for [address] in cluster.spec.values()}
-        targets = [(address, worker, counting.register(worker))
-                   for address, worker in workers.items()]
-        runs = {count: [counting.finish(counting.start_trainers(*target, count, STEPS))
-                        for target in targets] for count in COUNTS}
-    return [(f"{NAME}_{count}.{name}", [side[name] for side in sides])
-            for count, sides in runs.items() for name in sides[0]]
+        floor.play("floor")
+        servers = [Server(address, cluster.processes[job, 0].pid)
+                   for job, [address] in cluster.spec.items()] + [Server(floor.address, floor.pid)]
+        runs = [{count: [server.run(count) for server in servers] for count in STEPS}
+                for _ in range(max(rounds // ROUNDS_PER_RUN, 1))]
+    return [(f"{NAME}_{count}.{name}", [statistics.median(run[count][side][name] for run in runs)
+                                        for side in range(len(servers))])
+            for count in STEPS for name in runs[0][count][0]]

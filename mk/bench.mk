@@ -5,7 +5,7 @@
 BENCHMARK = $(TF_ENVIRONMENT) PYTHONPATH=tests/interop TF_CPP_MIN_LOG_LEVEL=2 tools/tf-python
 FLOOR := $(BUILD)/bench/floor
 
-$(FLOOR): $(FLOOR).o
+$(FLOOR): $(FLOOR).o $(LIBRARY)
 	$(call link,$(STATIC_GRPC))
 
 .PHONY: bench bench-programs

@@ -41,6 +41,11 @@ def daemon_under_test() -> str | None:
     return os.path.abspath(path)
 
 
+def tool(name: str) -> Path:
+    """A program that is built with the daemon under test."""
+    return Path(daemon_under_test() or ROOT / "build/tensorworkerd").parent / name
+
+
 def free_address() -> str:
     """An address that a server can listen on, and that the kernel hands to nobody else."""
     # A bound socket that does not listen keeps the port out of automatic assignment, while

@@ -2,11 +2,9 @@
 
 import json
 import subprocess
-from pathlib import Path
 
-from cluster import ROOT, daemon_under_test
+from cluster import tool
 
-LOAD = Path(daemon_under_test() or ROOT / "build/tensorworkerd").parent / "bench/load"
 FLOAT = "value { type: DT_FLOAT }"
 COUNTING = """
     node {{ name: "count" op: "VariableV2" attr {{ key: "dtype" {type} }}
@@ -28,8 +26,8 @@ def register(worker):
 
 
 def start_trainers(address, worker, graph, trainers, steps):
-    return subprocess.Popen([LOAD, address, graph, worker.key("one"), str(trainers), str(steps)],
-                            stdout=subprocess.PIPE)
+    arguments = [address, graph, worker.key("one"), str(trainers), str(steps)]
+    return subprocess.Popen([tool("bench/load"), *arguments], stdout=subprocess.PIPE)
 
 
 def finish(trainers):

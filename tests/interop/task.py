@@ -23,7 +23,7 @@ class Task:
         self.process = self.cluster.processes["ps", 0]
 
     def command(self, *words):
-        ctl = Path(DAEMON).with_name("tensorworkerctl")
+        ctl = cluster.tool("tensorworkerctl")
         return [ctl, "--socket", self.cluster.admin_socket("ps", 0), *words]
 
     def ctl(self, *words, **options):
