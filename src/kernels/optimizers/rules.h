@@ -39,6 +39,7 @@ ALWAYS_INLINE void apply_rule(void (*rule)(struct element, const struct constant
 
         for (int v = 0; v <= slots; v++)
             stretches_prefetch(stretches, stretches->target, row, arrays[v], sizeof(number));
+        stretches_prefetch(stretches, stretches->source, row, gradients, sizeof(number));
         INDEPENDENT_ITERATIONS
         for (int64_t i = 0; i < length; i++) {
             const int64_t at = target + i;

@@ -66,3 +66,8 @@ void combine_all(const struct kernel_call *call, enum combination how, struct te
     combine_rows(call, how, target, source,
                  &(struct row_pairs){.count = 1, .width = target->count});
 }
+
+void combine_repeats(struct tensor *rows, const struct row_pairs *pairs)
+{
+    ISA_SELECT(combine_loops, isa_best())->merge_repeats(rows->data, pairs);
+}

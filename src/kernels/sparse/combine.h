@@ -38,3 +38,7 @@ void combine_rows(const struct kernel_call *call, enum combination how, struct t
 /* Element by element, for tensors of one size. */
 void combine_all(const struct kernel_call *call, enum combination how, struct tensor *target,
                  const struct tensor *source);
+
+/* Sums float rows by target, into the front of their own tensor. The targets must be numbered in
+ * the order in which they first appear. */
+void combine_repeats(struct tensor *rows, const struct row_pairs *pairs);

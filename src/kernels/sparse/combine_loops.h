@@ -7,6 +7,7 @@
 
 struct combine_loops {
     stretches_fn *loop[COMBINATION_COUNT][DT_COUNT];
+    void (*merge_repeats)(float *rows, const struct row_pairs *pairs);
 };
 
 ISA_DECLARE(struct combine_loops, combine_loops);

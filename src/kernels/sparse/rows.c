@@ -7,6 +7,10 @@
 #define LANES (1 << LANE_BITS)
 #define LANE_MIN_COLUMNS 16
 
+/* Scanning, and rows that pass between the cores' caches, make lanes worth splitting that much
+ * later than other work. */
+#define LANE_RELUCTANCE 4
+
 struct walk {
     const struct row_pairs *pairs;
     stretches_fn *visit;
@@ -71,7 +75,8 @@ void rows_visit(const struct kernel_call *call, const struct row_pairs *pairs, i
     if (blocks >= LANES)
         kernel_split(call, blocks, column_cost * BLOCK_COLUMNS, walk_blocks, &walk);
     else if (pairs->count > 1 && pairs->width >= LANE_MIN_COLUMNS)
-        kernel_split(call, LANES, column_cost * pairs->width / LANES, walk_lanes, &walk);
+        kernel_split(call, LANES, column_cost * pairs->width / LANES / LANE_RELUCTANCE, walk_lanes,
+                     &walk);
     else
         walk_lanes(&walk, 0, LANES);
 }

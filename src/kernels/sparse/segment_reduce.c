@@ -46,6 +46,35 @@ static void fill_neutral(struct tensor *tensor, enum combination how)
         elements_zero(tensor->dtype, tensor->data, tensor->count);
 }
 
+/* Optimizers sum a sparse gradient by the ids that Unique gave its rows, and few of those repeat.
+ * That needs no second buffer, and one pass instead of two. */
+static bool only_merges_repeats(const struct kernel_call *call, const int64_t *ids,
+                                int64_t segments)
+{
+    const struct tensor *data = call->inputs[0], *id_tensor = call->inputs[1];
+    int64_t seen = 0;
+
+    if (kernel_combination(call) != COMBINE_ADD || data->dtype != DT_FLOAT ||
+        id_tensor->shape.rank != 1 || segments < id_tensor->count / 2 || !tensor_is_exclusive(data))
+        return false;
+    for (int64_t i = 0; i < id_tensor->count; i++) {
+        if (ids[i] < 0 || ids[i] > seen)
+            return false;
+        seen += ids[i] == seen;
+    }
+    return seen == segments;
+}
+
+static struct status *merge_repeats(struct kernel_call *call, const int64_t *ids, int64_t segments)
+{
+    struct tensor *data = call->inputs[0];
+    struct shape shape = data->shape;
+
+    combine_repeats(data, &(struct row_pairs){shape.dims[0], row_width(data), ids});
+    shape.dims[0] = segments;
+    return kernel_output_view(call, 0, data, &shape, 0);
+}
+
 /* Rows with a negative id are dropped. */
 static struct status *run_unsorted(struct kernel_call *call)
 {
@@ -60,12 +89,14 @@ static struct status *run_unsorted(struct kernel_call *call)
             "the shape of data, %s, does not start with that of segment_ids, %s",
             SHAPE_STRING(&data->shape), SHAPE_STRING(&id_tensor->shape));
     TRY(segments_input_count(call, 2, "num_segments", &segments));
+    TRY(kernel_input_integers(call, 1, "segment_ids", &ids));
+    if (only_merges_repeats(call, ids, segments))
+        return merge_repeats(call, ids, segments);
     TRY(segments_output(call, segments, data, leading.rank, &output));
     fill_neutral(output, kernel_combination(call));
     if (!data->count)
         return NULL;
 
-    TRY(kernel_input_integers(call, 1, "segment_ids", &ids));
     for (int64_t i = 0; i < id_tensor->count; i++)
         if (ids[i] >= segments)
             return invalid_argument("segment_ids[%" PRId64 "] = %" PRId64

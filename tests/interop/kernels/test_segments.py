@@ -58,6 +58,17 @@ def test_large_unsorted_sum(g, rng):
             values(rng, np.int32, 8192, -1, 3000), 3000, exact=True)
 
 
+@pytest.mark.parametrize("shape", [(1,), (40,), (300, 19), (9, 2, 3), (5, 0), (0, 4)])
+def test_sum_by_the_ids_of_unique(g, rng, shape):
+    """The daemon sums in place when nothing else holds the rows, as here after Neg."""
+    rows = values(rng, np.float32, shape, special=True)
+    ids = g.op("Unique", values(rng, np.int64, shape[0], 0, 2 * shape[0] + 1))
+    segments, shared = g.op("Size", ids[0]), g.op("Neg", rows)
+    g.run([g.op("UnsortedSegmentSum", g.op("Neg", rows), ids[1], segments),
+           g.op("UnsortedSegmentSum", g.op("Neg", rows), ids[1], shape[0] + 1),
+           g.op("UnsortedSegmentSum", shared, ids[1], segments), shared], exact=True)
+
+
 @pytest.mark.parametrize("verb", VERBS)
 def test_sorted_with_a_count(g, rng, verb):
     """Stock runs these only under XLA, as the unsorted ops."""
