@@ -1,12 +1,12 @@
 #include "rpc/server.h"
 
 #include <assert.h>
-#include <grpc/support/log.h>
 #include <stdio.h>
 
-#include "base/log.h"
 #include "base/memory.h"
+#include "rpc/cork.h"
 #include "rpc/internal.h"
+#include "rpc/runtime.h"
 
 /* What gRPC and we hold for a call that waits, roughly. */
 #define CALL_FOOTPRINT (32 * KIB)
@@ -19,24 +19,6 @@
 
 static _Thread_local struct queue *own_queue;
 
-/* gRPC gives the reason for a failed bind only in its log. */
-static _Thread_local struct text *captured_log;
-
-static void log_from_grpc(gpr_log_func_args *line)
-{
-    if (captured_log)
-        text_printf(captured_log, "%s\n", line->message);
-    else if (line->severity == GPR_LOG_SEVERITY_ERROR)
-        log_warning("gRPC: %s", line->message);
-    else
-        log_info("gRPC: %s", line->message);
-}
-
-/* Debian 12 builds Abseil with its debugging aids on, so each of gRPC's mutexes records every lock
- * in one global graph to look for deadlocks. Abseil has no C interface to turn that off. */
-__attribute__((weak)) void set_deadlock_detection(int mode) __asm__(
-    "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
-
 void start_batch(grpc_call *call, const grpc_op *operations, size_t count, struct tag *tag,
                  void (*completed)(struct tag *tag, bool ok))
 {
@@ -46,21 +28,31 @@ void start_batch(grpc_call *call, const grpc_op *operations, size_t count, struc
     assert(error == GRPC_CALL_OK);
 }
 
+static void complete(struct tag *tag, bool ok)
+{
+    TAG_TAKE_BACK(tag);
+    cork_begin(clock_now());
+    tag->completed(tag, ok);
+    cork_end();
+}
+
 static void *serve(void *argument)
 {
     struct queue *queue = own_queue = argument;
+    grpc_event event;
 
     pthread_setname_np(pthread_self(), "tw-serve");
-    for (;;) {
-        grpc_event event =
-            grpc_completion_queue_next(queue->events, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-        struct tag *tag = event.tag;
+    do {
+        gpr_timespec until = cork_is_holding() ? gpr_inf_past(GPR_CLOCK_MONOTONIC)
+                                               : gpr_inf_future(GPR_CLOCK_MONOTONIC);
 
-        if (event.type == GRPC_QUEUE_SHUTDOWN)
-            return NULL;
-        TAG_TAKE_BACK(tag);
-        tag->completed(tag, event.success);
-    }
+        event = grpc_completion_queue_next(queue->events, until, NULL);
+        if (event.type == GRPC_OP_COMPLETE)
+            complete(event.tag, event.success);
+        else
+            cork_release();
+    } while (event.type != GRPC_QUEUE_SHUTDOWN);
+    return NULL;
 }
 
 struct queue *server_pick_queue(struct rpc_server *server)
@@ -175,9 +167,9 @@ static struct status *bind_port(struct rpc_server *server, const char *address,
 {
     struct text log = {0};
 
-    captured_log = &log;
+    runtime_capture_log(&log); /* the only place where gRPC says why it failed */
     *port = grpc_server_add_http2_port(server->grpc, address, credentials);
-    captured_log = NULL;
+    runtime_capture_log(NULL);
     grpc_server_credentials_release(credentials);
 
     struct status *status = *port > 0 ? NULL : bind_failure(address, text_span(&log));
@@ -220,10 +212,7 @@ struct status *rpc_server_new(const struct rpc_server_options *options, struct r
 
     if (!new)
         return status_no_memory();
-    gpr_set_log_function(log_from_grpc);
-    if (set_deadlock_detection)
-        set_deadlock_detection(0);
-    grpc_init();
+    runtime_start();
     new->quota = grpc_resource_quota_create("tensorworkerd");
     new->pool = options->pool;
     new->peer_timeout = options->peer_timeout ? options->peer_timeout : DEFAULT_PEER_TIMEOUT;
@@ -355,7 +344,7 @@ void rpc_server_free(struct rpc_server *server)
         mem_free(server->queues[i].counters);
     }
     grpc_resource_quota_unref(server->quota);
-    grpc_shutdown_blocking();
+    runtime_stop();
     gate_done(&server->gate);
     tls_done(&server->tls);
     pthread_cond_destroy(&server->changed);

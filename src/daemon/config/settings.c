@@ -49,11 +49,12 @@ static json_t *default_compute_threads(UNUSED const struct config *config)
     return json_integer(MIN(cores, MAX_THREADS));
 }
 
+/* One core is left to the compute threads and the network stack. */
 static json_t *default_serving_threads(UNUSED const struct config *config)
 {
     size_t cores = machine_cores("");
 
-    return json_integer(MIN(cores, 8));
+    return json_integer(MIN(MAX(cores, 2) - 1, 8));
 }
 
 /* A job started by some service inherits that service's variables, which are not meant for it. */

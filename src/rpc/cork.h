@@ -1,0 +1,25 @@
+/* Lets a burst of small writes to one connection leave in few packets.
+ *
+ * gRPC writes each reply and each request to its socket at once, which for a step of many small
+ * tensors costs a fifth of the CPU, and it has no option against that. So this file stands in for
+ * libc's sendmsg, and adds MSG_MORE to the writes of a burst after the first.
+ *
+ * All state is the calling thread's own. Outside cork_begin and cork_end, sendmsg is libc's. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/clock.h"
+
+/* A burst is over when nothing has been written for this long. */
+#define CORK_GAP (100 * MICROSECOND)
+
+/* The most writes that wait for a later one, so that the peer can begin on them meanwhile. */
+#define CORK_MOST_HELD 15
+
+void cork_begin(int64_t now);
+void cork_end(void);
+
+/* While this is true the thread must not sleep: it must call cork_release first. */
+bool cork_is_holding(void);
+void cork_release(void);
