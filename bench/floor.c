@@ -69,7 +69,8 @@ static void set_answer(struct span method, grpc_byte_buffer *request)
 
     grpc_slice whole = grpc_byte_buffer_reader_readall(&reader);
     struct span bytes = span_of_slice(&whole);
-    answer->bytes = grpc_slice_from_static_buffer(memcpy(block, bytes.data, bytes.size), bytes.size);
+    answer->bytes =
+        grpc_slice_from_static_buffer(memcpy(block, bytes.data, bytes.size), bytes.size);
     grpc_slice_unref(whole);
     grpc_byte_buffer_reader_destroy(&reader);
 }

@@ -1,5 +1,6 @@
 """Steps per second, their 99th percentile and the server's CPU for each, as trainers are added."""
 
+import json
 import statistics
 import tempfile
 from typing import Any
@@ -21,9 +22,12 @@ class Server:
         self.graph = counting.register(self.worker)
 
     def run(self, trainers: int) -> dict[str, Any]:
-        steps, before = STEPS[trainers], cpu_seconds(self.pid)
-        load = counting.start_trainers(self.address, self.worker, self.graph, trainers, steps)
-        return {**counting.finish(load), "cpu_us": (cpu_seconds(self.pid) - before) / steps * 1e6}
+        steps = STEPS[trainers]
+        with counting.start_trainers(self.address, self.worker, self.graph, trainers, steps) as load:
+            load.stdout.readline()  # Connecting is not part of a step.
+            before = cpu_seconds(self.pid)
+            measured = json.loads(load.stdout.readline())
+            return {**measured, "cpu_us": (cpu_seconds(self.pid) - before) / steps * 1e6}
 
 
 def figures(rounds: int) -> list[Figure]:

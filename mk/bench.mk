@@ -1,5 +1,6 @@
-# make bench [ARGS="--json pull_scalar"]    the daemon's cost beside the stock server's, and
-#                                           without ARGS the one below too
+# make bench [ARGS="--json pull_scalar"]    the daemon's cost beside stock's and a bare gRPC
+#                                           server's, and without ARGS the two below too
+# make bench-growth                         its cost at ten times the size
 # make bench-programs [ARGS=--json]         the program cache beside a bare gRPC server
 
 BENCHMARK = $(TF_ENVIRONMENT) PYTHONPATH=tests/interop TF_CPP_MIN_LOG_LEVEL=2 tools/tf-python
@@ -8,9 +9,11 @@ FLOOR := $(BUILD)/bench/floor
 $(FLOOR): $(FLOOR).o $(LIBRARY)
 	$(call link,$(STATIC_GRPC))
 
-.PHONY: bench bench-programs
+.PHONY: bench bench-growth bench-programs
 bench: $(PROGRAMS) $(FLOOR)
 	@$(BENCHMARK) bench/compare.py $(ARGS)
-	@$(if $(ARGS),:,echo && $(BENCHMARK) bench/programs.py)
+	@$(if $(ARGS),:,echo && $(BENCHMARK) bench/growth.py && echo && $(BENCHMARK) bench/programs.py)
+bench-growth: $(PROGRAMS)
+	@$(BENCHMARK) bench/growth.py
 bench-programs: $(PROGRAMS) $(FLOOR)
 	@$(BENCHMARK) bench/programs.py $(ARGS)

@@ -25,7 +25,7 @@ test-drain: $(PROGRAMS)
 	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) tests/interop/test_drain.py
 
 $(BUILD)/bench/load: $(BUILD)/bench/load.o $(LIBRARY)
-	$(link)
+	$(call link,-lnghttp2)
 test-services soak bench: $(BUILD)/bench/load
 
 .PHONY: soak
