@@ -6,8 +6,21 @@
 #define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)hash_bytes(key, size, hash_secret()))
 #include "base/map.h"
 
+/* uthash itself grows only when a chain reaches ten entries, and in a large map each link is a
+ * cache miss. */
+static struct status *keep_chains_short(UT_hash_table *table)
+{
+    bool failed = false;
+
+    if (table->num_items >= table->num_buckets)
+        HASH_EXPAND_BUCKETS(hh, table, failed);
+    return failed ? status_no_memory() : NULL;
+}
+
 struct status *map_insert(struct map *map, struct map_entry *entry, const void *key, size_t size)
 {
+    if (map->first)
+        TRY(keep_chains_short(map->first->hh.tbl));
     HASH_ADD_KEYPTR(hh, map->first, key, size, entry);
     return entry->hh.tbl ? NULL : status_no_memory();
 }

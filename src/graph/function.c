@@ -8,6 +8,13 @@ struct instantiation {
     const Tensorflow__FunctionDef *function;
     struct ports arguments, results;
     struct map returned; /* the entries of `ret`, by key */
+    struct map outputs;  /* of the nodes that call a function, which may have a million */
+};
+
+/* Its key is "node:output". */
+struct output {
+    struct map_entry entry;
+    size_t first, width;
 };
 
 struct returned {
@@ -15,23 +22,41 @@ struct returned {
     char *value;
 };
 
-static struct status *find_output(const struct node *node, struct span name, uint64_t index,
-                                  uint32_t *output)
+static struct status *index_outputs(struct instantiation *self, const struct node *node)
 {
-    size_t first = 0;
+    struct output *outputs;
 
-    for (size_t i = 0; i < node->signature->n_output_arg; i++) {
+    ARENA_TRY(self->builder.arena, outputs, node->signature->n_output_arg);
+    for (size_t i = 0, first = 0; i < node->signature->n_output_arg; first += outputs[i++].width) {
         const Tensorflow__OpDef__ArgDef *argument = node->signature->output_arg[i];
-        size_t width = argument_width(argument, node->attrs);
+        const char *key = arena_printf(self->builder.arena, "%s:%s", node->name, argument->name);
 
-        if (span_equal(name, span_of(argument->name)) && index < width) {
-            *output = (uint32_t)(first + index);
-            return NULL;
-        }
-        first += width;
+        if (!key)
+            return arena_failure(self->builder.arena);
+        outputs[i] = (struct output){.first = first, .width = argument_width(argument, node->attrs)};
+        if (!map_find(&self->outputs, key, strlen(key)))
+            TRY(map_insert(&self->outputs, &outputs[i].entry, key, strlen(key)));
     }
-    return invalid_argument("node '%s' has no output %.*s:%zu", node->name, SPAN_ARGS(name),
-                            (size_t)index);
+    return NULL;
+}
+
+/* `name` is the end of `key`. An output that does not exist has no width. */
+static struct output find_output(const struct instantiation *self, const struct node *node,
+                                 struct span key, struct span name)
+{
+    struct output found = {0};
+
+    if (node->calls_function) {
+        const struct output *indexed = MAP_FIND(&self->outputs, key.data, key.size, struct output, entry);
+
+        return indexed ? *indexed : found;
+    }
+    for (size_t i = 0; i < node->signature->n_output_arg; i++, found.first += found.width) {
+        found.width = argument_width(node->signature->output_arg[i], node->attrs);
+        if (span_equal(name, span_of(node->signature->output_arg[i]->name)))
+            return found;
+    }
+    return (struct output){0};
 }
 
 /* "argument", "argument:1", "node:output" or "node:output:1" */
@@ -53,7 +78,14 @@ static struct status *resolve(struct builder *builder, struct span name, struct 
     struct span output = span_take_until(&rest, ':');
     if (rest.size && !span_to_unsigned(rest, 10, &index))
         return invalid_argument("'%.*s' names no output", SPAN_ARGS(name));
-    return find_output(node, output, index, &source->output);
+
+    struct span key = {name.data, MIN(first.size + 1 + output.size, name.size)};
+    struct output found = find_output(CONTAINER_OF(builder, struct instantiation, builder), node, key, output);
+    if (index >= found.width)
+        return invalid_argument("node '%s' has no output %.*s:%zu", node->name, SPAN_ARGS(output),
+                                (size_t)index);
+    source->output = (uint32_t)(found.first + index);
+    return NULL;
 }
 
 static struct status *add_port(struct builder *builder, const char *op, char *name, size_t index,
@@ -166,8 +198,13 @@ static struct status *instantiate(struct instantiation *self)
     TRY(builder_reserve(builder,
                         self->arguments.count + function->n_node_def + self->results.count));
     TRY(add_arguments(self));
-    for (size_t i = 0; i < function->n_node_def; i++)
+    for (size_t i = 0; i < function->n_node_def; i++) {
+        const struct node *node = &builder->graph.nodes[builder->graph.node_count];
+
         TRY(builder_add(builder, function->node_def[i]));
+        if (node->calls_function)
+            TRY(index_outputs(self, node));
+    }
     for (size_t i = 0; i < function->n_node_def; i++)
         TRY(builder_connect(builder, &builder->graph.nodes[self->arguments.count + i],
                             function->node_def[i]->input, function->node_def[i]->n_input));
@@ -186,6 +223,7 @@ struct status *graph_from_function(struct arena *arena, const Tensorflow__Functi
     if (!status)
         *graph = self.builder.graph;
     map_clear(&self.returned);
+    map_clear(&self.outputs);
     builder_done(&self.builder);
     return status_prefix(status, "in function %s: ", function->signature->name);
 }

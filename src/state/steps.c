@@ -152,18 +152,12 @@ struct status *steps_open_lasting(struct steps *steps, int64_t id, struct step *
     return status;
 }
 
-/* With the lock held. The caller gets the table's reference. */
-static void forget(struct steps *steps, struct step *step)
-{
-    map_remove(&steps->table, &step->entry);
-}
-
 void steps_clean_up(struct steps *steps, int64_t id)
 {
     pthread_mutex_lock(&steps->lock);
     struct step *step = find(steps, id);
     if (step)
-        forget(steps, step);
+        map_remove(&steps->table, &step->entry);
     recent_add(&steps->cleaned, (uint64_t)id);
     pthread_mutex_unlock(&steps->lock);
 
@@ -256,7 +250,7 @@ static bool refuse_if_not_begun(struct step *step, UNUSED void *context)
 {
     if (step->has_begun || !check_not_refused(step->steps, step->id))
         return false;
-    forget(step->steps, step);
+    map_remove(&step->steps->table, &step->entry);
     object_unref(step);
     return true;
 }
@@ -368,7 +362,7 @@ static bool forget_if_abandoned(struct step *step, void *context)
     if (step->has_begun)
         recent_add(&step->steps->cleaned, (uint64_t)step->id);
     step->steps->stats.expired++;
-    forget(step->steps, step);
+    map_remove(&step->steps->table, &step->entry);
     object_unref(step);
     return true;
 }

@@ -130,9 +130,9 @@ def rows(task, count):
 
 
 def pending_receives(task, count):
-    """All wait before the step that answers them begins."""
+    """All wait, without a deadline as TensorFlow's do, before the step that answers them begins."""
     graph, worker = Graph(task.worker), task.worker
-    calls = [worker.start("RecvTensor", PATIENCE, step_id=1, rendezvous_key=worker.key(str(index)))
+    calls = [worker.start("RecvTensor", None, step_id=1, rendezvous_key=worker.key(str(index)))
              for index in range(count)]
     worker.start("GetStatus", PATIENCE).result()
     task.until("stats", lambda stats: stats["receives_waiting"] == count)

@@ -198,15 +198,15 @@ void blueprint_input(struct blueprint *blueprint, Tensorflow__NodeDef *node, con
     APPEND(blueprint, node, input, keep(blueprint, span_of(input)));
 }
 
-static void make_constant(struct blueprint *blueprint, Tensorflow__NodeDef *node, struct span words)
+static void make_constant(struct blueprint *blueprint, Tensorflow__NodeDef *node, struct span *words)
 {
-    struct span values = take_word(&words);
+    struct span values = take_word(words);
     struct shape shape = {.rank = 0};
     struct tensor *tensor;
 
     if (values.data[0] == '[') {
         shape = parse_shape(blueprint, values);
-        values = take_word(&words);
+        values = take_word(words);
     }
     MUST(tensor_zeros(dtype_from_name(span_of(node->op)), &shape, &tensor));
     for (int64_t i = 0; i < tensor->count && values.size; i++) {
@@ -232,7 +232,7 @@ static const char *kind_of(const Tensorflow__OpDef *signature, const char *name)
     for (size_t i = 0; signature && i < signature->n_attr; i++)
         if (string_equal(signature->attr[i]->name, name))
             return signature->attr[i]->type;
-    return "type";
+    return string_equal(name, "_class") ? "list(string)" : "type";
 }
 
 static void fill_in(struct blueprint *blueprint, Tensorflow__NodeDef *node,
@@ -263,17 +263,17 @@ static Tensorflow__NodeDef *add_node(struct blueprint *blueprint, struct span na
     REQUIRE(span_equal(take_word(&words), span_of("=")));
     node->name = keep(blueprint, name);
     node->op = keep(blueprint, take_word(&words));
-    if (dtype_from_name(span_of(node->op))) {
-        make_constant(blueprint, node, words);
-        return node;
-    }
+    if (dtype_from_name(span_of(node->op)))
+        make_constant(blueprint, node, &words);
     MUST(signature_find(node->op, &signature));
     for (struct span word; (word = take_word(&words)).size;) {
         bool is_attr = memchr(word.data, '=', word.size);
-        const char *head = keep(blueprint, span_take_until(&word, '='));
+        char *head = keep(blueprint, span_take_until(&word, '='));
 
         if (is_attr)
             blueprint_attr(blueprint, node, head, kind_of(signature, head), word);
+        else if (head[0] == '@')
+            node->device = head + 1;
         else
             blueprint_input(blueprint, node, head);
     }
@@ -309,9 +309,15 @@ static void begin_function(struct blueprint *blueprint, struct span words)
     while ((word = take_word(&words)).size && !span_equal(word, span_of("->")))
         APPEND(blueprint, signature, input_arg, parse_argument(blueprint, word));
     while ((word = take_word(&words)).size) {
-        Tensorflow__OpDef__ArgDef *result = parse_argument(blueprint, span_take_until(&word, '='));
         Tensorflow__FunctionDef__NameEntry *entry = NEW(blueprint, function_def__name_entry);
 
+        if (span_take_prefix(&word, "^")) {
+            entry->key = entry->value = keep(blueprint, word);
+            APPEND(blueprint, function, control_ret, entry);
+            continue;
+        }
+
+        Tensorflow__OpDef__ArgDef *result = parse_argument(blueprint, span_take_until(&word, '='));
         APPEND(blueprint, signature, output_arg, result);
         entry->key = result->name;
         entry->value = keep(blueprint, word);

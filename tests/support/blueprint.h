@@ -1,8 +1,8 @@
 /* Graphs for tests, written as text. A statement ends at a semicolon:
  *
  *     x = float [2,2] 1,2,3,4               a constant; without a shape, a scalar
- *     y = AddV2 x x:0 ^z T=float            a node: its op, inputs and attributes
- *     def f a:float -> b:float=n:z:0        a function, with the nodes up to `end`
+ *     y = AddV2 x x:0 ^z T=float @/job:ps   a node: its op, inputs, attributes and device
+ *     def f a:float -> b:float=n:z:0 ^m     a function, with the nodes up to `end`
  *
  * Lists are joined by commas, and $T is a placeholder. Where an op has no default, a type is float,
  * a shape is unknown, a count is the number of inputs and a device is BLUEPRINT_DEVICE. */

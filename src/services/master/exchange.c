@@ -1,6 +1,7 @@
 #include "services/master/exchange.h"
 
 #include "services/named_tensors.h"
+#include "services/step_reply.h"
 #include "tensor/codec.h"
 
 /* The same in the replies to RunStep and RunCallable. */
@@ -67,18 +68,8 @@ static void answer(struct exchange *exchange, struct status *status)
         step_leave(exchange->entered);
     object_unref(exchange->entered);
 
-    if (status && request && request->store_errors_in_response_body) {
-        Tensorflow__RunStepResponse response = TENSORFLOW__RUN_STEP_RESPONSE__INIT;
-
-        response.status_code = status->code;
-        response.status_error_message = (char *)status->message;
-        wire_writer_done(&reply);
-        rpc_count_error(exchange->rpc);
-        rpc_reply(exchange->rpc, &response);
-        object_unref(status);
-    } else {
-        rpc_finish(exchange->rpc, status, &reply);
-    }
+    step_reply(exchange->rpc, status, &reply, &tensorflow__run_step_response__descriptor,
+               request && request->store_errors_in_response_body);
     object_unref(execution);
 }
 

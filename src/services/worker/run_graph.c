@@ -4,6 +4,7 @@
  * own fetches have been sent, and the last waits for the graph's end too. */
 #include "proto/worker.pb-c.h"
 #include "services/named_tensors.h"
+#include "services/step_reply.h"
 #include "services/worker/service.h"
 #include "state/step_scope.h"
 #include "tensor/codec.h"
@@ -89,18 +90,8 @@ static void answer(void *context, struct status *status)
             cancellation_cancel(step_cancellation(call->step), status);
         step_leave(call->step);
     }
-    if (status && call->request->store_errors_in_response_body) {
-        Tensorflow__RunGraphResponse response = TENSORFLOW__RUN_GRAPH_RESPONSE__INIT;
-
-        response.status_code = status->code;
-        response.status_error_message = (char *)status->message;
-        wire_writer_done(&reply);
-        rpc_count_error(call->rpc);
-        rpc_reply(call->rpc, &response);
-        object_unref(status);
-        return;
-    }
-    rpc_finish(call->rpc, status, &reply);
+    step_reply(call->rpc, status, &reply, &tensorflow__run_graph_response__descriptor,
+               call->request->store_errors_in_response_body);
 }
 
 static void abort_step(void *step)

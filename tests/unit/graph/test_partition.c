@@ -7,7 +7,7 @@
 #include "graph/partition.h"
 #include "kernels/registry.h"
 #include "state/step_scope.h"
-#include "support/sketch.h"
+#include "support/graph_text.h"
 #include "support/test.h"
 
 #define A "/job:a/replica:0/task:0/device:CPU:0"
@@ -22,16 +22,16 @@ static struct step *step;
 
 static struct status *cut_graph(struct graph graph, bool by_device)
 {
-    TRY(graph_lower(sketch_arena(), sketch_library(), &graph, NULL));
+    TRY(graph_lower(test_arena(), test_library(), &graph, NULL));
     TRY(graph_place(&graph, &(struct placement){devices, ARRAY_SIZE(devices)}));
-    return graph_partition(sketch_arena(), &graph,
+    return graph_partition(test_arena(), &graph,
                            &(struct partitioning){devices, ARRAY_SIZE(devices), by_device}, &parts,
                            &part_count);
 }
 
 static struct status *cut(const char *nodes)
 {
-    return cut_graph(sketch_graph(nodes), true);
+    return cut_graph(graph_of("%s", nodes), true);
 }
 
 static size_t count_ops(const char *op)
@@ -66,15 +66,15 @@ static struct plan *compile(struct functions *functions, const struct part *part
     Tensorflow__FunctionDef *function;
     struct plan *plan;
 
-    assert_ok(part_to_function(sketch_arena(), part, part->device->name, &function));
-    assert_ok(library_add(sketch_library(), function, sketch_arena()));
+    assert_ok(part_to_function(test_arena(), part, part->device->name, &function));
+    assert_ok(library_add(test_library(), function, test_arena()));
     assert_ok(functions_plan(functions, part->device->name, (struct attrs){0}, &plan));
-    assert_ok(arena_adopt(sketch_arena(), plan));
+    assert_ok(arena_adopt(test_arena(), plan));
     return plan;
 }
 
 /* Of a graph with one argument and one result. */
-static int32_t run(int32_t argument)
+static int run(float argument)
 {
     static struct rendezvous rendezvous = {send_tensor, receive_tensor};
     static struct worker *worker;
@@ -87,9 +87,9 @@ static int32_t run(int32_t argument)
     if (!worker)
         assert_ok(worker_new(&(struct worker_options){"a", .find_kernel = kernel_find}, &worker));
     assert_ok(session_new(worker, &(struct session_spec){"", .isolated = true}, &session));
-    assert_ok(functions_new(session->environment, sketch_library(), &scope.functions));
+    assert_ok(functions_new(session->environment, test_library(), &scope.functions));
     assert_ok(steps_open_lasting(worker->steps, ++id, &step));
-    assert_ok(tensor_of(DT_INT32, &(struct shape){0}, &argument, &input));
+    assert_ok(tensor_of(DT_FLOAT, &(struct shape){0}, &argument, &input));
     scope.cancellation = step_cancellation(step);
     sem_init(&ended, 0, 0);
     for (size_t i = 0; i < part_count; i++)
@@ -99,7 +99,7 @@ static int32_t run(int32_t argument)
         sem_wait(&ended);
 
     ck_assert_ptr_nonnull(output);
-    int32_t result = (int32_t)tensor_integer(output, 0);
+    int result = (int)tensor_real(output, 0);
     object_unref(output);
     object_unref(input);
     steps_clean_up(worker->steps, id);
@@ -111,8 +111,8 @@ static int32_t run(int32_t argument)
 
 START_TEST(consumers_on_one_device_share_a_transfer)
 {
-    assert_ok(cut("x _Arg; p Neg x @/job:b; q Mul x x @/job:b; r AddV2 p q @/job:b;"
-                  "s AddV2 r x @/job:c; out _Retval s"));
+    assert_ok(cut("x = _Arg index=0; p = Neg x @/job:b; q = Mul x x @/job:b; r = AddV2 p q @/job:b;"
+                  "s = AddV2 r x @/job:c; out = _Retval index=0 s"));
     ck_assert_uint_eq(part_count, 3);
     ck_assert_uint_eq(count_ops("_Recv"), 3);
     ck_assert_int_eq(run(7), 49);
@@ -120,7 +120,7 @@ START_TEST(consumers_on_one_device_share_a_transfer)
 
 START_TEST(the_devices_of_a_task_can_share_a_part)
 {
-    struct graph graph = sketch_graph("x _Arg @" C "; y Neg x @" C1 "; out _Retval y");
+    struct graph graph = graph_of("x = _Arg index=0 @" C "; y = Neg x @" C1 "; out = _Retval index=0 y");
 
     assert_ok(cut_graph(graph, false));
     ck_assert_uint_eq(part_count, 1);
@@ -129,30 +129,30 @@ START_TEST(the_devices_of_a_task_can_share_a_part)
 
 START_TEST(ports_are_renumbered_in_order)
 {
-    assert_ok(cut("z _Arg index=2 @" B "; y _Arg index=1 @" A "; x _Arg index=0 @" B ";"
-                  "p _Retval y index=0; q _Retval z index=1"));
+    assert_ok(cut("z = _Arg index=2 @" B "; y = _Arg index=1 @" A "; x = _Arg index=0 @" B ";"
+                  "p = _Retval y index=0; q = _Retval z index=1"));
     ck_assert_ptr_eq(parts[0].device, &devices[1]);
     ck_assert_uint_eq(parts[0].argument_count, 2);
     ck_assert_uint_eq(parts[0].arguments[1], 2);
     ck_assert_uint_eq(parts[0].results[0], 1);
-    ck_assert_int_eq(attrs_find(sketch_node(&parts[0].graph, "z")->attrs, "index")->i, 1);
+    ck_assert_int_eq(attrs_find(node_named(&parts[0].graph, "z")->attrs, "index")->i, 1);
 }
 
 START_TEST(a_variable_is_read_after_its_readers_control_inputs)
 {
-    assert_ok(cut("x _Arg; v VariableV2 @/job:b; set Assign v x validate_shape=false;"
-                  "read Identity v ^set @/job:c; out _Retval read"));
+    assert_ok(cut("x = _Arg index=0; v = VariableV2 @/job:b; set = Assign v x validate_shape=false;"
+                  "read = Identity v ^set @/job:c; out = _Retval index=0 read"));
 
     const struct graph *reader = &parts[part_count - 1].graph;
-    ck_assert_uint_eq(reader->nodes[sketch_node(reader, "read")->sources[0].node].control_count, 1);
+    ck_assert_uint_eq(reader->nodes[node_named(reader, "read")->sources[0].node].control_count, 1);
 }
 
 START_TEST(deadness_crosses_data_and_control_edges)
 {
     assert_ok(
-        cut("x _Arg; zero Const; test Less x zero; choice Switch x test;"
-            "minus Neg choice:1 @/job:b; pivot Identity choice; five Const ^pivot value=5 @/job:c;"
-            "merge Merge minus five N=2; out _Retval merge"));
+        cut("x = _Arg index=0; zero = float 0; test = Less x zero; choice = Switch x test;"
+            "minus = Neg choice:1 @/job:b; pivot = Identity choice; five = float 5 ^pivot @/job:c;"
+            "merge = Merge minus five N=2; out = _Retval index=0 merge"));
     ck_assert_int_eq(run(-3), 3);
     ck_assert_int_eq(run(3), 5);
 }
@@ -160,27 +160,19 @@ START_TEST(deadness_crosses_data_and_control_edges)
 /* For each i below the limit: adds 0 + ... + (i - 1) to the variable if i is odd. */
 static void define_nested_loops(const char *const *on)
 {
-    struct text nodes = {0};
-
-    sketch_function("below", "i limit v:resource", "less Less i limit", "less:z:0=bool");
-    text_printf(&nodes,
-                "add AssignAddVariableOp v i; one Const value=1 @%s;"
-                "next AddV2 i one:output:0 @%s",
-                on[0], on[1]);
-    sketch_function("inner", "i limit v:resource", nodes.data, "next:z:0 limit v=resource ^add");
-    sketch_function(
-        "odd", "i v:resource",
-        "zero Const; loop While zero:output:0 i v T=int32,int32,resource cond=below body=inner",
-        "^loop");
-    sketch_function("even", "i v:resource", "", "");
-    text_done(&nodes);
-    text_printf(&nodes,
-                "one Const value=1; two Const value=2; rest FloorMod i two:output:0 @%s;"
-                "if If rest:z:0 i v Tin=int32,resource then_branch=odd else_branch=even @%s;"
-                "next AddV2 i one:output:0 @%s",
-                on[2], on[3], on[4]);
-    sketch_function("outer", "i limit v:resource", nodes.data, "next:z:0 limit v=resource ^if");
-    text_done(&nodes);
+    graph_of("def below i:float limit:float v:resource -> is:bool=less:z:0; less = Less i limit; end;"
+             "def inner i:float limit:float v:resource ->"
+             "    j:float=next:z:0 same:float=limit w:resource=v ^add;"
+             "add = AssignAddVariableOp v i; one = float 1 @%s; next = AddV2 i one:output:0 @%s; end;"
+             "def odd i:float v:resource -> ^loop; zero = float 0;"
+             "loop = While zero:output:0 i v T=float,float,resource cond=below body=inner; end;"
+             "def even i:float v:resource; end;"
+             "def outer i:float limit:float v:resource ->"
+             "    j:float=next:z:0 same:float=limit w:resource=v ^if;"
+             "one = float 1; two = float 2; rest = FloorMod i two:output:0 @%s;"
+             "if = If rest:z:0 i v Tin=float,resource Tout= then_branch=odd else_branch=even @%s;"
+             "next = AddV2 i one:output:0 @%s; end",
+             on[0], on[1], on[2], on[3], on[4]);
 }
 
 START_TEST(nested_loops_give_the_same_wherever_their_nodes_are)
@@ -194,10 +186,10 @@ START_TEST(nested_loops_give_the_same_wherever_their_nodes_are)
             on[i] = devices[rand_r(&seed) % ARRAY_SIZE(devices)].name;
         define_nested_loops(on);
         assert_ok(cut(arena_printf(
-            sketch_arena(),
-            "x _Arg; zero Const; v VarHandleOp shared_name=v @%s; clear AssignVariableOp v zero;"
-            "loop While zero x v ^clear T=int32,int32,resource cond=below body=outer @%s;"
-            "read ReadVariableOp v ^loop; out _Retval read",
+            test_arena(),
+            "x = _Arg index=0; zero = float 0; v = VarHandleOp shared_name=v @%s; clear = AssignVariableOp v zero;"
+            "loop = While zero x v ^clear T=float,float,resource cond=below body=outer @%s;"
+            "read = ReadVariableOp v ^loop; out = _Retval index=0 read",
             on[5], on[6])));
         ck_assert_uint_eq(count_ops("While") + count_ops("If"), 0);
         ck_assert_int_eq(run(0), 0);
@@ -207,44 +199,39 @@ START_TEST(nested_loops_give_the_same_wherever_their_nodes_are)
 
 START_TEST(a_call_may_take_variables_of_two_tasks)
 {
-    sketch_function("sum", "p:resource q:resource",
-                    "a ReadVariableOp p; b ReadVariableOp q;"
-                    "sum AddV2 a:value:0 b:value:0",
-                    "sum:z:0");
+    graph_of("def sum p:resource q:resource -> total:float=sum:z:0; a = ReadVariableOp p;"
+             "b = ReadVariableOp q; sum = AddV2 a:value:0 b:value:0; end");
     assert_ok(
-        cut("x _Arg; p VarHandleOp shared_name=p @/job:b; q VarHandleOp shared_name=q @/job:c;"
-            "set_p AssignVariableOp p x; set_q AssignVariableOp q x; first sum p q ^set_p ^set_q;"
-            "second StatefulPartitionedCall q p ^first f=sum Tin=resource,resource Tout=int32;"
-            "all AccumulateNV2 first second N=2; out _Retval all"));
+        cut("x = _Arg index=0; p = VarHandleOp shared_name=p @/job:b; q = VarHandleOp shared_name=q @/job:c;"
+            "set_p = AssignVariableOp p x; set_q = AssignVariableOp q x; first = sum p q ^set_p ^set_q;"
+            "second = StatefulPartitionedCall q p ^first f=sum Tin=resource,resource Tout=float;"
+            "all = AccumulateNV2 first second N=2; out = _Retval index=0 all"));
     ck_assert_int_eq(run(5), 20);
 }
 
 START_TEST(recursion_stays_a_call)
 {
-    sketch_function("stop", "n", "", "n");
-    sketch_function("more", "n",
-                    "one Const value=1; less Sub n one:output:0; rest total less:z:0;"
-                    "sum AddV2 n rest:out0:0",
-                    "sum:z:0");
-    sketch_function("total", "n",
-                    "if If n n Tin=int32 Tout=int32 then_branch=more else_branch=stop",
-                    "if:output:0");
-    assert_ok(cut("x _Arg; y total x @/job:b; out _Retval y"));
+    graph_of("def stop n:float -> same:float=n; end;"
+             "def more n:float -> out:float=sum:z:0; one = float 1; less = Sub n one:output:0;"
+             "rest = total less:z:0; sum = AddV2 n rest:out:0; end;"
+             "def total n:float -> out:float=if:output:0;"
+             "if = If n n Tin=float Tout=float then_branch=more else_branch=stop; end");
+    assert_ok(cut("x = _Arg index=0; y = total x @/job:b; out = _Retval index=0 y"));
     ck_assert_uint_eq(count_ops("total"), 1);
     ck_assert_int_eq(run(4), 10);
 }
 
 START_TEST(graphs_that_would_hang_are_refused)
 {
-    assert_error(cut("a Neg b @/job:a; b Neg a @/job:b"), STATUS_INVALID_ARGUMENT, "cycle");
-    assert_error(cut("x Const; in Enter x frame_name=f; y AddV2 in x @/job:b"),
+    assert_error(cut("a = Neg b @/job:a; b = Neg a @/job:b"), STATUS_INVALID_ARGUMENT, "cycle");
+    assert_error(cut("x = float 0; in = Enter x frame_name=f; y = AddV2 in x @/job:b"),
                  STATUS_INVALID_ARGUMENT, "'y' has inputs from different loops");
-    assert_error(cut("x Const; in Enter x frame_name=f; y Neg in; z Neg y @/job:b"),
+    assert_error(cut("x = float 0; in = Enter x frame_name=f; y = Neg in; z = Neg y @/job:b"),
                  STATUS_INVALID_ARGUMENT, "no LoopCond");
-    assert_error(cut("x Const; in Enter x frame_name=f; y Neg in @/job:c; z Neg in @/job:b"),
+    assert_error(cut("x = float 0; in = Enter x frame_name=f; y = Neg in @/job:c; z = Neg in @/job:b"),
                  STATUS_UNIMPLEMENTED, "'in' carries a loop's variable");
-    sketch_function("pair", "a b", "", "a");
-    assert_error(cut("x Const; y PartitionedCall x f=pair Tin=int32 Tout=int32"),
+    graph_of("def pair a:float b:float -> first:float=a; end");
+    assert_error(cut("x = float 0; y = PartitionedCall x f=pair Tin=float Tout=float"),
                  STATUS_INVALID_ARGUMENT, "function pair");
 }
 
@@ -253,8 +240,8 @@ START_TEST(any_allocation_may_fail)
     define_nested_loops((const char *[]){A, B, C, B, C1});
 
     struct graph graph =
-        sketch_graph("x _Arg; v VarHandleOp @/job:c;"
-                     "loop While x x v T=int32,int32,resource cond=below body=outer");
+        graph_of("x = _Arg index=0; v = VarHandleOp @/job:c;"
+                     "loop = While x x v T=float,float,resource cond=below body=outer");
     bool is_spared = false;
     for (long count = 0; !is_spared; count++) {
         mem_fail_after(count);
