@@ -11,6 +11,7 @@
 #define LARGE_CHARGE (16 * KIB)
 #define POOL_MAX_BYTES (512 * MIB)
 #define POOL_MAX_BLOCKS 256
+#define POOL_OVER_PEAK (16 * MIB)
 
 /* AddressSanitizer can guard only what comes from malloc. */
 #ifdef __SANITIZE_ADDRESS__
@@ -125,12 +126,15 @@ void bulk_trim(void)
     pool_shrink(fresh);
 }
 
-/* The pool may hold only what the limit leaves over. */
+/* The pool may hold only a part of what the limit leaves over, and may raise the process's peak
+ * only a little: blocks of many sizes would otherwise pile up in it. */
 static void pool_fit(void)
 {
-    size_t used = budget.used, limit = budget.limit;
+    size_t used = budget.used, peak = budget.peak, limit = budget.limit;
+    size_t below_limit = limit > used ? (limit - used) / 4 : 0;
+    size_t near_peak = (peak > used ? peak - used : 0) + MAX(peak / 32, POOL_OVER_PEAK);
 
-    pool_shrink(MIN(POOL_MAX_BYTES, limit > used ? (limit - used) / 4 : 0));
+    pool_shrink(MIN(POOL_MAX_BYTES, MIN(below_limit, near_peak)));
 }
 
 static void *pool_take(size_t size)

@@ -40,14 +40,19 @@ class Graph:
     def assign(self, name, value):
         return self.add("AssignVariableOp", self.variable(name), value, dtype=FLOAT)
 
-    def read(self, name):
-        return self.add("ReadVariableOp", self.variable(name), dtype=FLOAT)
+    def read(self, name, *controls):
+        return self.add("ReadVariableOp", self.variable(name), *controls, dtype=FLOAT)
+
+    def _edge(self, name):
+        return dict(tensor_name=dict(s=name.encode()), recv_device=dict(s=wire.RECEIVER.encode()),
+                    send_device=dict(s=self.worker.device.encode()),
+                    send_device_incarnation=dict(i=wire.signed(self.worker.incarnation)))
 
     def send(self, value, name):
-        return self.add("_Send", value, T=FLOAT, tensor_name=dict(s=name.encode()),
-                        send_device=dict(s=self.worker.device.encode()),
-                        send_device_incarnation=dict(i=wire.signed(self.worker.incarnation)),
-                        recv_device=dict(s=wire.RECEIVER.encode()))
+        return self.add("_Send", value, T=FLOAT, **self._edge(name))
+
+    def receive(self, name):
+        return self.add("_Recv", tensor_type=FLOAT, **self._edge(name))
 
     def checkpoint(self, op, prefix, names, *tensors):
         def strings(shape, texts):
@@ -78,14 +83,14 @@ class Graph:
         self.add("ResourceSparseApplyAdagrad", table, sums, self.number(), gradient, unique,
                  T=FLOAT, Tindices=INT64)
 
-    def run(self, times=1, step=None):
+    def run(self, times=1, step=None, **fields):
         """Runs the nodes added so far, and forgets them. A given step is not cleaned up."""
         worker = self.worker
         handle = worker.start("RegisterGraph", PATIENCE, graph_def=self.graph_def).result()
         for _ in range(times):
             step_id = step or next(worker.steps)
             worker.start("RunGraph", PATIENCE, graph_handle=handle.graph_handle,
-                         step_id=step_id).result()
+                         step_id=step_id, **fields).result()
             if not step:
                 worker.start("CleanupGraph", step_id=step_id).result()
         worker.start("DeregisterGraph", graph_handle=handle.graph_handle).result()

@@ -1,6 +1,8 @@
 """Clients that are wrong, greedy or gone: each gets a clear answer, and the daemon serves on."""
 
 import random
+import socket
+import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +19,7 @@ from task import method_in
 
 MIB = 1 << 20
 PEER = "/job:worker/replica:0/task:0/device:CPU:0"
+DATA, HEADERS, SETTINGS, END_STREAM, END_HEADERS = 0, 1, 4, 1, 4  # of HTTP/2
 
 # Parks receives until it is killed.
 WAITING_CLIENT = """
@@ -116,11 +119,12 @@ def test_handles_from_before_a_restart_name_nothing(start):
     assert task.worker.outcome("RecvTensor", rendezvous_key=key, step_id=1) == "ABORTED"
 
 
-@pytest.mark.parametrize("pulled", [False, True], ids=["fed", "pulled"])
-def test_many_large_pushes_wait_their_turn(start, pulled):
-    task = start('server = { memory_limit = "256M"; compute_threads = 1; };',
+@pytest.mark.parametrize("pulled, clients, limit",
+                         [(False, 64, 256), (True, 64, 256), (False, 24, 64)])
+def test_many_large_pushes_wait_their_turn(start, pulled, clients, limit):
+    task = start(f'server = {{ memory_limit = "{limit}M"; compute_threads = 1; }};',
                  {"ps": 1, "worker": 1})
-    count, clients = 4 * MIB, 64
+    count = 4 * MIB
     task.run(lambda: tf.raw_ops.AssignVariableOp(
         resource=variable("sum", [count]), value=tf.fill([count], 0.0))).result()
     graph = task.register(lambda: tf.raw_ops.AssignAddVariableOp(
@@ -135,7 +139,7 @@ def test_many_large_pushes_wait_their_turn(start, pulled):
              for step in range(clients)]
     assert task.ask("status")["state"] == "serving"
     assert set(map(wire.outcome, steps)) == {"OK"}
-    assert task.is_sanitized() or task.resident("VmHWM") < 400 * MIB
+    assert task.is_sanitized() or task.resident("VmHWM") < (limit + 144) * MIB
     assert set(read(task, "sum")) == {clients}
     peer.stop(0)
     task.stop()
@@ -187,6 +191,29 @@ def test_a_client_dies_with_a_thousand_receives_pending(start):
     task.worker.start("RunGraph", graph_handle=graph, step_id=1).result()
     task.worker.start("RecvTensor", step_id=1, rendezvous_key=request.rendezvous_key).result()
     assert task.log().count("has given up") == 1
+    task.stop()
+
+
+def test_a_deadline_ends_a_call_that_its_client_never_cancels(start):
+    """gRPC's clients cancel at the deadline themselves, so this one writes its own frames."""
+    def frame(kind, flags, stream, payload):
+        return struct.pack(">IBBI", len(payload), kind, flags, stream)[1:] + payload
+
+    task = start()
+    request = schema.message("tensorflow.RecvTensorRequest")(
+        step_id=1, rendezvous_key=task.worker.key("a")).SerializeToString()
+    headers = {":method": "POST", ":scheme": "http", ":authority": "ps", "te": "trailers",
+               ":path": "/tensorflow.WorkerService/RecvTensor", "grpc-timeout": "300m",
+               "content-type": "application/grpc"}
+    block = "".join(f"\0{len(name):c}{name}{len(value):c}{value}"
+                    for name, value in sorted(headers.items())).encode()
+    host, port = task.cluster.spec["ps"][0].split(":")
+    with socket.create_connection((host, int(port))) as silent:
+        silent.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0, b"") +
+                       frame(HEADERS, END_HEADERS, 1, block) +
+                       frame(DATA, END_STREAM, 1, struct.pack(">xI", len(request)) + request))
+        stats = task.until("stats", lambda stats: method_in(stats, "RecvTensor")["calls"])
+    assert stats["steps_known"] == 1 and stats["receives_waiting"] == 0
     task.stop()
 
 

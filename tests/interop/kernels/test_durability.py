@@ -34,11 +34,11 @@ def graph_on(pair):
     return contextlib.closing(Case(pair, pair.scratch))
 
 
-def sharded_save(g, prefix, step):
-    """What tf.train.Saver(sharded=True) runs."""
+def sharded_save(g, prefix, step, elsewhere=0):
+    """What tf.train.Saver(sharded=True) runs. That many shards go to another host's disk."""
     parts, value = [f"{prefix}_temp/part-{n}" for n in range(2)], g.op("Fill", [ELEMENTS], step)
     saves = [g.op("SaveV2", part, ["t"], [f"{2 * ELEMENTS} {n * ELEMENTS},{ELEMENTS}"], [value])
-             for n, part in enumerate(parts)]
+             for n, part in enumerate(parts[:2 - elsewhere])]
     return g.op("MergeV2Checkpoints", parts, str(prefix), after=saves)
 
 
@@ -66,6 +66,15 @@ def test_a_kill_never_costs_an_earlier_checkpoint(own, rng):
         steps = sorted(int(index.stem[6:]) for index in own.scratch.glob("model-*.index"))
         assert steps[0] == 0 and len(steps) < 13
         assert [step_in(g, own.scratch / f"model-{step}") for step in steps] == steps
+
+
+def test_servers_without_a_shared_folder(own):
+    prefix = own.scratch / "model"
+    with graph_on(own) as g:
+        g.run(sharded_save(g, prefix, 1), daemon_only=True)
+        g.run(sharded_save(g, prefix, 2, elsewhere=1), fails="INVALID_ARGUMENT", daemon_only=True,
+              message=f"{prefix}_temp/part-1.index on /job:ps/replica:0/task:0")
+        assert step_in(g, prefix) == 1
 
 
 def assert_refused_saves_change_nothing(g, folder, refuse, code):
