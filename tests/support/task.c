@@ -1,5 +1,6 @@
 #include "support/task.h"
 
+#include "exec/variable.h"
 #include "graph/signature.h"
 #include "kernels/registry.h"
 #include "support/must.h"
@@ -7,7 +8,7 @@
 #define SESSION "test"
 #define SETTLING_TURNS 2
 
-static void parse_signatures(void)
+void parse_all_signatures(void)
 {
     static const char *const rows[][5] = {
 #define STATEFUL NULL
@@ -28,7 +29,7 @@ struct worker *task_new(const char *root, const struct kernel *(*find_kernel)(co
                                            .find_kernel = find_kernel ? find_kernel : kernel_find};
     struct worker *worker;
 
-    parse_signatures();
+    parse_all_signatures();
     MUST(worker_new(&options, &worker));
     task_reset(worker);
     return worker;
@@ -94,6 +95,19 @@ static void await_turn(struct pool *pool)
     sem_init(&marker.reached, 0, 0);
     pool_submit(pool, &marker.job);
     take(&marker.reached);
+}
+
+struct tensor *task_variable(struct resources *resources, const char *name)
+{
+    struct tensor *handle, *value;
+    struct variable *variable;
+
+    MUST(resources_handle(resources, BLUEPRINT_DEVICE, "", name, &resource_variable_type, &handle));
+    MUST(variable_open(resources, handle, DT_FLOAT, false, &variable));
+    MUST(variable_read(variable, &value));
+    object_unref(variable);
+    object_unref(handle);
+    return value;
 }
 
 void task_settle(struct worker *worker)

@@ -7,8 +7,11 @@
 #include "state/step_scope.h"
 #include "support/blueprint.h"
 
+/* Afterwards budget_usage changes only with what tests do. */
+void parse_all_signatures(void);
+
 /* Graphs may touch files only in `root`, which may be NULL. `find_kernel` is the registry's if
- * NULL. Every signature is parsed first, so that budget_usage changes only with what tests do. */
+ * NULL. It parses all signatures first. */
 struct worker *task_new(const char *root, const struct kernel *(*find_kernel)(const char *op));
 
 /* Deletes the session, with its graphs and resources, and makes another. */
@@ -21,6 +24,9 @@ MUST_USE struct status *task_register_bytes(struct worker *worker, struct span g
 /* Consumes the blueprint. */
 MUST_USE struct status *task_register(struct worker *worker, struct blueprint blueprint,
                                       struct registered_graph **graph);
+
+/* A new reference to the value of a float variable. */
+struct tensor *task_variable(struct resources *resources, const char *name);
 
 /* Lets the compute thread run until it is idle, but for no more than a few of its turns. */
 void task_settle(struct worker *worker);

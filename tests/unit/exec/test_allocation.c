@@ -1,6 +1,5 @@
 /* Each allocation of a training step fails in turn. */
 #include "base/memory.h"
-#include "exec/variable.h"
 #include "support/graphs.h"
 #include "support/task.h"
 #include "support/test.h"
@@ -26,24 +25,10 @@ static struct status *run_graph(struct worker *worker, const struct registered_g
     return status;
 }
 
-static struct tensor *read_variable(struct resources *resources, const char *name)
-{
-    struct tensor *handle, *value;
-    struct variable *variable;
-
-    assert_ok(
-        resources_handle(resources, BLUEPRINT_DEVICE, "", name, &resource_variable_type, &handle));
-    assert_ok(variable_open(resources, handle, DT_FLOAT, false, &variable));
-    assert_ok(variable_read(variable, &value));
-    object_unref(variable);
-    object_unref(handle);
-    return value;
-}
-
 /* The variable must be wholly as it was, or wholly updated. */
 static bool was_updated(struct resources *resources, const struct outcome *outcome)
 {
-    struct tensor *value = read_variable(resources, outcome->variable);
+    struct tensor *value = task_variable(resources, outcome->variable);
     bool is_old = true, is_new = true;
 
     ck_assert_int_eq(value->count, ELEMENTS);
