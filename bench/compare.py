@@ -15,10 +15,12 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import tensorflow.compat.v1 as tf
 
 import all_reduce
+import chart
 import fusion
 import keras_steps
 import trainers
@@ -86,7 +88,9 @@ def main() -> None:
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     known = [*SCENARIOS, fusion.NAME, all_reduce.NAME, *keras_steps.MODELS, trainers.NAME]
     parser.add_argument("scenarios", nargs="*", metavar="SCENARIO", help=", ".join(known))
-    parser.add_argument("--json", action="store_true", help="print {figure: [stock, daemon, floor]}")
+    parser.add_argument("--json", action="store_true",
+                        help="print {figure: [stock, daemon, floor]}")
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the figures there too")
     parser.add_argument("--rounds", type=int, default=15, help="rounds per scenario (default: 15)")
     args = parser.parse_args()
     if unknown := set(args.scenarios) - set(known):
@@ -105,6 +109,8 @@ def main() -> None:
         measured += keras_steps.figures(models, args.rounds)
     if trainers.NAME in names:
         measured += trainers.figures(args.rounds)
+    if args.chart:
+        args.chart.write_text(chart.draw(dict(measured)))
     if args.json:
         print(json.dumps(dict(measured)))
     else:

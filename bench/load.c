@@ -111,8 +111,8 @@ static int got_header(UNUSED nghttp2_session *session, UNUSED const nghttp2_fram
     return 0;
 }
 
-static int call_ended(UNUSED nghttp2_session *session, UNUSED int32_t stream,
-                      UNUSED uint32_t error, void *context)
+static int call_ended(UNUSED nghttp2_session *session, UNUSED int32_t stream, UNUSED uint32_t error,
+                      void *context)
 {
     struct trainer *trainer = context;
 
@@ -154,7 +154,8 @@ static struct addrinfo *resolve(const char *address)
     char *host = colon ? strndup(address, (size_t)(colon - address)) : NULL;
     struct addrinfo *found;
 
-    if (!host || getaddrinfo(host, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found))
+    if (!host ||
+        getaddrinfo(host, colon + 1, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found))
         errx(2, "\"%s\" is not a host and a port", address);
     free(host);
     return found;
@@ -244,7 +245,8 @@ static void run_all(int poller, void (*begin)(struct trainer *trainer), const ui
 
 static int compare_times(const void *a, const void *b)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 static bool read_count(const char *text, uint64_t *count)

@@ -12,7 +12,7 @@ from cost import Figure, cpu_seconds
 from floor import running_floor
 
 NAME = "trainers"
-STEPS = {1: 1500, 8: 4000, 64: 4000, 512: 8000}  # by the number of trainers
+STEPS = {1: 2000, 8: 4000, 64: 4000, 512: 10_000}  # by the number of trainers
 ROUNDS_PER_RUN = 3  # A run is about that much longer than a round of another scenario.
 
 
@@ -23,7 +23,8 @@ class Server:
 
     def run(self, trainers: int) -> dict[str, Any]:
         steps = STEPS[trainers]
-        with counting.start_trainers(self.address, self.worker, self.graph, trainers, steps) as load:
+        load = counting.start_trainers(self.address, self.worker, self.graph, trainers, steps)
+        with load:
             load.stdout.readline()  # Connecting is not part of a step.
             before = cpu_seconds(self.pid)
             measured = json.loads(load.stdout.readline())

@@ -33,7 +33,8 @@ static struct status *index_outputs(struct instantiation *self, const struct nod
 
         if (!key)
             return arena_failure(self->builder.arena);
-        outputs[i] = (struct output){.first = first, .width = argument_width(argument, node->attrs)};
+        outputs[i] =
+            (struct output){.first = first, .width = argument_width(argument, node->attrs)};
         if (!map_find(&self->outputs, key, strlen(key)))
             TRY(map_insert(&self->outputs, &outputs[i].entry, key, strlen(key)));
     }
@@ -47,7 +48,8 @@ static struct output find_output(const struct instantiation *self, const struct 
     struct output found = {0};
 
     if (node->calls_function) {
-        const struct output *indexed = MAP_FIND(&self->outputs, key.data, key.size, struct output, entry);
+        const struct output *indexed =
+            MAP_FIND(&self->outputs, key.data, key.size, struct output, entry);
 
         return indexed ? *indexed : found;
     }
@@ -80,7 +82,8 @@ static struct status *resolve(struct builder *builder, struct span name, struct 
         return invalid_argument("'%.*s' names no output", SPAN_ARGS(name));
 
     struct span key = {name.data, MIN(first.size + 1 + output.size, name.size)};
-    struct output found = find_output(CONTAINER_OF(builder, struct instantiation, builder), node, key, output);
+    struct output found =
+        find_output(CONTAINER_OF(builder, struct instantiation, builder), node, key, output);
     if (index >= found.width)
         return invalid_argument("node '%s' has no output %.*s:%zu", node->name, SPAN_ARGS(output),
                                 (size_t)index);

@@ -198,7 +198,8 @@ void blueprint_input(struct blueprint *blueprint, Tensorflow__NodeDef *node, con
     APPEND(blueprint, node, input, keep(blueprint, span_of(input)));
 }
 
-static void make_constant(struct blueprint *blueprint, Tensorflow__NodeDef *node, struct span *words)
+static void make_constant(struct blueprint *blueprint, Tensorflow__NodeDef *node,
+                          struct span *words)
 {
     struct span values = take_word(words);
     struct shape shape = {.rank = 0};

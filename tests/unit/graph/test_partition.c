@@ -120,7 +120,8 @@ START_TEST(consumers_on_one_device_share_a_transfer)
 
 START_TEST(the_devices_of_a_task_can_share_a_part)
 {
-    struct graph graph = graph_of("x = _Arg index=0 @" C "; y = Neg x @" C1 "; out = _Retval index=0 y");
+    struct graph graph =
+        graph_of("x = _Arg index=0 @" C "; y = Neg x @" C1 "; out = _Retval index=0 y");
 
     assert_ok(cut_graph(graph, false));
     ck_assert_uint_eq(part_count, 1);
@@ -160,19 +161,20 @@ START_TEST(deadness_crosses_data_and_control_edges)
 /* For each i below the limit: adds 0 + ... + (i - 1) to the variable if i is odd. */
 static void define_nested_loops(const char *const *on)
 {
-    graph_of("def below i:float limit:float v:resource -> is:bool=less:z:0; less = Less i limit; end;"
-             "def inner i:float limit:float v:resource ->"
-             "    j:float=next:z:0 same:float=limit w:resource=v ^add;"
-             "add = AssignAddVariableOp v i; one = float 1 @%s; next = AddV2 i one:output:0 @%s; end;"
-             "def odd i:float v:resource -> ^loop; zero = float 0;"
-             "loop = While zero:output:0 i v T=float,float,resource cond=below body=inner; end;"
-             "def even i:float v:resource; end;"
-             "def outer i:float limit:float v:resource ->"
-             "    j:float=next:z:0 same:float=limit w:resource=v ^if;"
-             "one = float 1; two = float 2; rest = FloorMod i two:output:0 @%s;"
-             "if = If rest:z:0 i v Tin=float,resource Tout= then_branch=odd else_branch=even @%s;"
-             "next = AddV2 i one:output:0 @%s; end",
-             on[0], on[1], on[2], on[3], on[4]);
+    graph_of(
+        "def below i:float limit:float v:resource -> is:bool=less:z:0; less = Less i limit; end;"
+        "def inner i:float limit:float v:resource ->"
+        "    j:float=next:z:0 same:float=limit w:resource=v ^add;"
+        "add = AssignAddVariableOp v i; one = float 1 @%s; next = AddV2 i one:output:0 @%s; end;"
+        "def odd i:float v:resource -> ^loop; zero = float 0;"
+        "loop = While zero:output:0 i v T=float,float,resource cond=below body=inner; end;"
+        "def even i:float v:resource; end;"
+        "def outer i:float limit:float v:resource ->"
+        "    j:float=next:z:0 same:float=limit w:resource=v ^if;"
+        "one = float 1; two = float 2; rest = FloorMod i two:output:0 @%s;"
+        "if = If rest:z:0 i v Tin=float,resource Tout= then_branch=odd else_branch=even @%s;"
+        "next = AddV2 i one:output:0 @%s; end",
+        on[0], on[1], on[2], on[3], on[4]);
 }
 
 START_TEST(nested_loops_give_the_same_wherever_their_nodes_are)
@@ -187,7 +189,8 @@ START_TEST(nested_loops_give_the_same_wherever_their_nodes_are)
         define_nested_loops(on);
         assert_ok(cut(arena_printf(
             test_arena(),
-            "x = _Arg index=0; zero = float 0; v = VarHandleOp shared_name=v @%s; clear = AssignVariableOp v zero;"
+            "x = _Arg index=0; zero = float 0; v = VarHandleOp shared_name=v @%s; clear = "
+            "AssignVariableOp v zero;"
             "loop = While zero x v ^clear T=float,float,resource cond=below body=outer @%s;"
             "read = ReadVariableOp v ^loop; out = _Retval index=0 read",
             on[5], on[6])));
@@ -201,11 +204,12 @@ START_TEST(a_call_may_take_variables_of_two_tasks)
 {
     graph_of("def sum p:resource q:resource -> total:float=sum:z:0; a = ReadVariableOp p;"
              "b = ReadVariableOp q; sum = AddV2 a:value:0 b:value:0; end");
-    assert_ok(
-        cut("x = _Arg index=0; p = VarHandleOp shared_name=p @/job:b; q = VarHandleOp shared_name=q @/job:c;"
-            "set_p = AssignVariableOp p x; set_q = AssignVariableOp q x; first = sum p q ^set_p ^set_q;"
-            "second = StatefulPartitionedCall q p ^first f=sum Tin=resource,resource Tout=float;"
-            "all = AccumulateNV2 first second N=2; out = _Retval index=0 all"));
+    assert_ok(cut(
+        "x = _Arg index=0; p = VarHandleOp shared_name=p @/job:b; q = VarHandleOp shared_name=q "
+        "@/job:c;"
+        "set_p = AssignVariableOp p x; set_q = AssignVariableOp q x; first = sum p q ^set_p ^set_q;"
+        "second = StatefulPartitionedCall q p ^first f=sum Tin=resource,resource Tout=float;"
+        "all = AccumulateNV2 first second N=2; out = _Retval index=0 all"));
     ck_assert_int_eq(run(5), 20);
 }
 
@@ -228,8 +232,9 @@ START_TEST(graphs_that_would_hang_are_refused)
                  STATUS_INVALID_ARGUMENT, "'y' has inputs from different loops");
     assert_error(cut("x = float 0; in = Enter x frame_name=f; y = Neg in; z = Neg y @/job:b"),
                  STATUS_INVALID_ARGUMENT, "no LoopCond");
-    assert_error(cut("x = float 0; in = Enter x frame_name=f; y = Neg in @/job:c; z = Neg in @/job:b"),
-                 STATUS_UNIMPLEMENTED, "'in' carries a loop's variable");
+    assert_error(
+        cut("x = float 0; in = Enter x frame_name=f; y = Neg in @/job:c; z = Neg in @/job:b"),
+        STATUS_UNIMPLEMENTED, "'in' carries a loop's variable");
     graph_of("def pair a:float b:float -> first:float=a; end");
     assert_error(cut("x = float 0; y = PartitionedCall x f=pair Tin=float Tout=float"),
                  STATUS_INVALID_ARGUMENT, "function pair");
@@ -241,7 +246,7 @@ START_TEST(any_allocation_may_fail)
 
     struct graph graph =
         graph_of("x = _Arg index=0; v = VarHandleOp @/job:c;"
-                     "loop = While x x v T=float,float,resource cond=below body=outer");
+                 "loop = While x x v T=float,float,resource cond=below body=outer");
     bool is_spared = false;
     for (long count = 0; !is_spared; count++) {
         mem_fail_after(count);

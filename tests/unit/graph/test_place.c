@@ -20,8 +20,8 @@ static struct status *place(const char *nodes, bool is_soft)
 
 START_TEST(partial_requests_are_completed)
 {
-    assert_ok(
-        place("a = NoOp; b = NoOp @/job:ps; c = NoOp @/task:1; d = NoOp @/gpu:0; e = NoOp @/task:0", 0));
+    assert_ok(place(
+        "a = NoOp; b = NoOp @/job:ps; c = NoOp @/task:1; d = NoOp @/gpu:0; e = NoOp @/task:0", 0));
     assert_on("a", WORKER);
     assert_on("b", PS0);
     assert_on("c", PS1);
@@ -42,10 +42,11 @@ START_TEST(a_class_merges_its_requests)
 
 START_TEST(users_of_state_go_to_it)
 {
-    assert_ok(place("read = ReadVariableOp alias @/job:worker; alias = Identity v T=resource @/gpu:0;"
-                    "v = VarHandleOp @/job:ps/task:1; r = VariableV2 @/job:ps;"
-                    "assign = Assign r read @/job:worker; value = Identity r @/job:worker",
-                    false));
+    assert_ok(
+        place("read = ReadVariableOp alias @/job:worker; alias = Identity v T=resource @/gpu:0;"
+              "v = VarHandleOp @/job:ps/task:1; r = VariableV2 @/job:ps;"
+              "assign = Assign r read @/job:worker; value = Identity r @/job:worker",
+              false));
     assert_on("read", PS1);
     assert_on("v", PS1);
     assert_on("assign", PS0);
@@ -62,7 +63,8 @@ START_TEST(variables_are_not_moved_to_meet)
 
 START_TEST(a_pinned_argument_overrides_its_class)
 {
-    assert_ok(place("v = _Arg index=0 T=resource @" PS1 "; read = ReadVariableOp v _class=loc:@v @/job:worker;"
+    assert_ok(place("v = _Arg index=0 T=resource @" PS1
+                    "; read = ReadVariableOp v _class=loc:@v @/job:worker;"
                     "out = _Retval index=0 read",
                     false));
     assert_on("read", PS1);
@@ -71,9 +73,10 @@ START_TEST(a_pinned_argument_overrides_its_class)
 
 START_TEST(generators_and_shapes_go_to_their_neighbours)
 {
-    assert_ok(place("one = float 0; shared = float 0; a = AddV2 one shared @/job:ps; shape = Shape a;"
-                    "b = Neg shared @/task:1; held = float 0 @/job:worker; c = Neg held @/job:ps",
-                    false));
+    assert_ok(
+        place("one = float 0; shared = float 0; a = AddV2 one shared @/job:ps; shape = Shape a;"
+              "b = Neg shared @/task:1; held = float 0 @/job:worker; c = Neg held @/job:ps",
+              false));
     assert_on("one", PS0);
     assert_on("shape", PS0);
     assert_on("shared", WORKER);

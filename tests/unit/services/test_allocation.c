@@ -1,5 +1,6 @@
 /* Each allocation of a step's calls fails in turn, in two whole tasks and in their client: the
- * parameter server pulls a gradient from the worker, adds it to a variable and is asked for that. */
+ * parameter server pulls a gradient from the worker, adds it to a variable and is asked for that.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 
