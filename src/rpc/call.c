@@ -270,9 +270,9 @@ static struct status *admit(struct rpc_call *call)
         gpr_free(peer);
         TRY(status);
     }
-    if (is_stream(call))
-        return stream_open(call);
-    return call->route->registered ? NULL : call->route->method->handle(NULL, call);
+    if (!call->route->registered)
+        return unimplemented("tensorworkerd has no such method");
+    return is_stream(call) ? stream_open(call) : NULL;
 }
 
 void call_begin(struct queue *queue, struct route *route, grpc_call *grpc)

@@ -93,11 +93,6 @@ void server_reply_left(struct rpc_server *server, bool was_owed)
         announce(server, NULL);
 }
 
-static struct status *refuse_unknown(UNUSED void *context, UNUSED struct rpc_call *call)
-{
-    return unimplemented("tensorworkerd has no such method");
-}
-
 static void add_route(struct rpc_server *server, const struct rpc_server_options *options,
                       const struct rpc_binding *binding, const struct rpc_method *method)
 {
@@ -120,7 +115,7 @@ static void add_route(struct rpc_server *server, const struct rpc_server_options
 static struct status *add_routes(struct rpc_server *server,
                                  const struct rpc_server_options *options)
 {
-    static const struct rpc_method unknown = {"", refuse_unknown};
+    static const struct rpc_method unknown = {""};
     size_t count = 1;
 
     for (size_t i = 0; i < options->binding_count; i++)
