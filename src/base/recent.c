@@ -69,11 +69,3 @@ bool recent_add(struct recent *recent, uint64_t id)
     recent->next = (place + 1) % recent->capacity;
     return true;
 }
-
-void recent_remove(struct recent *recent, uint64_t id)
-{
-    size_t at = probe(recent, id);
-
-    if (recent->buckets[at])
-        vacate(recent, at);
-}

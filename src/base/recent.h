@@ -16,4 +16,3 @@ bool recent_has(const struct recent *recent, uint64_t id);
 
 /* False if it was there already. */
 bool recent_add(struct recent *recent, uint64_t id);
-void recent_remove(struct recent *recent, uint64_t id);

@@ -8,7 +8,7 @@ import counting
 import wire
 
 STEPS = int(os.environ.get("SOAK_STEPS", 20_000))
-ROUNDS = 10
+ROUNDS = max(10, STEPS // 10_000)
 PEER = "/job:worker/replica:0/task:0/device:CPU:0"
 
 

@@ -58,14 +58,9 @@ START_TEST(recent_ids_agree_with_a_plain_model)
         uint64_t id = rand_r(&seed) % IDS;
         bool is_there = added_at[id] > additions - CAPACITY;
 
-        if (rand_r(&seed) % 4 == 0) {
-            ck_assert(recent_has(&recent, id) == is_there);
-            recent_remove(&recent, id);
-            added_at[id] = 0;
-        } else {
-            ck_assert(recent_add(&recent, id) == !is_there);
-            added_at[id] = is_there ? added_at[id] : ++additions;
-        }
+        ck_assert(recent_has(&recent, id) == is_there);
+        ck_assert(recent_add(&recent, id) == !is_there);
+        added_at[id] = is_there ? added_at[id] : ++additions;
     }
     recent_done(&recent);
 }
