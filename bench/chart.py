@@ -30,7 +30,7 @@ class Chart:
     def panel(self, title: str, rows: Rows, number: str) -> Iterator[str]:
         if not rows:
             return
-        longest = max(map(max, rows.values()))
+        longest = max(value for values in rows.values() for value in values)
         yield text(10, self.y, title, ' font-weight="bold"')
         self.y += LINE
         for label, values in rows.items():
