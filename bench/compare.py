@@ -11,6 +11,7 @@ the daemon's side is stock too, which shows the noise.
 import argparse
 import json
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -31,12 +32,19 @@ from scenarios import SCENARIOS, TRAFFIC, floor_step
 
 JOBS = ("stock", "ps")
 SETTLE_SECONDS = 0.5
+STARTS = 3
 
 
 def start_ms(cluster: Cluster, job: str) -> float:
-    start = time.perf_counter()
-    cluster.start(job)
-    return (time.perf_counter() - start) * 1e3
+    """The median, since the first start may have to read the program from the disk."""
+    times = []
+    for _ in range(STARTS):
+        if (job, 0) in cluster.processes:
+            cluster.kill(job, 0)
+        start = time.perf_counter()
+        cluster.start(job)
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
 
 
 def unoptimized() -> tf.ConfigProto:
