@@ -38,7 +38,7 @@ install: $(PROGRAMS)
 	$(call install_text,man/tensorworker.conf.5,$(mandir)/man5/tensorworker.conf.5)
 	$(call install_text,completion/tensorworkerctl.bash,$(completiondir)/tensorworkerctl)
 	ln -sf tensorworkerctl '$(DESTDIR)$(completiondir)/tensorworkerd'
-	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(docdir)/docs' docs/*.md
+	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(docdir)/docs' docs/*.md docs/*.svg
 	$(INSTALL) -D -m 644 -t '$(DESTDIR)$(docdir)/examples' $(wildcard examples/*.*)
 	$(INSTALL) examples/run '$(DESTDIR)$(docdir)/examples'
 
@@ -49,7 +49,7 @@ uninstall:
 		$(sysusersdir)/tensorworker.conf $(mandir)/man5/tensorworker.conf.5 \
 		$(mandir)/man8/tensorworkerd.8 $(mandir)/man8/tensorworkerctl.8 \
 		$(completiondir)/tensorworkerd $(completiondir)/tensorworkerctl \
-		$(addprefix $(docdir)/,$(wildcard docs/*.md examples/*)))
+		$(addprefix $(docdir)/,$(wildcard docs/*.md docs/*.svg examples/*)))
 
 RELEASE := tensorworker-$(VERSION)
 
