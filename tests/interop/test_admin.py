@@ -45,7 +45,7 @@ def test_a_full_daemon_answers_and_can_be_given_room(start, tmp_path):
     task.assign({"w": values})
     config = tmp_path / "ps0.conf"
     roomy = config.read_text()
-    config.write_text(roomy + 'server = { memory_limit = "1M"; };')
+    config.write_text(roomy.replace("server = {", 'server = { memory_limit = "1M";'))
     task.ask("reload")
     status = task.ask("status")
     assert status["memory_used_bytes"] > status["memory_limit_bytes"]
