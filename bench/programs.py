@@ -44,7 +44,7 @@ def cpu_ms(client: Client, pid: int) -> float:
 
 def cpu_beside_floor(host: Host, rounds: int) -> Iterator[Figure]:
     with running_floor() as floor:
-        floor.answer("GetTpuProgram", bytes(SIZE))
+        floor.answer("GetTpuProgram", os.urandom(SIZE))
         bare = Client(floor.address)
         _warm_up, *costs = [(cpu_ms(bare, floor.pid), cpu_ms(host.client, host.process.pid))
                             for _ in range(rounds + 1)]

@@ -1,6 +1,7 @@
 """The steps that the benchmark times. Each takes a parameter server's device and a folder."""
 
 import math
+import random
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -92,7 +93,7 @@ def floor_step(floor: Floor, device: str, traffic: Traffic,
     would pull from the trainer is pushed to it."""
     floor.answer_as_worker("RecvTensor", tensor=dict(
         dtype="DT_FLOAT", tensor_shape=dict(dim=[dict(size=size) for size in traffic.shape]),
-        tensor_content=bytes(4 * math.prod(traffic.shape))))
+        tensor_content=random.randbytes(4 * math.prod(traffic.shape))))
     with tf.device(device):
         nothing = tf.no_op()
     pulls = _pulled(*(_variable(device, traffic.shape) for _ in range(traffic.pulls)))
