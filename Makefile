@@ -22,6 +22,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes 
 	-Wmissing-prototypes -Wpointer-arith -Wno-missing-field-initializers $(if $(DEVELOPER),-Werror)
 # Integers wrap and floats are not fused, as in TensorFlow's kernels.
 LANGUAGE := -std=c11 -pthread -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math
+CXX_LANGUAGE := -std=c++17 -fno-exceptions -fno-rtti -Wall -Wextra $(if $(DEVELOPER),-Werror)
 SANITIZERS := $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 ALL_CPPFLAGS = -D_GNU_SOURCE -Isrc -Itests -isystem $(BUILD) -DVERSION='"$(VERSION)"' \
@@ -38,7 +39,8 @@ FLAGS_avx512 := -DBUILD_AVX512 -mavx512f -mavx512vl -mavx512bw -mavx512dq
 SOURCES := $(sort $(shell find src -name '*.c' ! -name main.c))
 PROTOS := $(wildcard proto/*.proto)
 PROTO_HEADERS := $(PROTOS:%.proto=$(BUILD)/%.pb-c.h) $(BUILD)/proto/descriptors.inc
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(PROTOS:%.proto=$(BUILD)/%.pb-c.o) \
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/src/rpc/handover.o \
+	$(PROTOS:%.proto=$(BUILD)/%.pb-c.o) \
 	$(foreach isa,$(ISAS),$(patsubst %.isa.c,$(BUILD)/%.$(isa).o,$(filter %.isa.c,$(SOURCES))))
 LIBRARY := $(BUILD)/libtensorworker.a
 PROGRAMS := $(BUILD)/tensorworkerd $(BUILD)/tensorworkerctl
@@ -72,6 +74,9 @@ $(BUILD)/proto/%.o: $(BUILD)/proto/%.c $(BUILD)/flags | $(PROTO_HEADERS)
 	$(call compile,-w)
 $(BUILD)/%.o: %.c $(BUILD)/flags | $(PROTO_HEADERS)
 	$(call compile,$(if $(filter %.isa.c,$<),$(VECTORIZE)))
+# It calls into gRPC's objects, whose types the sanitizers cannot know.
+$(BUILD)/%.o: %.cc $(BUILD)/flags
+	$(call quiet,CXX)mkdir -p $(@D) && $(CXX) $(ALL_CPPFLAGS) $(CXX_LANGUAGE) $(CFLAGS) -MD -MP -c -o $@ $<
 $(BUILD)/%.avx2.o: %.isa.c $(BUILD)/flags | $(PROTO_HEADERS)
 	$(call compile,$(VECTORIZE) $(FLAGS_avx2))
 $(BUILD)/%.avx512.o: %.isa.c $(BUILD)/flags | $(PROTO_HEADERS)

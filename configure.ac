@@ -2,6 +2,7 @@ AC_INIT([tensorworker], [0.1.0])
 AC_CONFIG_SRCDIR([src/base/status.h])
 : ${CFLAGS="-O2 -g"}
 AC_PROG_CC
+AC_PROG_CXX
 
 AC_CHECK_PROG([PROTOC_C], [protoc-c], [protoc-c])
 AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobuf-c-compiler)])])

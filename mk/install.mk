@@ -33,6 +33,9 @@ install: $(PROGRAMS)
 	$(call install_text,systemd/tensorworkerd.service.in,$(systemdunitdir)/tensorworkerd.service,$(PLAIN_UNIT))
 	$(call install_text,systemd/tensorworkerd.service.in,$(systemdunitdir)/tensorworkerd@.service,$(TEMPLATE_UNIT))
 	$(call install_text,systemd/sysusers.conf,$(sysusersdir)/tensorworker.conf)
+ifeq ($(DESTDIR),)
+	-systemd-sysusers '$(sysusersdir)/tensorworker.conf'
+endif
 	$(call install_text,man/tensorworkerd.8,$(mandir)/man8/tensorworkerd.8)
 	$(call install_text,man/tensorworkerctl.8,$(mandir)/man8/tensorworkerctl.8)
 	$(call install_text,man/tensorworker.conf.5,$(mandir)/man5/tensorworker.conf.5)

@@ -6,7 +6,7 @@
 LINTED = $(or $(FILES),$(shell find .ci bench examples src tests tools $(wildcard completion debian etc) \
 	-type f ! -name '*.pyc'))
 starting_with = $(shell awk 'FNR == 1 && /^\043!.*$(1)/ { print FILENAME } { nextfile }' $(LINTED))
-LINTED_C = $(filter %.c %.h,$(LINTED))
+LINTED_C = $(filter %.c %.cc %.h,$(LINTED))
 LINTED_SHELL = $(sort $(filter %.sh %.bash,$(LINTED)) $(call starting_with,sh$$))
 LINTED_PYTHON = $(sort $(filter %.py,$(LINTED)) $(call starting_with,python))
 TYPED_PYTHON = $(filter-out tests/%,$(LINTED_PYTHON))
@@ -33,7 +33,8 @@ lint-types:
 	$(call lint_with,mypy,$(TYPED_PYTHON))
 
 ifneq ($(filter lint-tidy,$(MAKECMDGOALS)),)
-TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(LINTED_C)))
+TIDY_STAMPS := $(patsubst %.c,$(BUILD)/lint/%.tidy,$(filter %.c,$(LINTED_C))) \
+	$(patsubst %.cc,$(BUILD)/lint/%.tidy,$(filter %.cc,$(LINTED_C)))
 lint-tidy: $(TIDY_STAMPS)
 	@:
 -include $(TIDY_STAMPS:%=%.d)
@@ -43,3 +44,5 @@ $(BUILD)/lint/%.tidy: %.c .clang-tidy | $(PROTO_HEADERS)
 	$(call quiet,TIDY)mkdir -p $(@D) && $(CC) $(ALL_CPPFLAGS) -M -MP -MT $@ -MF $@.d $< && \
 	clang-tidy --quiet $< -- -std=c11 $(ALL_CPPFLAGS) -fno-caret-diagnostics \
 		-Xclang -analyzer-config -Xclang mode=shallow && touch $@
+$(BUILD)/lint/%.tidy: %.cc .clang-tidy
+	$(call quiet,TIDY)mkdir -p $(@D) && clang-tidy --quiet $< -- $(CXX_LANGUAGE) $(ALL_CPPFLAGS) && touch $@

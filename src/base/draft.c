@@ -111,12 +111,14 @@ static struct status *flush(struct draft *draft)
     return NULL;
 }
 
-struct status *draft_write(struct draft *draft, const void *data, size_t size, uint32_t *checksum)
+struct status *draft_write_from(struct draft *draft, draft_fetch_fn *fetch, void *context,
+                                size_t size, uint32_t *checksum)
 {
     for (size_t done = 0; done < size;) {
         size_t portion = MIN(MIN(size - done, PORTION), STAGE_SIZE - draft->staged);
-        char *copy = memcpy(draft->stage + draft->staged, (const char *)data + done, portion);
+        char *copy = draft->stage + draft->staged;
 
+        TRY(fetch(context, copy, portion));
         if (checksum)
             *checksum = checksum_extend(*checksum, copy, portion);
         done += portion;
@@ -125,6 +127,22 @@ struct status *draft_write(struct draft *draft, const void *data, size_t size, u
             TRY(flush(draft));
     }
     return NULL;
+}
+
+static struct status *fetch_from_memory(void *context, void *to, size_t size)
+{
+    const char **next = context;
+
+    memcpy(to, *next, size);
+    *next += size;
+    return NULL;
+}
+
+struct status *draft_write(struct draft *draft, const void *data, size_t size, uint32_t *checksum)
+{
+    const char *next = data;
+
+    return draft_write_from(draft, fetch_from_memory, &next, size, checksum);
 }
 
 size_t draft_size(const struct draft *draft)
@@ -151,6 +169,18 @@ struct status *draft_finish(struct draft *draft)
         return place_failure(&draft->place, "write", error);
     draft->replaced =
         openat(draft->place.folder, place_name(&draft->place), O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return NULL;
+}
+
+struct status *draft_open(const struct draft *draft, struct file *file)
+{
+    int fd = openat(draft->place.folder, draft->temporary,
+                    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+
+    if (fd < 0)
+        return place_failure(&draft->place, "open", errno);
+    *file = (struct file){draft->place, fd, draft_size(draft)};
+    file->place.folder = -1;
     return NULL;
 }
 

@@ -2,7 +2,7 @@
  * when it is whole and on disk. One thread at a time may use it. */
 #pragma once
 
-#include "base/storage.h"
+#include "base/file.h"
 
 #define DRAFT_NAME_PREFIX "tempstate-"
 
@@ -17,11 +17,19 @@ MUST_USE struct status *draft_new(const struct storage *storage, struct span pat
 MUST_USE struct status *draft_write(struct draft *draft, const void *data, size_t size,
                                     uint32_t *checksum);
 
+/* The same for bytes that `fetch` copies, a portion at a time and in order, to where it is told. */
+typedef struct status *draft_fetch_fn(void *context, void *to, size_t size);
+MUST_USE struct status *draft_write_from(struct draft *draft, draft_fetch_fn *fetch, void *context,
+                                         size_t size, uint32_t *checksum);
+
 size_t draft_size(const struct draft *draft);
 const struct place *draft_place(const struct draft *draft);
 
 /* Ends writing, and returns once the contents are on disk. */
 MUST_USE struct status *draft_finish(struct draft *draft);
+
+/* Opens a finished draft for reading, before it is published. */
+MUST_USE struct status *draft_open(const struct draft *draft, struct file *file);
 
 /* Renames finished drafts, in order and in quick succession, and then syncs their folders. */
 MUST_USE struct status *drafts_publish(struct draft *const *drafts, size_t count);

@@ -1,4 +1,4 @@
-/* A regular file inside the storage roots, open for reading. One thread at a time may use it. */
+/* A regular file inside the storage roots, open for reading. Any thread may read it. */
 #pragma once
 
 #include "base/storage.h"

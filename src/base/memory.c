@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/heap.h"
 #include "base/list.h"
 
 #define HUGE_PAGE (2 * MIB)
@@ -12,6 +13,11 @@
 #define POOL_MAX_BYTES (512 * MIB)
 #define POOL_MAX_BLOCKS 256
 #define POOL_OVER_PEAK (16 * MIB)
+
+/* About what the code, the stacks and an idle gRPC take. */
+#define UNCOUNTED (32 * MIB)
+
+#define REFUSAL "server.memory_limit is"
 
 /* AddressSanitizer can guard only what comes from malloc. */
 #ifdef __SANITIZE_ADDRESS__
@@ -28,7 +34,7 @@ struct pooled_block {
 };
 
 static struct {
-    atomic_size_t used, peak, limit;
+    atomic_size_t used, peak, limit, loans;
 } budget = {.limit = SIZE_MAX / 2};
 
 static struct {
@@ -181,23 +187,73 @@ static void *map_block(size_t size)
     return start + head;
 }
 
+static struct status *refused_by_system(size_t size)
+{
+    budget_refund(size);
+    return status_new(STATUS_RESOURCE_EXHAUSTED, "the system refused %zu bytes of memory", size);
+}
+
 struct status *bulk_alloc(size_t size, void **block)
 {
     void *memory = NULL;
 
     TRY(budget_charge(size));
     if (size < MAPPED_MIN) {
+        heap_note_allocation(size);
         memory = mem_alloc(size);
     } else if (!failure_is_due() && !(memory = pool_take(mapped_size(size)))) {
         pool_fit();
+        heap_note_allocation(size);
         memory = map_block(mapped_size(size));
     }
-    if (!memory) {
-        budget_refund(size);
-        return status_new(STATUS_RESOURCE_EXHAUSTED, "the system refused %zu bytes of memory",
-                          size);
-    }
+    if (!memory)
+        return refused_by_system(size);
     *block = memory;
+    return NULL;
+}
+
+/* The pages move to a place that map_block has aligned, so that huge ones stay whole. */
+static void *remap_block(void *block, size_t size, size_t new_size)
+{
+    void *place = map_block(new_size);
+
+    if (place &&
+        mremap(block, size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, place) == MAP_FAILED) {
+        munmap(place, new_size);
+        return NULL;
+    }
+    if (place && new_size >= HUGE_PAGE)
+        madvise(place, new_size, MADV_HUGEPAGE);
+    return place;
+}
+
+static void *grow_block(void *block, size_t size, size_t new_size)
+{
+    if (new_size < MAPPED_MIN)
+        return realloc(block, new_size);
+    if (size >= MAPPED_MIN && mapped_size(size) == mapped_size(new_size))
+        return block;
+    pool_fit();
+    if (size >= MAPPED_MIN)
+        return remap_block(block, mapped_size(size), mapped_size(new_size));
+
+    void *mapped = map_block(mapped_size(new_size));
+    if (mapped && block) {
+        memcpy(mapped, block, size);
+        free(block);
+    }
+    return mapped;
+}
+
+struct status *bulk_grow(void **block, size_t size, size_t new_size)
+{
+    TRY(budget_charge(new_size - size));
+    heap_note_allocation(new_size - size);
+
+    void *grown = failure_is_due() ? NULL : grow_block(*block, size, new_size);
+    if (!grown)
+        return refused_by_system(new_size - size);
+    *block = grown;
     return NULL;
 }
 
@@ -227,26 +283,88 @@ void bulk_free(void *block, size_t size)
 
 static _Thread_local bool thread_is_exempt;
 
-void budget_exempt_thread(void)
+bool budget_set_exempt(bool is_exempt)
 {
-    thread_is_exempt = true;
+    bool was_exempt = thread_is_exempt;
+
+    thread_is_exempt = is_exempt;
+    return was_exempt;
+}
+
+/* Large blocks leave this much, so that a full daemon still answers small requests. */
+static size_t kept_free(size_t limit)
+{
+    return MIN(limit / 32, 16 * MIB);
+}
+
+static struct status *check_fit(size_t size, size_t used)
+{
+    size_t limit = atomic_load_explicit(&budget.limit, memory_order_relaxed);
+    size_t kept = size > LARGE_CHARGE ? kept_free(limit) : 0, ceiling = limit - kept;
+
+    if ((size <= ceiling && used <= ceiling - size) || thread_is_exempt)
+        return NULL;
+    return status_new(STATUS_RESOURCE_EXHAUSTED,
+                      "%zu more bytes do not fit: " REFUSAL " %zu, of which %zu are in use, %zu "
+                      "are kept for small requests and %zu are left",
+                      size, limit, used, MIN(kept, limit - MIN(used, limit)),
+                      ceiling - MIN(used, ceiling));
+}
+
+struct status *budget_check(size_t size)
+{
+    return check_fit(size, budget.used);
+}
+
+bool budget_refused(const struct status *status)
+{
+    return status_code(status) == STATUS_RESOURCE_EXHAUSTED &&
+           strstr(status->message, " more bytes do not fit: " REFUSAL);
+}
+
+static size_t room_below(size_t ceiling)
+{
+    size_t used = atomic_load_explicit(&budget.used, memory_order_relaxed);
+
+    return ceiling - MIN(used, ceiling);
+}
+
+size_t budget_room(void)
+{
+    size_t limit = budget.limit;
+
+    return room_below(limit - kept_free(limit));
+}
+
+size_t budget_spare(void)
+{
+    size_t limit = budget.limit;
+
+    return room_below(limit - limit / 16 - MIN(limit / 8, UNCOUNTED));
+}
+
+void budget_begin_loan(void)
+{
+    budget.loans++;
+}
+
+void budget_end_loan(void)
+{
+    budget.loans--;
+}
+
+bool budget_has_loans(void)
+{
+    return budget.loans;
 }
 
 struct status *budget_charge(size_t size)
 {
-    size_t limit = atomic_load_explicit(&budget.limit, memory_order_relaxed);
     size_t used = atomic_load_explicit(&budget.used, memory_order_relaxed);
 
-    /* Large blocks leave some room, so that a full daemon still answers small requests. */
-    size_t ceiling = size > LARGE_CHARGE ? limit - MIN(limit / 32, 16 * MIB) : limit;
-
-    do {
-        if ((size > ceiling || used > ceiling - size) && !thread_is_exempt)
-            return status_new(STATUS_RESOURCE_EXHAUSTED,
-                              "%zu more bytes do not fit: %zu are in use, and "
-                              "server.memory_limit is %zu",
-                              size, used, limit);
-    } while (!atomic_compare_exchange_weak(&budget.used, &used, used + size));
+    do
+        TRY(check_fit(size, used));
+    while (!atomic_compare_exchange_weak(&budget.used, &used, used + size));
 
     if (used + size > atomic_load_explicit(&budget.peak, memory_order_relaxed))
         atomic_store_explicit(&budget.peak, used + size, memory_order_relaxed);

@@ -21,6 +21,9 @@ bool mem_fail_after(long count);
 MUST_USE struct status *bulk_alloc(size_t size, void **block);
 void bulk_free(void *block, size_t size);
 
+/* Makes a block larger without holding it twice. It may move; on failure it is as it was. */
+MUST_USE struct status *bulk_grow(void **block, size_t size, size_t new_size);
+
 /* Returns the pooled blocks that nobody has used since the last call to the system. */
 void bulk_trim(void);
 
@@ -28,11 +31,30 @@ void bulk_trim(void);
 MUST_USE struct status *budget_charge(size_t size);
 void budget_refund(size_t size);
 
+/* Fails as budget_charge would, but charges nothing. */
+MUST_USE struct status *budget_check(size_t size);
+
+/* Whether `status` is, or quotes, the failure of a charge. */
+bool budget_refused(const struct status *status);
+
+/* The most that a large charge could be now. */
+size_t budget_room(void);
+
+/* That, less a reserve for running steps and for what is not counted: how much may go to what could
+ * also wait or do without. */
+size_t budget_spare(void);
+
+/* These bracket work that holds memory and gives it back by itself, as a save does. While there is
+ * any, whoever lacks room does well to wait. */
+void budget_begin_loan(void);
+void budget_end_loan(void);
+bool budget_has_loans(void);
+
 void budget_set_limit(size_t limit);
 
-/* From now on the calling thread's allocations are counted but never refused. For the threads that
- * serve operators, who must be able to look at a full daemon and raise its limit. */
-void budget_exempt_thread(void);
+/* An exempt thread's allocations are counted but never refused. This is for serving operators, who
+ * must be able to look at a full daemon and raise its limit. Returns what the thread was before. */
+bool budget_set_exempt(bool is_exempt);
 
 struct budget_usage {
     size_t used, peak, pooled, limit;

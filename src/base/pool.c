@@ -8,11 +8,16 @@
 #define MAX_HELPERS 63
 #define RANGES_PER_THREAD 4
 
+/* A helper looks for other jobs between ranges, so those must not be long. */
+#define RANGE_MAX_GRAINS 16
+
 struct pool {
     pthread_mutex_t lock;
     pthread_cond_t work_arrived, helper_left;
     struct list jobs;
     size_t queued, running, thread_count;
+    atomic_size_t submitted; /* the queued jobs that are not helpers */
+    enum pace pace;
     bool stopping;
     pthread_t threads[];
 };
@@ -32,15 +37,17 @@ struct helper {
     struct split *split;
 };
 
-static _Thread_local bool on_pool_thread;
+static _Thread_local const struct pool *own_pool;
+
+static void help(struct job *job);
 
 static void *serve(void *argument)
 {
     struct pool *pool = argument;
 
-    on_pool_thread = true;
+    own_pool = pool;
     flush_denormals();
-    pthread_setname_np(pthread_self(), "tw-compute");
+    pthread_setname_np(pthread_self(), pool->pace == PACE_SLOW ? "tw-slow" : "tw-compute");
     pthread_mutex_lock(&pool->lock);
     while (pool->queued || pool->running || !pool->stopping) {
         struct job *job = LIST_FIRST(&pool->jobs, struct job, link);
@@ -51,6 +58,7 @@ static void *serve(void *argument)
         }
         list_remove(&job->link);
         pool->queued--;
+        pool->submitted -= job->run != help;
         pool->running++;
         pthread_mutex_unlock(&pool->lock);
         job->run(job);
@@ -62,7 +70,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-struct status *pool_new(size_t threads, struct pool **pool)
+struct status *pool_new(enum pace pace, size_t threads, struct pool **pool)
 {
     struct pool *new = mem_zalloc(1, sizeof *new + threads * sizeof new->threads[0]);
 
@@ -72,12 +80,13 @@ struct status *pool_new(size_t threads, struct pool **pool)
     pthread_cond_init(&new->work_arrived, NULL);
     pthread_cond_init(&new->helper_left, NULL);
     list_init(&new->jobs);
+    new->pace = pace;
     for (; new->thread_count < threads; new->thread_count++) {
         int error = pthread_create(&new->threads[new->thread_count], NULL, serve, new);
 
         if (error) {
             pool_free(new);
-            return status_from_errno(error, "cannot start %zu compute threads", threads);
+            return status_from_errno(error, "cannot start %zu threads", threads);
         }
     }
     *pool = new;
@@ -100,23 +109,34 @@ void pool_free(struct pool *pool)
     mem_free(pool);
 }
 
-static void enqueue(struct pool *pool, struct job *job)
+static void enqueue(struct pool *pool, struct list *before, struct job *job)
 {
-    list_append(&pool->jobs, &job->link);
+    list_append(before, &job->link);
     pool->queued++;
     pthread_cond_signal(&pool->work_arrived);
 }
 
-void pool_submit(struct pool *pool, struct job *job)
+static void submit(struct pool *pool, struct job *job, bool is_first)
 {
     pthread_mutex_lock(&pool->lock);
-    enqueue(pool, job);
+    pool->submitted++;
+    enqueue(pool, is_first ? pool->jobs.next : &pool->jobs, job);
     pthread_mutex_unlock(&pool->lock);
 }
 
-bool pool_owns_thread(void)
+void pool_submit(struct pool *pool, struct job *job)
 {
-    return on_pool_thread;
+    submit(pool, job, false);
+}
+
+void pool_submit_first(struct pool *pool, struct job *job)
+{
+    submit(pool, job, true);
+}
+
+enum pace thread_pace(void)
+{
+    return own_pool ? own_pool->pace : PACE_SERVING;
 }
 
 bool pool_is_busy(struct pool *pool)
@@ -127,12 +147,14 @@ bool pool_is_busy(struct pool *pool)
     return busy;
 }
 
-static void take_ranges(struct split *split)
+/* False if none was left. */
+static bool take_range(struct split *split)
 {
-    int64_t begin;
+    int64_t begin = atomic_fetch_add(&split->next, split->stride);
 
-    while ((begin = atomic_fetch_add(&split->next, split->stride)) < split->count)
+    if (begin < split->count)
         split->work(split->context, begin, MIN(begin + split->stride, split->count));
+    return begin < split->count;
 }
 
 static void help(struct job *job)
@@ -140,7 +162,8 @@ static void help(struct job *job)
     struct split *split = CONTAINER_OF(job, struct helper, job)->split;
     struct pool *pool = split->pool;
 
-    take_ranges(split);
+    while (!pool->submitted && take_range(split))
+        continue;
     pthread_mutex_lock(&pool->lock);
     if (--split->helping == 0)
         pthread_cond_broadcast(&pool->helper_left);
@@ -161,19 +184,22 @@ void pool_split(struct pool *pool, int64_t count, int64_t grain, range_fn *work,
     struct helper helpers[MAX_HELPERS];
 
     pthread_mutex_lock(&pool->lock);
-    size_t taken = pool->queued + pool->running + !on_pool_thread;
+    size_t taken = pool->queued + pool->running + (own_pool != pool);
     size_t idle = pool->thread_count - MIN(pool->thread_count, taken);
     size_t wanted = MIN(MIN(idle, MAX_HELPERS), (size_t)(count / grain - 1));
     int64_t ranges = wanted ? (int64_t)(wanted + 1) * RANGES_PER_THREAD : 1;
     split.stride = MAX(grain, DIVIDE_UP(count, ranges));
+    if (wanted && split.stride / RANGE_MAX_GRAINS > grain)
+        split.stride = RANGE_MAX_GRAINS * grain;
     split.helping = wanted;
     for (size_t i = 0; i < wanted; i++) {
         helpers[i] = (struct helper){.job.run = help, .split = &split};
-        enqueue(pool, &helpers[i].job);
+        enqueue(pool, &pool->jobs, &helpers[i].job);
     }
     pthread_mutex_unlock(&pool->lock);
 
-    take_ranges(&split);
+    while (take_range(&split))
+        continue;
 
     /* A helper that has not started is withdrawn: its thread may be waiting for our locks. */
     pthread_mutex_lock(&pool->lock);

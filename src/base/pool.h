@@ -1,4 +1,4 @@
-/* The compute threads. Any thread may submit work. */
+/* Threads that work through a queue of jobs. Any thread may submit work. */
 #pragma once
 
 #include "base/list.h"
@@ -10,17 +10,27 @@ struct job {
     void (*run)(struct job *job);
 };
 
+/* How long a thread may stay with one piece of work. */
+enum pace {
+    PACE_SERVING, /* microseconds; any thread outside a pool */
+    PACE_COMPUTE, /* milliseconds */
+    PACE_SLOW,    /* as long as it takes: files, compiling, huge tensors */
+};
+
 struct pool;
 
-MUST_USE struct status *pool_new(size_t threads, struct pool **pool);
+MUST_USE struct status *pool_new(enum pace pace, size_t threads, struct pool **pool);
 
 /* Runs what was submitted, then stops the threads. */
 void pool_free(struct pool *pool);
 
 void pool_submit(struct pool *pool, struct job *job);
 
-/* Whether the calling thread belongs to a pool. */
-bool pool_owns_thread(void);
+/* Ahead of those that wait: for a short job that should not queue behind a whole restore. */
+void pool_submit_first(struct pool *pool, struct job *job);
+
+/* That of the calling thread. */
+enum pace thread_pace(void);
 
 /* Whether any job is running or waiting to. */
 bool pool_is_busy(struct pool *pool);
@@ -28,6 +38,6 @@ bool pool_is_busy(struct pool *pool);
 typedef void range_fn(void *context, int64_t begin, int64_t end);
 
 /* Calls `work` on ranges that together cover [0, count), each at least `grain` long but for the
- * last, and returns when all are done. The caller works too and only idle threads join in, so it
- * may hold locks. `pool` may be NULL. */
+ * last, and returns when all are done. The caller works too, and other threads help only while
+ * they have nothing else to do, so it may hold locks. `pool` may be NULL. */
 void pool_split(struct pool *pool, int64_t count, int64_t grain, range_fn *work, void *context);

@@ -47,35 +47,42 @@ struct status *status_new(enum status_code code, const char *format, ...)
     return status;
 }
 
+/* TensorFlow's codes, since clients retry some: a stale NFS handle must not end a job. But a file
+ * that is too large is no OUT_OF_RANGE, which a training loop would take for the end of its input.
+ */
 static enum status_code code_of_errno(int error)
 {
-    switch (error) {
-    case ENOENT:
-        return STATUS_NOT_FOUND;
-    case EEXIST:
-    case EADDRINUSE:
-        return STATUS_ALREADY_EXISTS;
-    case EACCES:
-    case EPERM:
-    case EROFS:
-        return STATUS_PERMISSION_DENIED;
-    case ENOSPC:
-    case EDQUOT:
-    case EFBIG:
-    case EMFILE:
-    case ENFILE:
-    case ENOMEM:
-        return STATUS_RESOURCE_EXHAUSTED;
-    case EISDIR:
-    case ENOTDIR:
-    case ENOTEMPTY:
-        return STATUS_FAILED_PRECONDITION;
-    case EINVAL:
-    case ENAMETOOLONG:
-        return STATUS_INVALID_ARGUMENT;
-    default:
-        return STATUS_UNKNOWN;
-    }
+    static const struct {
+        enum status_code code;
+        int errors[16];
+    } classes[] = {
+        {STATUS_NOT_FOUND, {ENOENT, ENODEV, ENXIO, ESRCH}},
+        {STATUS_ALREADY_EXISTS, {EEXIST, EADDRNOTAVAIL, EALREADY}},
+        {STATUS_PERMISSION_DENIED, {EACCES, EPERM, EROFS}},
+        {STATUS_RESOURCE_EXHAUSTED,
+         {ENOSPC, EDQUOT, EFBIG, EMFILE, ENFILE, ENOMEM, EMLINK, ENOBUFS, ENODATA, ENOSR, EUSERS}},
+        {STATUS_FAILED_PRECONDITION,
+         {EISDIR, ENOTDIR, ENOTEMPTY, EADDRINUSE, EBADF, EBUSY, ECHILD, EISCONN, ENOTBLK, ENOTCONN,
+          EPIPE, ESHUTDOWN, ETXTBSY}},
+        {STATUS_INVALID_ARGUMENT,
+         {EINVAL, ENAMETOOLONG, E2BIG, EDESTADDRREQ, EDOM, EFAULT, EILSEQ, ENOPROTOOPT, ENOSTR,
+          ENOTSOCK, ENOTTY, EPROTOTYPE, ESPIPE}},
+        {STATUS_OUT_OF_RANGE, {EOVERFLOW, ERANGE}},
+        {STATUS_UNIMPLEMENTED,
+         {ENOSYS, ENOTSUP, EXDEV, EAFNOSUPPORT, EPFNOSUPPORT, EPROTONOSUPPORT, ESOCKTNOSUPPORT}},
+        {STATUS_UNAVAILABLE,
+         {EAGAIN, EINTR, ENOLCK, ENOLINK, ENONET, ECONNABORTED, ECONNREFUSED, ECONNRESET, EHOSTDOWN,
+          EHOSTUNREACH, ENETDOWN, ENETRESET, ENETUNREACH}},
+        {STATUS_ABORTED, {ESTALE, EDEADLK}},
+        {STATUS_DEADLINE_EXCEEDED, {ETIMEDOUT, ETIME}},
+        {STATUS_CANCELLED, {ECANCELED}},
+    };
+
+    for (size_t i = 0; i < ARRAY_SIZE(classes); i++)
+        for (const int *listed = classes[i].errors; *listed; listed++)
+            if (*listed == error)
+                return classes[i].code;
+    return STATUS_UNKNOWN;
 }
 
 struct status *status_from_errno(int error, const char *format, ...)
@@ -94,8 +101,8 @@ struct status *status_prefix(struct status *status, const char *format, ...)
 {
     va_list arguments;
 
-    if (!status)
-        return NULL;
+    if (status_code(status) == STATUS_OK)
+        return status;
     va_start(arguments, format);
     struct status *longer = compose(status->code, "", format, arguments, status->message);
     va_end(arguments);
@@ -107,8 +114,8 @@ struct status *status_suffix(struct status *status, const char *format, ...)
 {
     va_list arguments;
 
-    if (!status)
-        return NULL;
+    if (status_code(status) == STATUS_OK)
+        return status;
     va_start(arguments, format);
     struct status *longer = compose(status->code, status->message, format, arguments, "");
     va_end(arguments);

@@ -50,7 +50,8 @@ NEVER_NULL MUST_USE struct status *status_no_memory(void);
 NEVER_NULL MUST_USE PRINTF_LIKE(2, 3) struct status *status_from_errno(int error,
                                                                        const char *format, ...);
 
-/* Consume `status` and return it with text before or after its message. NULL stays NULL. */
+/* Consume `status` and return it with text before or after its message. What is no failure
+ * stays as it is. */
 MUST_USE PRINTF_LIKE(2, 3) struct status *status_prefix(struct status *status, const char *format,
                                                         ...);
 MUST_USE PRINTF_LIKE(2, 3) struct status *status_suffix(struct status *status, const char *format,

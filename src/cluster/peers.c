@@ -81,6 +81,12 @@ static bool speaks_tls(const struct peers *peers, const char *job)
     return false;
 }
 
+struct status *peers_dial(struct peers *peers, const struct cluster_task *task,
+                          struct rpc_channel **channel)
+{
+    return rpc_channel_new(peers->server, task->address, speaks_tls(peers, task->job), channel);
+}
+
 static struct status *add(struct peers *peers, const struct cluster_task *task, struct peer **peer)
 {
     size_t size = strlen(task->address);

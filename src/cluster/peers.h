@@ -17,6 +17,10 @@ void peers_free(struct peers *peers);
 void peers_send(struct peers *peers, const struct cluster_task *task,
                 const struct rpc_request *request, struct wire_writer *message);
 
+/* A new channel to a task, which is neither cached nor listed. */
+MUST_USE struct status *peers_dial(struct peers *peers, const struct cluster_task *task,
+                                   struct rpc_channel **channel);
+
 /* For calls that peers_send cannot make. This gives references to a peer and its channel, and each
  * success needs one peer_end_call. */
 struct peer;

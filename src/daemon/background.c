@@ -11,7 +11,7 @@ static void *run(void *self)
     struct background *background = self;
 
     pthread_setname_np(pthread_self(), "tw-admin");
-    budget_exempt_thread();
+    budget_set_exempt(true);
     background->work(background);
     eventfd_write(background->done, 1);
     return NULL;

@@ -8,9 +8,10 @@
 #include "base/memory.h"
 #include "daemon/admin/handlers.h"
 #include "daemon/config/units.h"
+#include "daemon/heartbeat.h"
 #include "daemon/http.h"
+#include "daemon/snapshots.h"
 #include "daemon/statistics.h"
-#include "state/snapshot.h"
 
 #define TICK (SECOND / MICROSECOND)
 #define TICK_ACCURACY (TICK / 100)
@@ -21,9 +22,10 @@ void daemon_notify_status(struct daemon *daemon)
 {
     char notice[sizeof daemon->last_notice];
 
-    snprintf(notice, sizeof notice, "STATUS=%s %s on %s; sessions: %zu, steps in flight: %zu",
+    snprintf(notice, sizeof notice, "STATUS=%s %s on %s; sessions: %zu, steps in flight: %zu%s",
              daemon->server->worker->task, drain_state_names[daemon->drain.state], daemon->address,
-             sessions_count(daemon->server->worker->sessions), server_in_flight(daemon->server));
+             sessions_count(daemon->server->worker->sessions), server_in_flight(daemon->server),
+             daemon->drain.snapshot_failure ? "; the snapshot failed, see the log" : "");
     if (!string_equal(notice, daemon->last_notice))
         sd_notify(false, memcpy(daemon->last_notice, notice, sizeof notice));
 }
@@ -56,7 +58,8 @@ static int on_signal(UNUSED sd_event_source *source, const struct signalfd_sigin
     } else if (daemon->drain.is_final) {
         log_info("%s while stopping: cutting what is left", name);
         drain_hurry(daemon);
-    } else if (info->ssi_signo == SIGINT || !preemption_begin(daemon)) {
+    } else if (info->ssi_signo == SIGINT || daemon->drain.snapshot_failure ||
+               !preemption_begin(daemon)) {
         drain_and_stop(daemon, name, NULL);
     }
     return 0;
@@ -170,16 +173,6 @@ static struct status *open_endpoints(struct daemon *daemon)
     return name_bound(daemon->arena, config->server.listen, daemon->server->port, &daemon->address);
 }
 
-static struct status *load_snapshot(struct worker *worker, const char *folder)
-{
-    struct snapshot_summary summary;
-
-    TRY(snapshot_load(worker->resources, folder, &summary));
-    TRY(snapshot_retire(folder));
-    log_info("loaded %zu variables, %zu bytes, from %s", summary.variables, summary.bytes, folder);
-    return NULL;
-}
-
 static enum daemon_exit give_up(struct status *status, enum daemon_exit exit_code)
 {
     log_error("cannot start: %s", status->message);
@@ -196,13 +189,12 @@ static enum daemon_exit start(struct daemon *daemon)
     if ((status = open_endpoints(daemon)))
         return give_up(status, status->code == STATUS_INVALID_ARGUMENT ? DAEMON_EXIT_CONFIG
                                                                        : DAEMON_EXIT_CANNOT_START);
-    if (config->drain_snapshot &&
-        (status = load_snapshot(daemon->server->worker, config->drain_snapshot)))
-        return give_up(status_prefix(status, "drain.snapshot: "), DAEMON_EXIT_SNAPSHOT);
+    if ((status = daemon_load_snapshot(daemon->server->worker, config->drain_snapshot)))
+        return give_up(status, DAEMON_EXIT_SNAPSHOT);
     if ((status = server_start(daemon->server)))
         return give_up(status, DAEMON_EXIT_CANNOT_START);
 
-    budget_exempt_thread();
+    budget_set_exempt(true);
     log_info("tensorworkerd " VERSION " is serving %s on %s, with a memory limit of %s",
              daemon->server->worker->task, daemon->address,
              SIZE_STRING(config->server.live.memory_limit));
@@ -242,6 +234,7 @@ enum daemon_exit daemon_run(struct config *config, const char *config_path)
 {
     struct daemon daemon = {
         .config = config, .config_path = config_path, .started = clock_now(), .listener.fd = -1};
+    struct heartbeat heartbeat;
     char task[256];
 
     snprintf(task, sizeof task, "/job:%s/task:%d", config->server.worker.job,
@@ -252,14 +245,17 @@ enum daemon_exit daemon_run(struct config *config, const char *config_path)
     list_init(&daemon.watchers);
     cancellation_init(&daemon.stopping);
 
+    heartbeat_start(&heartbeat);
     enum daemon_exit exit_code = start(&daemon);
+    heartbeat_stop(&heartbeat);
     if (exit_code == DAEMON_EXIT_CLEAN)
         exit_code = serve(&daemon);
 
     admin_socket_free(daemon.admin);
     release_endpoints(&daemon);
-    if (daemon.server)
-        server_free(daemon.server);
+    heartbeat_start(&heartbeat);
+    server_free(daemon.server);
+    heartbeat_stop(&heartbeat);
     drain_done(&daemon.drain);
     sd_event_unref(daemon.loop);
     cancellation_done(&daemon.stopping);

@@ -1,24 +1,24 @@
 #include "daemon/drain.h"
 
-#include <inttypes.h>
 #include <systemd/sd-daemon.h>
 
 #include "daemon/config/units.h"
 #include "daemon/daemon.h"
-#include "state/snapshot.h"
+#include "daemon/heartbeat.h"
+#include "daemon/snapshots.h"
+#include "state/holdings.h"
 
 #define POLL_INTERVAL (2 * MILLISECOND)
 #define PROGRESS_INTERVAL (100 * MILLISECOND)
 
-/* What the service manager allows beyond what we know that we need. */
-#define STOP_MARGIN (30 * SECOND)
+#define ADVICE                                                                                     \
+    "The daemon stays up, drained, since it has the only copy. Mend the folder, or change "        \
+    "drain.snapshot and reload, or use `tensorworkerctl snapshot`; then stop it again. That stop " \
+    "exits even if it cannot write the snapshot."
+
+static struct status stopping = STATUS_CONSTANT(STATUS_CANCELLED, "the daemon is stopping");
 
 const char *const drain_state_names[] = {"serving", "draining", "drained", NULL};
-
-void drain_extend_stop_timeout(int64_t needed)
-{
-    sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%" PRId64, (MAX(needed, 0) + STOP_MARGIN) / MICROSECOND);
-}
 
 static bool finished_in_time(const struct drain *drain)
 {
@@ -28,7 +28,8 @@ static bool finished_in_time(const struct drain *drain)
 static void answer(struct drain *drain, struct list *requests)
 {
     LIST_EACH (request, requests, struct admin_request, link) {
-        struct status *failure = object_ref(drain->snapshot_failure);
+        struct status *failure =
+            requests == &drain->shutdown_requests ? object_ref(drain->snapshot_failure) : NULL;
 
         if (!failure && !finished_in_time(drain))
             failure = status_new(STATUS_DEADLINE_EXCEEDED, "the drain cut work short");
@@ -42,48 +43,76 @@ static void answer(struct drain *drain, struct list *requests)
 
 /* Closing. A reload is refused by now, so this thread may read the configuration. */
 
-static struct status *store_snapshot(struct worker *worker, const char *folder)
+static void in_background(struct daemon *daemon, void (*work)(struct background *),
+                          void (*finish)(struct background *))
 {
-    struct snapshot_summary summary;
+    struct background *closing = &daemon->drain.closing;
 
-    TRY(status_prefix(snapshot_store(worker->resources, folder, &summary), "drain.snapshot: "));
-    log_info("wrote %zu variables, %zu bytes, to %s", summary.variables, summary.bytes, folder);
-    return NULL;
+    *closing = (struct background){.work = work, .finish = finish};
+    struct status *no_thread = background_start(closing, daemon->loop);
+    if (no_thread) {
+        object_unref(no_thread);
+        work(closing);
+        finish(closing);
+    }
 }
 
-static void close_server(struct background *closing)
+static struct daemon *daemon_of(struct background *closing)
 {
-    struct daemon *daemon = CONTAINER_OF(closing, struct daemon, drain.closing);
-    struct drain *drain = &daemon->drain;
+    return CONTAINER_OF(closing, struct daemon, drain.closing);
+}
 
-    drain->replies_were_cut = !server_stop(daemon->server, drain->deadline);
-    if (daemon->config->drain_snapshot)
-        drain->snapshot_failure =
-            store_snapshot(daemon->server->worker, daemon->config->drain_snapshot);
+static void close_ports(struct background *closing)
+{
+    struct daemon *daemon = daemon_of(closing);
+
+    daemon->drain.replies_were_cut = !server_stop(daemon->server, daemon->drain.deadline);
 }
 
 static void finish_closing(struct background *closing)
 {
-    struct drain *drain = CONTAINER_OF(closing, struct drain, closing);
+    struct drain *drain = &daemon_of(closing)->drain;
 
     if (drain->replies_were_cut)
         log_warning("calls were cut short as the ports closed");
-    if (drain->snapshot_failure)
-        log_error("%s", drain->snapshot_failure->message);
     drain->is_closed = true;
 }
 
-static void begin_closing(struct daemon *daemon)
+static void write_snapshot(struct background *closing)
 {
-    struct background *closing = &daemon->drain.closing;
+    struct daemon *daemon = daemon_of(closing);
 
-    *closing = (struct background){.work = close_server, .finish = finish_closing};
-    struct status *no_thread = background_start(closing, daemon->loop);
-    if (no_thread) {
-        object_unref(no_thread);
-        close_server(closing);
-        finish_closing(closing);
+    daemon->drain.written =
+        daemon_store_snapshot(daemon->server->worker, daemon->config->drain_snapshot);
+}
+
+static void stay_up(struct daemon *daemon)
+{
+    struct drain *drain = &daemon->drain;
+
+    log_error(ADVICE);
+    drain->snapshot_failure = status_suffix(drain->snapshot_failure, ". " ADVICE);
+    drain->is_final = false;
+    drain->has_stayed_up = true;
+    daemon_notify_status(daemon);
+    answer(drain, &drain->shutdown_requests);
+}
+
+static void finish_snapshot(struct background *closing)
+{
+    struct daemon *daemon = daemon_of(closing);
+    struct drain *drain = &daemon->drain;
+    bool was_warned = drain->snapshot_failure;
+
+    object_unref(drain->snapshot_failure);
+    if ((drain->snapshot_failure = drain->written))
+        log_error("%s", drain->written->message);
+    if (drain->written && !was_warned && holdings_total(daemon->server->worker, false).count) {
+        stay_up(daemon);
+        return;
     }
+    cancellation_cancel(&daemon->stopping, &stopping);
+    in_background(daemon, close_ports, finish_closing);
 }
 
 /* Draining */
@@ -121,7 +150,7 @@ static void end_drain(struct daemon *daemon, size_t steps_cut)
     daemon_notify_status(daemon);
     answer(drain, &drain->drain_requests);
     if (drain->is_final)
-        begin_closing(daemon);
+        in_background(daemon, write_snapshot, finish_snapshot);
 }
 
 static int on_poll(sd_event_source *poll, UNUSED uint64_t time, void *self)
@@ -178,6 +207,8 @@ struct status *drain_resume(struct daemon *daemon)
     sd_event_source_set_enabled(drain->poll, SD_EVENT_OFF);
     server_resume(daemon->server);
     drain->state = DRAIN_SERVING;
+    object_unref(drain->snapshot_failure);
+    drain->snapshot_failure = NULL;
     log_info("serving again");
     daemon_notify_status(daemon);
     LIST_EACH (request, &drain->drain_requests, struct admin_request, link)
@@ -187,7 +218,6 @@ struct status *drain_resume(struct daemon *daemon)
 
 void drain_and_stop(struct daemon *daemon, const char *cause, struct admin_request *request)
 {
-    static struct status stopping = STATUS_CONSTANT(STATUS_CANCELLED, "the daemon is stopping");
     struct drain *drain = &daemon->drain;
 
     if (request)
@@ -196,14 +226,15 @@ void drain_and_stop(struct daemon *daemon, const char *cause, struct admin_reque
         return;
     drain->is_final = true;
     sd_notify(false, "STOPPING=1");
-    cancellation_cancel(&daemon->stopping, &stopping);
+    if (!daemon->config->drain_snapshot) /* otherwise it may yet stay up */
+        cancellation_cancel(&daemon->stopping, &stopping);
 
     /* What an earlier drain cut has been reported, and is not this stop's doing. */
     if (drain->state == DRAIN_DRAINING)
         log_info("%s: stopping when the drain has ended", cause);
     else
         start_draining(daemon, cause);
-    drain_extend_stop_timeout(drain->deadline - clock_now());
+    heartbeat_extend_timeout(drain->deadline - clock_now());
 }
 
 void drain_hurry(struct daemon *daemon)
@@ -228,8 +259,9 @@ void drain_tick(struct daemon *daemon)
     if (drain->state == DRAIN_SERVING && has_been_idle_long_enough(daemon))
         drain_and_stop(daemon, "idle for drain.exit_when_idle", NULL);
     /* Nobody can say how long a snapshot takes, and killing it would lose the variables. */
-    if (drain->is_final && drain->state == DRAIN_DRAINED && daemon->config->drain_snapshot)
-        drain_extend_stop_timeout(0);
+    if (drain->has_stayed_up ||
+        (drain->is_final && drain->state == DRAIN_DRAINED && daemon->config->drain_snapshot))
+        heartbeat_extend_timeout(0);
 }
 
 int drain_conclude(struct drain *drain)

@@ -1,7 +1,9 @@
 /* Draining and stopping, for the main thread.
  *
- *     serving --> draining --> drained --> (if final) ports closed, snapshot written, exit
+ *     serving --> draining --> drained --> (if final) snapshot written, ports closed, exit
  *        ^-----------+------------+ resume, unless final
+ *
+ * The first time that the snapshot fails, the drain stops being final.
  */
 #pragma once
 
@@ -28,10 +30,13 @@ struct drain {
     struct list drain_requests, shutdown_requests;
     sd_event_source *poll;
 
+    struct status *snapshot_failure; /* the last, until a resume */
+    bool has_stayed_up;              /* though the service manager was told of a stop */
+
     /* Closing, which has a thread of its own. The main one reads the rest afterwards. */
     struct background closing;
     bool replies_were_cut;
-    struct status *snapshot_failure;
+    struct status *written;
 };
 
 MUST_USE struct status *drain_init(struct daemon *daemon);
@@ -46,9 +51,6 @@ void drain_and_stop(struct daemon *daemon, const char *cause, struct admin_reque
 
 /* Brings the deadline of a final drain forward to now. */
 void drain_hurry(struct daemon *daemon);
-
-/* Asks the service manager not to kill the daemon for this long, and a margin. */
-void drain_extend_stop_timeout(int64_t needed);
 
 /* Call every second. */
 void drain_tick(struct daemon *daemon);

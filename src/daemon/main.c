@@ -5,13 +5,14 @@
 
 #include "base/escape.h"
 #include "daemon/daemon.h"
+#include "daemon/snapshots.h"
 
 static const char help[] =
     "Usage: tensorworkerd [--config FILE] [--check] [--print-config]\n"
     "Serve as a task of a TensorFlow cluster, in the foreground.\n"
     "\n"
     "  --config FILE    Read FILE instead of the system's tensorworker.conf\n"
-    "  --check          Check the configuration and exit; nothing is bound\n"
+    "  --check          Check the configuration and drain.snapshot, and exit; nothing is bound\n"
     "  --print-config   Print every setting, with the defaults, and exit\n"
     "  --help, --version\n"
     "\n"
@@ -42,14 +43,14 @@ static int usage_error(void)
     return DAEMON_EXIT_USAGE;
 }
 
-static int config_error(struct status *status)
+static int fail(struct status *status, int exit_code)
 {
     char message[ESCAPED_SIZE(STATUS_MESSAGE_MAX)];
 
     escape_text(message, sizeof message, span_of(status->message));
     fprintf(stderr, "%s\n", message);
     object_unref(status);
-    return DAEMON_EXIT_CONFIG;
+    return exit_code;
 }
 
 int main(int argc, char **argv)
@@ -84,11 +85,13 @@ int main(int argc, char **argv)
 
     struct status *status = daemon_read_config(path, false, &config);
     if (status)
-        return config_error(status);
+        return fail(status, DAEMON_EXIT_CONFIG);
     if (!only_checks && !prints)
         return daemon_run(config, path);
 
     int exit_code = prints ? print_config(config) : EXIT_SUCCESS;
+    if (only_checks && (status = daemon_probe_snapshot(config->drain_snapshot)))
+        exit_code = fail(status, DAEMON_EXIT_SNAPSHOT);
     object_unref(config);
     return exit_code;
 }

@@ -2,6 +2,7 @@
 
 #include "daemon/config/units.h"
 #include "daemon/daemon.h"
+#include "daemon/heartbeat.h"
 
 #define POLL_INTERVAL (50 * MILLISECOND)
 
@@ -34,6 +35,6 @@ bool preemption_begin(struct daemon *daemon)
         return false;
     log_info("SIGTERM: publishing the preemption notice, and serving for at most %s more",
              DURATION_STRING(grace));
-    drain_extend_stop_timeout(grace);
+    heartbeat_extend_timeout(grace);
     return true;
 }

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "daemon/snapshots.h"
 
 #ifndef SYSCONFDIR
 #define SYSCONFDIR "/etc"
@@ -49,6 +50,12 @@ struct status *daemon_preview(struct daemon *daemon, int fd, json_t *changes)
     return status;
 }
 
+static bool has_new_snapshot(const struct config *old, const struct config *new)
+{
+    return new->drain_snapshot &&
+           !(old->drain_snapshot && string_equal(old->drain_snapshot, new->drain_snapshot));
+}
+
 static struct status *apply(struct daemon *daemon, json_t *changes)
 {
     struct config *wanted = NULL, *merged = NULL;
@@ -56,6 +63,8 @@ static struct status *apply(struct daemon *daemon, json_t *changes)
 
     if (!status)
         status = config_merge(daemon->config, wanted, changes, &merged);
+    if (!status && has_new_snapshot(daemon->config, merged))
+        status = daemon_probe_snapshot(merged->drain_snapshot);
     if (!status)
         status = server_configure(daemon->server, &merged->server.live);
     if (!status) {

@@ -10,10 +10,13 @@ struct task {
     const struct plan_node *node;
     struct iteration *iteration;
     struct waiting_call *waiting; /* while its kernel waits, or has just stopped waiting */
+    struct parking *parking;      /* likewise, after KERNEL_AGAIN */
     uint32_t pending;
     uint32_t dead_inputs; /* of a merge */
     bool is_dead;
     bool has_value, has_fired; /* of a merge */
+    bool has_waited;           /* for a latch */
+    uint8_t pace;              /* what its kernel has asked for */
 };
 
 struct iteration {

@@ -35,6 +35,8 @@ struct status *environment_new(const struct environment *fields, struct environm
                                 .resources = object_ref(fields->resources),
                                 .storage = object_ref(fields->storage),
                                 .pool = fields->pool,
+                                .slow_pool = fields->slow_pool,
+                                .stalls = fields->stalls,
                                 .find_kernel = fields->find_kernel};
     object_init(&new->object, environment_destroy);
     pthread_mutex_init(&new->lock, NULL);

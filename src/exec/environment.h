@@ -10,7 +10,8 @@ struct environment {
     const char *device;
     struct resources *resources;
     struct storage *storage;
-    struct pool *pool;
+    struct pool *pool, *slow_pool;
+    struct stalls *stalls;
     const struct kernel *(*find_kernel)(const char *op);
 
     /* Its own. */

@@ -23,6 +23,7 @@ struct functions {
     struct library *library;
     pthread_mutex_t lock;
     struct map compiled;
+    struct list under_way; /* compilations */
 };
 
 static void forget(struct functions *functions, struct compiled *compiled)
@@ -55,6 +56,7 @@ struct status *functions_new(struct environment *environment, struct library *li
     new->environment = object_ref(environment);
     new->library = object_ref(library);
     pthread_mutex_init(&new->lock, NULL);
+    list_init(&new->under_way);
     *functions = new;
     return NULL;
 }
@@ -116,74 +118,127 @@ static struct status *copy_attrs(struct arena *arena, struct attrs *attrs)
     return status;
 }
 
-static struct status *compile_in(struct functions *functions, const char *name, struct attrs attrs,
-                                 struct arena *home, struct plan **plan)
+static struct status *compile_in(const struct compilation *compilation, struct arena *home,
+                                 const Tensorflow__FunctionDef **function, struct plan **plan)
 {
-    const Tensorflow__FunctionDef *function;
+    const struct functions *functions = compilation->functions;
+    struct attrs attrs = compilation->attrs;
     struct graph graph;
 
-    TRY(library_find(functions->library, name, home, &function));
-    if (!function)
-        return not_found("Function %s is not defined.", name);
+    TRY(library_find(functions->library, compilation->name, home, function));
+    if (!*function)
+        return not_found("Function %s is not defined.", compilation->name);
     TRY(copy_attrs(home, &attrs));
-    TRY(graph_from_function(home, function, attrs, functions->library, &graph));
+    TRY(graph_from_function(home, *function, attrs, functions->library, &graph));
     TRY(graph_join_chains(home, &graph));
     return status_prefix(plan_compile(functions->environment, &graph, home, false, plan),
-                         "in function %s: ", name);
+                         "in function %s: ", compilation->name);
 }
 
-static struct status *add_instance(struct functions *functions, struct compiled *compiled,
-                                   struct attrs attrs, struct span key, struct instance **instance)
+static struct status *add_instance(struct compiled *compiled, struct span key, struct plan *plan)
 {
-    struct instance *new;
-    struct arena *home;
-    struct plan *plan;
-
-    TRY(arena_new(&home));
-    struct status *status =
-        compile_in(functions, compiled->function->signature->name, attrs, home, &plan);
-    object_unref(home);
-    TRY(status);
-    TRY(arena_adopt(compiled->arena, plan));
-
     const char *kept_key = arena_string(compiled->arena, key);
+    struct instance *new;
+
     if (!kept_key)
         return arena_failure(compiled->arena);
     ARENA_TRY(compiled->arena, new, 1);
+    TRY(arena_adopt(compiled->arena, object_ref(plan)));
     new->plan = plan;
-    TRY(map_insert(&compiled->plans, &new->entry, kept_key, key.size));
-    *instance = new;
-    return NULL;
+    return map_insert(&compiled->plans, &new->entry, kept_key, key.size);
 }
 
-static struct status *plan_locked(struct functions *functions, const char *name, struct attrs attrs,
-                                  struct wire_writer *fingerprint, struct plan **plan)
+/* A function that was replaced meanwhile does not get the plan of the old one. */
+static struct status *keep_plan(const struct compilation *compilation,
+                                const Tensorflow__FunctionDef *function, struct plan *plan)
 {
+    struct functions *functions = compilation->functions;
+    struct wire_writer fingerprint = {0};
     struct compiled *compiled;
 
-    TRY(find_or_add(functions, name, &compiled));
-    attrs_fingerprint(attrs, compiled->function->signature, fingerprint);
-    TRY(wire_writer_status(fingerprint));
-
-    struct span key = text_span(&fingerprint->own);
-    struct instance *instance =
-        MAP_FIND(&compiled->plans, key.data, key.size, struct instance, entry);
-    if (!instance)
-        TRY(add_instance(functions, compiled, attrs, key, &instance));
-    *plan = object_ref(instance->plan);
-    return NULL;
-}
-
-struct status *functions_plan(struct functions *functions, const char *name, struct attrs attrs,
-                              struct plan **plan)
-{
-    struct wire_writer fingerprint = {0};
-
+    attrs_fingerprint(compilation->attrs, function->signature, &fingerprint);
     pthread_mutex_lock(&functions->lock);
-    struct status *status = plan_locked(functions, name, attrs, &fingerprint, plan);
+    struct status *status = wire_writer_status(&fingerprint);
+    if (!status)
+        status = find_or_add(functions, compilation->name, &compiled);
+    if (!status && compiled->function == function)
+        status = add_instance(compiled, text_span(&fingerprint.own), plan);
     pthread_mutex_unlock(&functions->lock);
     wire_writer_done(&fingerprint);
     return status;
+}
+
+struct plan *functions_find_plan(struct functions *functions, const char *name, struct attrs attrs)
+{
+    struct wire_writer fingerprint = {0};
+    struct instance *instance = NULL;
+
+    pthread_mutex_lock(&functions->lock);
+    struct compiled *compiled = find(functions, name);
+    if (compiled)
+        attrs_fingerprint(attrs, compiled->function->signature, &fingerprint);
+    if (compiled && !fingerprint.own.failure) {
+        struct span key = text_span(&fingerprint.own);
+
+        instance = MAP_FIND(&compiled->plans, key.data, key.size, struct instance, entry);
+    }
+    struct plan *plan = instance ? object_ref(instance->plan) : NULL;
+    pthread_mutex_unlock(&functions->lock);
+    wire_writer_done(&fingerprint);
+    return plan;
+}
+
+static struct status *compile(const struct compilation *compilation, struct plan **plan)
+{
+    const Tensorflow__FunctionDef *function;
+    struct plan *new = NULL;
+    struct arena *home;
+
+    if ((*plan =
+             functions_find_plan(compilation->functions, compilation->name, compilation->attrs)))
+        return NULL;
+    TRY(arena_new(&home));
+    struct status *status = compile_in(compilation, home, &function, &new);
+    if (!status)
+        status = keep_plan(compilation, function, new);
+    object_unref(home);
+    if (status)
+        object_unref(new);
+    else
+        *plan = new;
+    return status;
+}
+
+static void run_compilation(struct job *job)
+{
+    struct compilation *compilation = CONTAINER_OF(job, struct compilation, job);
+    struct functions *functions = compilation->functions;
+    struct plan *plan = NULL;
+    struct status *status = compile(compilation, &plan);
+
+    pthread_mutex_lock(&functions->lock);
+    list_remove(&compilation->link);
+    pthread_mutex_unlock(&functions->lock);
+    LIST_EACH (follower, &compilation->followers, struct compilation, link)
+        functions_compile(follower);
+    compilation->done(compilation, status, plan);
+}
+
+void functions_compile(struct compilation *compilation)
+{
+    struct functions *functions = compilation->functions;
+    struct pool *pool = functions->environment->slow_pool;
+    struct compilation *leader = NULL;
+
+    compilation->job.run = run_compilation;
+    list_init(&compilation->followers);
+    pthread_mutex_lock(&functions->lock);
+    LIST_EACH (other, &functions->under_way, struct compilation, link)
+        leader = string_equal(other->name, compilation->name) ? other : leader;
+    list_append(leader ? &leader->followers : &functions->under_way, &compilation->link);
+    pthread_mutex_unlock(&functions->lock);
+    if (!leader)
+        pool_submit_first(pool, &compilation->job);
 }
 
 bool functions_remove(struct functions *functions, const char *name)

@@ -11,9 +11,26 @@ MUST_USE struct status *functions_new(struct environment *environment, struct li
                                       struct functions **functions);
 struct library *functions_library(const struct functions *functions);
 
-/* A reference to the plan of a function under `attrs`, compiled when first asked for. */
-MUST_USE struct status *functions_plan(struct functions *functions, const char *name,
-                                       struct attrs attrs, struct plan **plan);
+/* A reference to the plan of a function under `attrs`, or NULL if it has yet to be compiled. */
+struct plan *functions_find_plan(struct functions *functions, const char *name, struct attrs attrs);
+
+/* It must last until `done`, as must what it points to. */
+struct compilation {
+    struct functions *functions;
+    const char *name;
+    struct attrs attrs;
+
+    /* Called once, on a slow thread. It owns `status`, or else `plan`. */
+    void (*done)(struct compilation *compilation, struct status *status, struct plan *plan);
+
+    /* The rest is private. */
+    struct job job;
+    struct list link, followers;
+};
+
+/* Compiles with no lock held, and keeps the plan. Those who want the same function take turns, so
+ * that it is compiled once. */
+void functions_compile(struct compilation *compilation);
 
 /* Removes a function and its plans. Runs that have begun go on. False if there was none. */
 bool functions_remove(struct functions *functions, const char *name);

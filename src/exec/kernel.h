@@ -8,12 +8,14 @@
  * element values are always the kernel's to check.
  *
  * The call owns every input, output and scratch block, so `run` may return an error at any point.
+ * It may also return KERNEL_AGAIN (exec/obstacle.h), as long as it has changed nothing.
  */
 #pragma once
 
 #include "base/arena.h"
 #include "base/cancel.h"
 #include "base/pool.h"
+#include "exec/obstacle.h"
 #include "tensor/tensor.h"
 
 struct kernel_call;
@@ -25,14 +27,21 @@ enum kernel_flag {
     /* Takes about the same short time whatever its inputs, so it runs on the thread at hand. Other
      * kernels go to the compute pool unless they have been seen to be quick. */
     KERNEL_CHEAP = 1 << 0,
-    /* Touches files, so it always goes to the pool. */
+    /* Touches files, so it always goes to a slow thread. */
     KERNEL_BLOCKS = 1 << 1,
     /* May return KERNEL_PENDING. */
     KERNEL_WAITS = 1 << 2,
     /* Its state belongs to the session, and all graphs with this node share it: a generator's
      * position, or a queue that has no shared name. */
     KERNEL_SHARED = 1 << 3,
+
+    /* A kernel with one of these is given deferred tensors (tensor/deferred.h) as they are. */
+    KERNEL_FORWARDS = 1 << 4, /* each output is the input of the same index */
+    KERNEL_KEEPS = 1 << 5,    /* it may hold its inputs for long */
+    KERNEL_ASSIGNS = 1 << 6,  /* its inputs become a resource's contents */
 };
+
+#define KERNEL_TAKES_DEFERRED (KERNEL_FORWARDS | KERNEL_KEEPS | KERNEL_ASSIGNS)
 
 /* Limits a type attribute to a set of dtypes. A node with another is refused with NOT_FOUND. */
 struct type_constraint {
@@ -72,6 +81,7 @@ struct kernel_setup {
     struct resources *resources;
     size_t input_count, output_count;
     const enum dtype *input_types, *output_types; /* for a reference, the type referred to */
+    unsigned consumers; /* KERNEL_KEEPS and KERNEL_ASSIGNS, if an output leads to such a kernel */
     const struct node *node;
     struct environment *environment;
 };
@@ -165,6 +175,9 @@ static inline void kernel_forward(struct kernel_call *call, size_t index,
 {
     call->outputs[index] = object_ref(tensor);
 }
+
+/* Makes an input plain if it is deferred. It may return KERNEL_AGAIN. */
+MUST_USE struct status *kernel_resolve(struct tensor **input);
 
 /* Consumes a reference, even on failure, and drops it when the call ends. */
 MUST_USE struct status *kernel_keep(struct kernel_call *call, const void *counted);

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "exec/kernel.h"
+#include "tensor/deferred.h"
 
 /* Below about this much work, waking another thread costs more than it saves. */
 #define SPLIT_GRAIN ((int64_t)(1 * MIB))
@@ -64,6 +65,21 @@ struct status *kernel_output_integers(struct kernel_call *call, size_t index,
 struct status *kernel_output_bool(struct kernel_call *call, size_t index, bool value)
 {
     return tensor_of(DT_BOOL, SHAPE_SCALAR, &(uint8_t){value}, &call->outputs[index]);
+}
+
+struct status *kernel_resolve(struct tensor **input)
+{
+    if (!tensor_is_deferred(*input))
+        return NULL;
+
+    struct tensor *plain = tensor_peek(*input);
+    if (!plain) {
+        TRY(kernel_needs_pace(PACE_SLOW));
+        return tensor_resolve(input);
+    }
+    object_unref(*input);
+    *input = plain;
+    return NULL;
 }
 
 struct status *kernel_keep(struct kernel_call *call, const void *counted)

@@ -49,12 +49,6 @@ struct status *kernel_prepare_handle(const struct kernel_setup *setup,
     return NULL;
 }
 
-static struct status *use_given(void *given, struct resource **resource)
-{
-    *resource = object_ref(given);
-    return NULL;
-}
-
 struct status *kernel_anonymous_handle(struct kernel_call *call, const struct resource_type *type,
                                        struct resource *resource, struct tensor **handle)
 {
@@ -63,7 +57,8 @@ struct status *kernel_anonymous_handle(struct kernel_call *call, const struct re
 
     TRY(resources_handle(call->resources, kernel_device(call), "", NULL, type, &new));
     struct status *status =
-        resource ? resource_open(call->resources, new, type, use_given, resource, &placed) : NULL;
+        resource ? resource_open(call->resources, new, type, resource_given, resource, &placed)
+                 : NULL;
     object_unref(placed);
     if (status)
         object_unref(new);
@@ -95,7 +90,7 @@ struct status *kernel_output_handle(struct kernel_call *call, size_t index,
     }
     TRY(variable_new(DT_STRING, true, element->name, &holder));
     TRY(kernel_keep(call, holder));
-    holder->value = object_ref(strings);
+    variable_set(holder, object_ref(strings));
     return variable_reference(holder, &call->outputs[index]);
 }
 

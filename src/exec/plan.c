@@ -2,12 +2,11 @@
 
 #include <inttypes.h>
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "exec/frames.h"
 
-/* Until a node has been timed. */
-#define COST_UNKNOWN SECOND
+/* How far back through identities a consumer makes itself known. A saver has two or three. */
+#define FORWARDERS_MAX 16
 
 static void plan_destroy(void *self)
 {
@@ -124,19 +123,48 @@ static struct status *check_constraint(const struct node *node, struct type_cons
     return NULL;
 }
 
-static struct status *prepare(struct plan *plan, struct plan_node *planned, struct arena *home,
-                              bool share_states)
+static struct status *find_kernel(const struct plan *plan, struct plan_node *planned)
 {
-    struct environment *environment = plan->environment;
     const struct node *node = planned->node;
     const struct kernel *kernel =
-        environment->find_kernel(node->calls_function ? "StatefulPartitionedCall" : node->op);
+        plan->environment->find_kernel(node->calls_function ? "StatefulPartitionedCall" : node->op);
 
     if (!kernel)
         return not_found("tensorworkerd has no kernel for %s", node->op);
     for (size_t i = 0; i < ARRAY_SIZE(kernel->types) && kernel->types[i].attr; i++)
         TRY(check_constraint(node, kernel->types[i]));
+    planned->kernel = kernel;
+    return NULL;
+}
 
+static void mark_producers(struct plan_node *nodes, const struct plan_node *consumer)
+{
+    unsigned flags = consumer->kernel                ? consumer->kernel->flags
+                     : consumer->role == NODE_RESULT ? KERNEL_KEEPS
+                                                     : 0;
+
+    flags &= KERNEL_KEEPS | KERNEL_ASSIGNS;
+    for (size_t i = 0; flags && i < consumer->input_count; i++) {
+        struct endpoint source = consumer->node->sources[i];
+
+        for (int hops = 0; hops < FORWARDERS_MAX; hops++) {
+            struct plan_node *producer = &nodes[source.node];
+
+            producer->consumers |= flags;
+            if (!producer->kernel || !(producer->kernel->flags & KERNEL_FORWARDS) ||
+                source.output >= producer->input_count)
+                break;
+            source = producer->node->sources[source.output];
+        }
+    }
+}
+
+static struct status *prepare(struct plan *plan, struct plan_node *planned, struct arena *home,
+                              bool share_states)
+{
+    struct environment *environment = plan->environment;
+    const struct kernel *kernel = planned->kernel;
+    const struct node *node = planned->node;
     struct kernel_setup setup = {.kernel = kernel,
                                  .arena = plan->arena,
                                  .name = node->name,
@@ -146,12 +174,12 @@ static struct status *prepare(struct plan *plan, struct plan_node *planned, stru
                                  .output_count = node->outputs.count,
                                  .input_types = node->inputs.types,
                                  .output_types = node->outputs.types,
+                                 .consumers = planned->consumers,
                                  .node = node,
                                  .environment = environment};
     TRY(share_states && (kernel->flags & KERNEL_SHARED)
             ? environment_share_state(environment, &setup, home)
             : kernel_prepare(&setup));
-    planned->kernel = kernel;
     planned->state = setup.state;
     return NULL;
 }
@@ -168,6 +196,11 @@ static struct status *compile(struct plan *plan, struct arena *home, bool share_
     TRY(number_ports(plan, nodes, NODE_RESULT, &plan->results));
     for (size_t i = 0; i < plan->graph.node_count; i++)
         if (nodes[i].role != NODE_ARGUMENT && nodes[i].role != NODE_RESULT)
+            TRY(status_at_node(find_kernel(plan, &nodes[i]), nodes[i].node->name));
+    for (size_t i = 0; i < plan->graph.node_count; i++)
+        mark_producers(nodes, &nodes[i]);
+    for (size_t i = 0; i < plan->graph.node_count; i++)
+        if (nodes[i].kernel)
             TRY(status_at_node(prepare(plan, &nodes[i], home, share_states), nodes[i].node->name));
     return NULL;
 }

@@ -2,10 +2,14 @@
  * that does not change, but for its nodes' costs, and any number of threads may run it at once. */
 #pragma once
 
+#include "base/clock.h"
 #include "exec/environment.h"
 #include "graph/graph.h"
 
 #define EDGE_CONTROL UINT32_MAX
+
+/* Until a node has been timed. */
+#define COST_UNKNOWN NEVER
 
 struct plan_edge {
     const struct plan_node *target;
@@ -29,6 +33,7 @@ struct plan_node {
     uint32_t position;
     struct plan_frame *entered; /* by an Enter */
     bool is_constant;           /* an Enter whose value every iteration gets */
+    uint8_t consumers;          /* as in struct kernel_setup */
 
     _Atomic int64_t cost; /* how long it took last time */
 };

@@ -23,7 +23,9 @@ struct slot {
     struct registry *registry;
     struct map_entry entry;
     bool anonymous;
+    _Atomic uint64_t holder;
     pthread_mutex_t lock; /* taken after the registry's */
+    struct string *label;
     struct resource *resource;
     size_t key_size;
     char key[]; /* the container, NUL, the name, NUL */
@@ -59,6 +61,7 @@ static void slot_destroy(void *self)
         pthread_mutex_unlock(&slot->registry->lock);
     }
     object_unref(slot->resource);
+    object_unref(slot->label);
     object_unref(slot->registry);
     pthread_mutex_destroy(&slot->lock);
     bulk_free(slot, sizeof *slot + slot->key_size);
@@ -238,40 +241,91 @@ struct status *resources_handle(struct resources *resources, const char *device,
     return status;
 }
 
-struct listing {
-    const struct resource_type *type;
-    struct arena *arena;
-    struct text items;
-    struct status *failure;
-};
-
-static void list_slot(struct slot *slot, void *context)
+static struct slot *bound_slot(const struct tensor *handle)
 {
-    struct listing *listing = context;
+    const struct handle *element =
+        handle->dtype == DT_RESOURCE && handle->count == 1 ? tensor_box(handle, 0) : NULL;
 
-    pthread_mutex_lock(&slot->lock);
-    bool wanted = !listing->failure && slot->resource && slot->resource->type == listing->type;
-    struct resource *resource = wanted ? object_ref(slot->resource) : NULL;
-    pthread_mutex_unlock(&slot->lock);
-    if (!resource || (listing->failure = arena_adopt(listing->arena, resource)) ||
-        (listing->failure = arena_adopt(listing->arena, object_ref(slot))))
-        return;
-
-    struct listed_resource item = {slot->key, slot_name(slot), slot->anonymous, resource};
-    text_append(&listing->items, &item, sizeof item);
+    return element ? element->binding : NULL;
 }
 
-struct status *resources_list(struct resources *resources, const struct resource_type *type,
-                              struct arena *arena, struct listed_resource **list, size_t *count)
+struct status *handle_set_label(const struct tensor *handle, const char *label)
 {
-    struct listing listing = {.type = type, .arena = arena};
+    struct slot *slot = bound_slot(handle);
 
-    each_slot(resources->registry, list_slot, &listing);
-    struct status *status = arena_take_array(arena, &listing.items, sizeof **list, list, count);
-    if (!listing.failure)
-        return status;
-    object_unref(status);
-    return listing.failure;
+    pthread_mutex_lock(&slot->lock);
+    struct status *status = string_new(span_of(label), &slot->label);
+    pthread_mutex_unlock(&slot->lock);
+    return status;
+}
+
+void handle_set_holder(const struct tensor *handle, uint64_t holder)
+{
+    struct slot *slot = bound_slot(handle);
+
+    if (slot)
+        slot->holder = holder;
+}
+
+struct visitor {
+    void (*visit)(const struct listed_resource *listed, void *context);
+    void *context;
+};
+
+static void visit_slot(struct slot *slot, void *context)
+{
+    const struct visitor *visitor = context;
+
+    pthread_mutex_lock(&slot->lock);
+    struct listed_resource listed = {.container = slot->key,
+                                     .name = slot_name(slot),
+                                     .label = slot->label ? slot->label->data : slot_name(slot),
+                                     .anonymous = slot->anonymous,
+                                     .holder = slot->holder,
+                                     .resource = object_ref(slot->resource)};
+    pthread_mutex_unlock(&slot->lock);
+    if (listed.resource)
+        visitor->visit(&listed, visitor->context);
+    object_unref(listed.resource);
+}
+
+void resources_each(struct resources *resources,
+                    void (*visit)(const struct listed_resource *listed, void *context),
+                    void *context)
+{
+    each_slot(resources->registry, visit_slot, &(struct visitor){visit, context});
+}
+
+struct status *listed_resource_keep(struct arena *arena, struct listed_resource *listed)
+{
+    const char **strings[] = {&listed->container, &listed->name, &listed->label};
+
+    for (size_t i = 0; i < ARRAY_SIZE(strings); i++)
+        if (!(*strings[i] = arena_string(arena, span_of(*strings[i]))))
+            return arena_failure(arena);
+    return arena_adopt(arena, object_ref(listed->resource));
+}
+
+struct status *resource_given(void *context, struct resource **resource)
+{
+    *resource = object_ref(context);
+    return NULL;
+}
+
+struct status *resources_add(struct resources *resources, const char *container, const char *name,
+                             struct resource *resource)
+{
+    struct resource *placed = NULL;
+    struct tensor *handle;
+
+    TRY(resources_handle(resources, "", container, name, resource->type, &handle));
+    struct status *status =
+        resource_open(resources, handle, NULL, resource_given, resource, &placed);
+    if (!status && placed != resource)
+        status = status_new(STATUS_ALREADY_EXISTS, "%s/%s exists already", container, name);
+    object_unref(placed);
+    object_unref(handle);
+    return status;
 }
 
 static struct status *slot_of_strings(struct resources *resources, const struct tensor *strings,

@@ -8,23 +8,65 @@
 
 #include "exec/kernel.h"
 
+#define RESOURCE_MAX_PARTS 5
+
 struct resource;
 
+struct resource_description {
+    enum dtype dtype; /* of its values */
+    bool has_shape;
+    struct shape shape; /* of all its values together */
+
+    /* Where they are, perhaps among unused ones, while the latch is held. */
+    const void *elements;
+    int64_t count;
+};
+
+/* One row for each kind of resource. The operator's views, the memory report and snapshots know a
+ * resource only through these. */
 struct resource_type {
-    const char *name;
+    const char *name; /* for messages and handles */
+    const char *kind; /* one word, for operators and for snapshots: it never changes */
+
+    /* What it holds. Any thread may ask at any time, so this must be quick. */
+    size_t (*bytes)(struct resource *resource);
+
+    /* Optional: for a part of the model, which `tensorworkerctl variables` lists. The caller holds
+     * the latch. */
+    void (*describe)(const struct resource *resource, struct resource_description *description);
+
+    /* The rest are for kinds that a snapshot keeps, as a tensor for each suffix. Parts may be NULL
+     * and, when saved, deferred. `save` is called with the latch held exclusively; it gives no
+     * first part if there is nothing to keep, and UNIMPLEMENTED if this one cannot be kept. `load`
+     * takes references of its own, and must check what it is given. */
+    const char *suffixes[RESOURCE_MAX_PARTS];
+    struct status *(*save)(struct resource *resource, struct tensor **parts);
+    struct status *(*load)(const char *name, struct tensor *const *parts,
+                           struct resource **resource);
 };
 
 /* The start of every kind of resource. */
 struct resource {
     struct object object;
     const struct resource_type *type;
+
+    /* Guards contents that can take long to change; see resource_acquire. Kinds whose work is
+     * always short have a mutex of their own. */
+    struct latch latch;
 };
 
+/* `destroy` must call resource_done. */
 static inline void resource_init(struct resource *resource, const struct resource_type *type,
                                  void (*destroy)(void *self))
 {
     object_init(&resource->object, destroy);
     resource->type = type;
+    latch_init(&resource->latch);
+}
+
+static inline void resource_done(struct resource *resource)
+{
+    latch_done(&resource->latch);
 }
 
 /* The containers of a task or of an isolated session: a counted object. */
@@ -41,19 +83,37 @@ MUST_USE struct status *resources_handle(struct resources *resources, const char
                                          const char *container, const char *name,
                                          const struct resource_type *type, struct tensor **handle);
 
+/* What operators are to call the anonymous resource of a new handle. It is copied. */
+MUST_USE struct status *handle_set_label(const struct tensor *handle, const char *label);
+
+/* Notes that the client with this id, an eager context, holds the handle. */
+void handle_set_holder(const struct tensor *handle, uint64_t holder);
+
 struct listed_resource {
     const char *container, *name;
+    const char *label; /* the name, unless it is anonymous and has a better one */
     bool anonymous;
+    uint64_t holder; /* the last that was noted, or 0 */
     struct resource *resource;
 };
 
-/* Every resource of a type. The list and a reference to each resource belong to `arena`. */
-MUST_USE struct status *resources_list(struct resources *resources,
-                                       const struct resource_type *type, struct arena *arena,
-                                       struct listed_resource **list, size_t *count);
+/* Visits each resource with no lock held, and allocates nothing. `listed` lasts for the visit. */
+void resources_each(struct resources *resources,
+                    void (*visit)(const struct listed_resource *listed, void *context),
+                    void *context);
+
+/* Copies what resources_each gave, and a reference to the resource, to `arena`. */
+MUST_USE struct status *listed_resource_keep(struct arena *arena, struct listed_resource *listed);
+
+/* Puts a resource under a name that has none yet. It takes a reference of its own. */
+MUST_USE struct status *resources_add(struct resources *resources, const char *container,
+                                      const char *name, struct resource *resource);
 
 /* Makes a resource, with one reference. It must not call the functions here. */
 typedef struct status *resource_create_fn(void *context, struct resource **resource);
+
+/* Gives its context, which is a resource. */
+resource_create_fn resource_given;
 
 /* `handle` is a DT_RESOURCE tensor, or the [container, name] strings of the older ops, or a
  * reference to those. Stores a new reference at `resource`. A missing resource is made by `create`,

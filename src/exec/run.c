@@ -6,11 +6,13 @@
 #include "base/denormals.h"
 #include "base/memory.h"
 #include "exec/dataflow.h"
+#include "exec/parking.h"
 #include "exec/variable.h"
+#include "tensor/deferred.h"
 
-/* A kernel goes to the pool if it took longer than this last time, or has more input than this. */
+/* A kernel that took longer than these last time goes to the pool, and to a slow thread. */
 #define HEAVY_COST (150 * MICROSECOND)
-#define HEAVY_BYTES (512 * KIB)
+#define HUGE_COST (50 * MILLISECOND)
 
 /* After this much work a thread passes what is ready to the pool, so that no loop can hog it. */
 #define SERVING_TURN (2 * MILLISECOND)
@@ -89,11 +91,47 @@ static struct status *check_outputs(const struct task *task)
     return NULL;
 }
 
+static void send_to_pool(struct task *task, enum pace pace);
+
+/* A thread that is running no kernels may have been busy with anything, so it is not kept. */
+static void wake(void *parked)
+{
+    struct task *task = parked;
+
+    if (here.working)
+        list_append(&here.ready, &task->job.link);
+    else
+        send_to_pool(task, task->pace);
+}
+
+/* After KERNEL_AGAIN. Unless it fails, another thread may have the task by the time it returns. */
+static struct status *postpone(struct task *task)
+{
+    const struct run_request *request = &run_of(task)->request;
+    struct parking_request parking = {.obstacle = obstacle_take(),
+                                      .scope = request->scope,
+                                      .stalls = request->plan->environment->stalls,
+                                      .name = task->node->node->name,
+                                      .has_waited = task->has_waited,
+                                      .wake = wake,
+                                      .context = task};
+
+    tensors_release(task_outputs(task), task->node->output_count);
+    task->pace = MAX(task->pace, parking.obstacle.pace);
+    task->has_waited |= parking.obstacle.kind == OBSTACLE_LATCH;
+    if (parking.obstacle.kind == OBSTACLE_LATCH || parking.obstacle.kind == OBSTACLE_MEMORY)
+        return parking_begin(&parking, &task->parking);
+    wake(task);
+    return NULL;
+}
+
 /* Consumes `status`. */
 static void complete(struct task *task, struct status *status)
 {
     struct run *run = run_of(task);
 
+    if (status == KERNEL_AGAIN && !(status = postpone(task)))
+        return;
     tensors_release(task_inputs(task), task->node->input_count);
     if (status || (status = check_outputs(task))) {
         bool is_cause = !cancellation_reason(run->request.scope->cancellation);
@@ -168,12 +206,33 @@ static int64_t call_kernel(struct task *task)
     struct status *status = node->kernel->run(&call);
     if (is_timed) {
         cost = clock_now() - start;
-        atomic_store_explicit(&node->cost, cost, memory_order_relaxed);
+        if (status != KERNEL_AGAIN)
+            atomic_store_explicit(&node->cost, cost, memory_order_relaxed);
     }
     assert(status != KERNEL_PENDING);
-    end_call(&call, traced);
+    end_call(&call, status == KERNEL_AGAIN ? 0 : traced);
     complete(task, status);
     return cost;
+}
+
+void blocked_kernels_add(struct blocked_kernels *all, struct blocked_kernel *kernel,
+                         const char *name, int64_t since)
+{
+    if (!all)
+        return;
+    *kernel = (struct blocked_kernel){.name = name, .since = since};
+    pthread_mutex_lock(&all->lock);
+    list_append(&all->list, &kernel->link);
+    pthread_mutex_unlock(&all->lock);
+}
+
+void blocked_kernels_remove(struct blocked_kernels *all, struct blocked_kernel *kernel)
+{
+    if (!all)
+        return;
+    pthread_mutex_lock(&all->lock);
+    list_remove(&kernel->link);
+    pthread_mutex_unlock(&all->lock);
 }
 
 /* Receives are listed by their rendezvous, and calls by what they call. */
@@ -185,15 +244,10 @@ static struct blocked_kernels *blocked_list(const struct task *task)
 static void end_waiting_call(struct task *task)
 {
     struct waiting_call *waiting = task->waiting;
-    struct blocked_kernels *blocked = blocked_list(task);
     struct status *status = waiting->status;
 
-    if (blocked) {
-        pthread_mutex_lock(&blocked->lock);
-        list_remove(&waiting->blocked.link);
-        pthread_mutex_unlock(&blocked->lock);
-    }
-    end_call(&waiting->call, waiting->started);
+    blocked_kernels_remove(blocked_list(task), &waiting->blocked);
+    end_call(&waiting->call, status == KERNEL_AGAIN ? 0 : waiting->started);
     mem_free(waiting);
     task->waiting = NULL;
     complete(task, status);
@@ -211,13 +265,8 @@ static void call_waiting_kernel(struct task *task)
     begin_call(&waiting->call, task);
     waiting->started = trace_start(task);
     task->waiting = waiting;
-    if (blocked) {
-        waiting->blocked =
-            (struct blocked_kernel){.name = waiting->call.name, .since = clock_now()};
-        pthread_mutex_lock(&blocked->lock);
-        list_append(&blocked->list, &waiting->blocked.link);
-        pthread_mutex_unlock(&blocked->lock);
-    }
+    if (blocked)
+        blocked_kernels_add(blocked, &waiting->blocked, waiting->call.name, clock_now());
 
     struct status *status = task->node->kernel->run(&waiting->call);
     if (status != KERNEL_PENDING) {
@@ -226,17 +275,29 @@ static void call_waiting_kernel(struct task *task)
     }
 }
 
-/* A reference is read only now, when its consumer runs. */
-static struct status *read_references(struct task *task)
+static bool takes_deferred(const struct task *task)
+{
+    const struct run_request *request = &run_of(task)->request;
+
+    if (task->node->kernel)
+        return task->node->kernel->flags & KERNEL_TAKES_DEFERRED;
+    return request->caller || request->takes_deferred;
+}
+
+/* A reference is read, and a deferred tensor resolved, only now, when its consumer runs. */
+static struct status *read_inputs(struct task *task)
 {
     struct tensor **inputs = task_inputs(task), *value;
 
     for (size_t i = 0; i < task->node->input_count; i++) {
-        if (inputs[i] && inputs[i]->dtype == DT_REFERENCE &&
-            !task->node->node->inputs.is_reference[i]) {
+        if (!inputs[i])
+            continue;
+        if (inputs[i]->dtype == DT_REFERENCE && !task->node->node->inputs.is_reference[i]) {
             TRY(variable_read(tensor_box(inputs[i], 0), &value));
             object_unref(inputs[i]);
             inputs[i] = value;
+        } else if (tensor_is_deferred(inputs[i]) && !takes_deferred(task)) {
+            TRY(kernel_resolve(&inputs[i]));
         }
     }
     return NULL;
@@ -268,7 +329,7 @@ static bool is_skipped(const struct task *task)
 }
 
 /* Returns about how long it took. */
-static int64_t execute(struct task *task)
+static int64_t attempt(struct task *task)
 {
     const struct kernel *kernel = task->node->kernel;
 
@@ -281,7 +342,7 @@ static int64_t execute(struct task *task)
 
     struct status *status =
         object_ref(cancellation_reason(run_of(task)->request.scope->cancellation));
-    if (status || is_skipped(task) || (status = read_references(task))) {
+    if (status || is_skipped(task) || (status = read_inputs(task))) {
         complete(task, status);
     } else if (!kernel) {
         pass_port(task);
@@ -294,21 +355,42 @@ static int64_t execute(struct task *task)
     return CHEAP_COST;
 }
 
-static bool is_heavy(const struct task *task)
+static int64_t execute(struct task *task)
+{
+    struct parking *parking = task->parking;
+
+    task->parking = NULL;
+    obstacle_reset(task->has_waited, parking ? parking_leave(parking) : 0);
+    int64_t cost = attempt(task);
+    if (parking)
+        parking_end(parking);
+    return cost;
+}
+
+static enum pace guess_pace(const struct task *task)
 {
     const struct plan_node *node = task->node;
     size_t bytes = 0;
 
     if (!node->kernel || (node->kernel->flags & KERNEL_CHEAP) || task->waiting || task->is_dead)
-        return false;
-    if (node->kernel->flags & KERNEL_BLOCKS)
-        return true;
-    if (!(node->kernel->flags & KERNEL_WAITS) &&
-        atomic_load_explicit(&node->cost, memory_order_relaxed) > HEAVY_COST)
-        return true;
+        return PACE_SERVING;
+
+    int64_t cost = node->kernel->flags & KERNEL_WAITS
+                       ? 0
+                       : atomic_load_explicit(&node->cost, memory_order_relaxed);
     for (size_t i = 0; i < node->input_count; i++)
         bytes += task_inputs(task)[i] ? tensor_bytes(task_inputs(task)[i]) : 0;
-    return bytes > HEAVY_BYTES;
+    if ((node->kernel->flags & KERNEL_BLOCKS) ||
+        (cost == COST_UNKNOWN ? bytes > HUGE_BYTES : cost > HUGE_COST))
+        return PACE_SLOW;
+    return cost > HEAVY_COST || bytes > HEAVY_BYTES ? PACE_COMPUTE : PACE_SERVING;
+}
+
+static enum pace pace_of(const struct task *task)
+{
+    enum pace guessed = guess_pace(task);
+
+    return MAX(guessed, (enum pace)task->pace);
 }
 
 static struct list *ready_here(void)
@@ -329,10 +411,12 @@ static void resume(struct job *job)
     work();
 }
 
-static void send_to_pool(struct task *task)
+static void send_to_pool(struct task *task, enum pace pace)
 {
+    const struct environment *environment = run_of(task)->request.plan->environment;
+
     task->job.run = resume;
-    pool_submit(run_of(task)->request.plan->environment->pool, &task->job);
+    pool_submit(pace == PACE_SLOW ? environment->slow_pool : environment->pool, &task->job);
 }
 
 /* The next task, once the jobs that waited for there to be none have run. */
@@ -347,11 +431,11 @@ static struct task *next_task(void)
     return LIST_FIRST(&here.ready, struct task, job.link);
 }
 
-/* Light tasks go first. A pool thread keeps one heavy task for itself and shares out the rest. */
+/* Light tasks go first. A pool thread keeps one task of its own pace and shares out the rest. */
 static void work(void)
 {
-    bool on_pool = pool_owns_thread();
-    int64_t turn = on_pool ? POOL_TURN : SERVING_TURN;
+    enum pace own = thread_pace();
+    int64_t turn = own == PACE_SERVING ? SERVING_TURN : POOL_TURN;
     struct task *heavy = NULL, *task;
 
     if (here.working)
@@ -366,12 +450,14 @@ static void work(void)
             continue;
         }
         list_remove(&task->job.link);
-        if (turn > 0 && !is_heavy(task))
+
+        enum pace pace = pace_of(task);
+        if (turn > 0 && pace == PACE_SERVING)
             turn -= execute(task);
-        else if (turn > 0 && on_pool && !heavy)
+        else if (turn > 0 && pace == own && !heavy)
             heavy = task;
         else
-            send_to_pool(task);
+            send_to_pool(task, pace);
     }
     here.working = false;
 }
@@ -396,6 +482,11 @@ void run_release(bool was_held)
 {
     here.working = was_held;
     work();
+}
+
+bool kernel_output_is_kept(const struct kernel_call *call)
+{
+    return call->task->node->consumers & KERNEL_KEEPS;
 }
 
 void kernel_mark_dead(struct kernel_call *call)

@@ -1,5 +1,5 @@
 /* The executor. Any thread may start a run. Quick kernels run on the thread that made them ready,
- * others on the compute pool, and one that waits holds no thread. */
+ * others on the compute pool or a slow thread, and one that waits holds no thread. */
 #pragma once
 
 #include "exec/collective.h"
@@ -21,6 +21,11 @@ struct blocked_kernel {
     int64_t since;
 };
 
+/* These do nothing if `all` is NULL. */
+void blocked_kernels_add(struct blocked_kernels *all, struct blocked_kernel *kernel,
+                         const char *name, int64_t since);
+void blocked_kernels_remove(struct blocked_kernels *all, struct blocked_kernel *kernel);
+
 /* What a run shares with the functions that it calls. It must outlast the run. */
 struct run_scope {
     int64_t step_id;
@@ -40,6 +45,7 @@ struct run_request {
     /* As many as the plan has. The run takes the arguments' references as it needs them, leaving
      * NULL, and stores a reference in each result that is not dead. The caller releases both. */
     struct tensor **arguments, **results;
+    bool takes_deferred; /* results, as a calling kernel always does */
 
     /* Called once, possibly before run_start returns, with no lock held. Owns `status`. */
     void (*done)(void *context, struct status *status);
@@ -61,6 +67,9 @@ void run_release(bool was_held);
 const struct run_scope *kernel_scope(const struct kernel_call *call);
 const struct node *kernel_node(const struct kernel_call *call);
 const char *kernel_device(const struct kernel_call *call);
+
+/* Whether an output leads to a kernel that may hold it for long, or out of the function. */
+bool kernel_output_is_kept(const struct kernel_call *call);
 
 /* For a receive: the node counts as dead, for its control edges too. */
 void kernel_mark_dead(struct kernel_call *call);

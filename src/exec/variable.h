@@ -1,11 +1,10 @@
 /* Variables of both kinds. Any thread may call these.
  *
- * Readers of a resource variable see a value that never changes: an update copies it first, but
- * only if a reader still holds it. Readers of a reference variable see later updates, as in
- * TensorFlow. Updates always exclude one another, whatever `use_locking` says. */
+ * Readers of a resource variable see a value that never changes: an update keeps the old rows for a
+ * moment, and copies the whole only if another kind of reader still holds it. Readers of a
+ * reference variable see later updates, as in TensorFlow. Updates always exclude one another,
+ * whatever `use_locking` says. */
 #pragma once
-
-#include <pthread.h>
 
 #include "exec/resource.h"
 
@@ -19,10 +18,10 @@ struct variable {
     bool has_declared_shape;
     struct shape declared_shape;
 
-    /* Shared to take a reference to the value or to read part of it, as a gather does; exclusive to
-     * change or replace it. Lock several in order of address. Never wait or finish under it. */
-    pthread_rwlock_t lock;
+    /* Under the latch: shared to take a reference to it or to read part of it, as a gather does;
+     * exclusive to change or replace it. */
     struct tensor *value; /* NULL until assigned */
+    atomic_size_t bytes;  /* as it was when assigned */
 };
 
 /* A name cannot serve both kinds, so they are two types. */
@@ -31,14 +30,28 @@ extern const struct resource_type resource_variable_type, reference_variable_typ
 MUST_USE struct status *variable_new(enum dtype dtype, bool is_reference, const char *name,
                                      struct variable **variable);
 
-/* A new reference to the value; FAILED_PRECONDITION if there is none. */
+/* These are for kernels, and take the latch themselves. They give a new reference to the value, or
+ * FAILED_PRECONDITION if there is none. The second gives a moment if it can. */
 MUST_USE struct status *variable_read(struct variable *variable, struct tensor **value);
+MUST_USE struct status *variable_read_moment(struct variable *variable, struct tensor **value);
 
-/* With the lock held in either way: FAILED_PRECONDITION unless there is a value. */
+/* With the latch held in either way: FAILED_PRECONDITION unless there is a value. */
 MUST_USE struct status *variable_check_initialized(const struct variable *variable);
 
-/* With the lock held exclusively: checks that there is a value and makes it safe to write. */
-MUST_USE struct status *variable_make_writable(struct variable *variable);
+/* The next ones need the latch held exclusively. */
+
+/* Consumes `value`, which may be NULL. */
+void variable_set(struct variable *variable, struct tensor *value);
+
+/* These make the value safe to write, as in exec/update.h, so it may be another tensor afterwards:
+ * all of it, some rows of `width` elements, or a range of elements. There must be a value. */
+MUST_USE struct status *variable_open_all(struct variable *variable, size_t own_readers);
+MUST_USE struct status *variable_open_rows(struct variable *variable, const int64_t *rows,
+                                           int64_t count, int64_t width);
+MUST_USE struct status *variable_open_range(struct variable *variable, int64_t begin, int64_t end);
+
+/* Assigns a tensor that is still in its checkpoint, over the old value where that is possible. */
+MUST_USE struct status *variable_restore(struct variable *variable, struct tensor *stored);
 
 /* Stores a new reference at `variable` to the one that `handle` names, made if it is missing. One
  * of another dtype is INVALID_ARGUMENT. */

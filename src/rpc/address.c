@@ -1,10 +1,6 @@
 #include "rpc/address.h"
 
 #include <arpa/inet.h>
-#include <dirent.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <unistd.h>
 
 #include "base/hash.h"
 
@@ -78,69 +74,13 @@ uint64_t address_connection_id(const struct address *address)
     return hash_bytes(address->bytes, sizeof address->bytes, address->port);
 }
 
-static bool address_of_socket(int fd, struct address *address)
+struct address address_from_socket(const union socket_address *socket)
 {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in ipv4;
-        struct sockaddr_in6 ipv6;
-    } peer = {0};
-    socklen_t size = sizeof peer;
+    struct address address = {.port = ntohs(socket->ipv4.sin_port)};
 
-    if (getpeername(fd, &peer.any, &size) < 0)
-        return false;
-    if (peer.any.sa_family == AF_INET)
-        map_ipv4(&peer.ipv4.sin_addr, address->bytes);
-    else if (peer.any.sa_family == AF_INET6)
-        memcpy(address->bytes, &peer.ipv6.sin6_addr, sizeof address->bytes);
+    if (socket->any.sa_family == AF_INET)
+        map_ipv4(&socket->ipv4.sin_addr, address.bytes);
     else
-        return false;
-    address->port = ntohs(peer.ipv4.sin_port); /* at the same offset in both */
-    return true;
-}
-
-/* gRPC does not show its connections, so ask the kernel. Each is visited through a copy of its
- * descriptor, which cannot come to mean another meanwhile. */
-static bool each_connection(void (*visit)(int fd, const struct address *peer, void *context),
-                            void *context)
-{
-    DIR *descriptors = opendir("/proc/self/fd");
-    struct address peer;
-    uint64_t number;
-
-    if (!descriptors)
-        return false;
-    for (const struct dirent *entry; (entry = readdir(descriptors));) {
-        if (!span_to_unsigned(span_of(entry->d_name), 10, &number) || number <= STDERR_FILENO ||
-            number > INT_MAX || !address_of_socket((int)number, &peer))
-            continue;
-
-        int fd = fcntl((int)number, F_DUPFD_CLOEXEC, 0);
-        if (fd >= 0 && address_of_socket(fd, &peer))
-            visit(fd, &peer, context);
-        if (fd >= 0)
-            close(fd);
-    }
-    closedir(descriptors);
-    return true;
-}
-
-static void append_id(UNUSED int fd, const struct address *peer, void *ids)
-{
-    text_append(ids, &(uint64_t){address_connection_id(peer)}, sizeof(uint64_t));
-}
-
-bool address_list_connections(struct text *ids)
-{
-    return each_connection(append_id, ids) && !ids->failure;
-}
-
-static void sever(int fd, UNUSED const struct address *peer, UNUSED void *context)
-{
-    shutdown(fd, SHUT_RDWR);
-}
-
-void address_sever_connections(void)
-{
-    each_connection(sever, NULL);
+        memcpy(address.bytes, &socket->ipv6.sin6_addr, sizeof address.bytes);
+    return address;
 }

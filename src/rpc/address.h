@@ -1,6 +1,8 @@
 /* Addresses of clients, and the networks that server.allow lists. Any thread may call these. */
 #pragma once
 
+#include <netinet/in.h>
+
 #include "base/text.h"
 
 /* An IPv4 address is held in its IPv6-mapped form. */
@@ -24,9 +26,11 @@ bool address_from_peer(const char *peer, struct address *address);
 /* Stands for one connection, as long as that lasts. */
 uint64_t address_connection_id(const struct address *address);
 
-/* Appends the uint64_t id of each of this process's open TCP connections. False if they cannot
- * be listed. */
-bool address_list_connections(struct text *ids);
+/* The port is at the same offset in both. */
+union socket_address {
+    struct sockaddr_in6 ipv6;
+    struct sockaddr_in ipv4;
+    struct sockaddr any;
+};
 
-/* Breaks every TCP connection of this process. */
-void address_sever_connections(void);
+struct address address_from_socket(const union socket_address *socket);

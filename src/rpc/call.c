@@ -31,20 +31,17 @@ static void call_destroy(void *self)
     server_release(server);
 }
 
-static uint64_t connection_of(const char *peer)
+uint64_t rpc_connection(struct rpc_call *call)
 {
     struct address address;
 
-    return address_from_peer(peer, &address) ? address_connection_id(&address) : 0;
-}
+    if (!call->connection) {
+        char *peer = grpc_call_get_peer(call->grpc);
 
-uint64_t rpc_connection(const struct rpc_call *call)
-{
-    char *peer = grpc_call_get_peer(call->grpc);
-    uint64_t connection = connection_of(peer);
-
-    gpr_free(peer);
-    return connection;
+        call->connection = address_from_peer(peer, &address) ? address_connection_id(&address) : 0;
+        gpr_free(peer);
+    }
+    return call->connection;
 }
 
 static void closed(struct tag *tag, UNUSED bool ok)
@@ -58,7 +55,7 @@ static void closed(struct tag *tag, UNUSED bool ok)
     if (is_news) {
         char *peer = grpc_call_get_peer(call->grpc);
 
-        server_report_cancellation(call->queue->server, peer, connection_of(peer));
+        server_report_cancellation(call->queue->server, peer, rpc_connection(call));
         gpr_free(peer);
     }
     if (is_news || was_cut)
@@ -145,8 +142,16 @@ void call_send_status(struct rpc_call *call, struct status *status, bool with_he
     grpc_slice_unref(details);
 }
 
+struct status *rpc_explain(const struct rpc_call *call, struct status *status)
+{
+    const struct rpc_server *server = call->queue->server;
+
+    return status && server->explain ? server->explain(server->explain_context, status) : status;
+}
+
 void rpc_finish(struct rpc_call *call, struct status *status, struct wire_writer *reply)
 {
+    status = rpc_explain(call, status);
     if (status && reply)
         wire_writer_done(reply);
     if (is_stream(call)) {
@@ -203,7 +208,7 @@ static void handle(struct job *job)
     struct status *status = has_request ? decode_and_handle(call) : handle_no_request(call);
 
     if (status && is_stream(call))
-        stream_cut(call, status);
+        stream_cut(call, rpc_explain(call, status));
     else if (status)
         rpc_finish(call, status, NULL);
     body_done(&call->body);
@@ -221,15 +226,15 @@ static void received(struct tag *tag, UNUSED bool ok)
     size_t size = body_size(&call->body), largest = route->largest_lately;
 
     count(&call->counters->bytes_in, size);
-    if (MAX(size, largest) > GATE_GUESS)
+    if (MAX(size, largest) > SMALL_BODY)
         route->largest_lately = MAX(size, largest - largest / 8);
     if (!call->is_owed && !call->has_ended) {
         call->is_owed = true;
         call->queue->server->owed++;
     }
     call->job.run = handle;
-    if (route->method->flags & RPC_SLOW)
-        pool_submit(call->queue->server->pool, &call->job);
+    if ((route->method->flags & RPC_SLOW) || size > BODY_SLOW_SIZE)
+        pool_submit_first(call->queue->server->slow_pool, &call->job);
     else
         handle(&call->job);
 }
@@ -246,10 +251,13 @@ static void read_now(struct ticket *ticket)
  * is bounded all the same: it reads one message at a time. */
 void call_read(struct rpc_call *call)
 {
+    size_t likely = call->route->largest_lately;
+
     object_ref(call);
     if ((call->route->method->flags & RPC_LARGE) && !is_stream(call))
         gate_enter(&call->queue->server->gate, &call->ticket,
-                   MAX(GATE_GUESS, (size_t)call->route->largest_lately), read_now);
+                   &(struct transfer){rpc_connection(call), MAX(GATE_GUESS, likely), likely, true},
+                   read_now);
     else
         read_now(&call->ticket);
 }

@@ -18,7 +18,7 @@ struct arena *rpc_arena(const struct rpc_call *call);
 void *rpc_message(const struct rpc_call *call);
 
 /* Stands for the connection over which the call came (address_connection_id). */
-uint64_t rpc_connection(const struct rpc_call *call);
+uint64_t rpc_connection(struct rpc_call *call);
 
 /* Only while `handle` runs. `cancelled` is called at most once, on a serving thread and after
  * `handle` has returned, if the client gives up or its deadline passes before rpc_finish. The two
@@ -28,6 +28,9 @@ void rpc_on_cancel(struct rpc_call *call, void (*cancelled)(void *context), void
 /* Ends the call. Consumes `status` and empties `reply`, which is sent only on success; NULL is an
  * empty message, or for a stream none. A stream may be finished again, to no effect. */
 void rpc_finish(struct rpc_call *call, struct status *status, struct wire_writer *reply);
+
+/* Passes `status` on with what rpc_finish would add, for a failure that is sent in another way. */
+MUST_USE struct status *rpc_explain(const struct rpc_call *call, struct status *status);
 
 /* As rpc_finish with success and a protobuf-c message, or none. Returns NULL, for `handle`. */
 struct status *rpc_reply(struct rpc_call *call, const void *message);

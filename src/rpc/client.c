@@ -6,9 +6,6 @@
 #include "rpc/body.h"
 #include "rpc/internal.h"
 
-/* A reply expected to be smaller than this is read without asking the gate. */
-#define SMALL_REPLY (64 * KIB)
-
 /* A stock server drops a connection that pings more often than every five minutes. */
 #define PING_INTERVAL (6 * MINUTE)
 
@@ -21,6 +18,7 @@ struct outgoing {
     struct cancel_hook hook;
     struct ticket ticket;
     struct tag answered, ended;
+    struct job job;
     grpc_byte_buffer *message;
     grpc_metadata_array headers, trailers;
     struct body reply;
@@ -143,6 +141,7 @@ static void cancel(struct cancel_hook *hook, UNUSED struct status *reason)
     struct outgoing *call = CONTAINER_OF(hook, struct outgoing, hook);
 
     grpc_call_cancel(call->grpc, NULL);
+    gate_hurry(&call->channel->server->gate, &call->ticket);
     object_unref(call);
 }
 
@@ -161,15 +160,26 @@ static struct status *outcome(struct outgoing *call)
     return body_open(&call->reply, WIRE_MESSAGE_MAX);
 }
 
-static void ended(struct tag *tag, UNUSED bool ok)
+static void deliver(struct job *job)
 {
-    struct outgoing *call = CONTAINER_OF(tag, struct outgoing, ended);
+    struct outgoing *call = CONTAINER_OF(job, struct outgoing, job);
     struct status *status = outcome(call);
 
     call->request.done(call->request.context, status, call->reply.reader);
     body_done(&call->reply);
     gate_leave(&call->channel->server->gate, &call->ticket);
     object_unref(call);
+}
+
+static void ended(struct tag *tag, UNUSED bool ok)
+{
+    struct outgoing *call = CONTAINER_OF(tag, struct outgoing, ended);
+
+    call->job.run = deliver;
+    if (body_size(&call->reply) > BODY_SLOW_SIZE)
+        pool_submit_first(call->channel->server->slow_pool, &call->job);
+    else
+        deliver(&call->job);
 }
 
 #define ENDING_OPERATIONS(call)                                                                    \
@@ -194,14 +204,14 @@ static void read_reply(struct ticket *ticket)
 static void answered(struct tag *tag, bool ok)
 {
     struct outgoing *call = CONTAINER_OF(tag, struct outgoing, answered);
-    const struct rpc_request *request = &call->request;
+    bool is_guess = call->request.expected_size == RPC_SIZE_UNKNOWN;
+    size_t size = is_guess ? GATE_GUESS : call->request.expected_size;
 
-    if (!ok || (request->cancellation && cancellation_reason(request->cancellation)))
-        read_reply(&call->ticket);
-    else
+    if (ok)
         gate_enter(&call->channel->server->gate, &call->ticket,
-                   request->expected_size == RPC_SIZE_UNKNOWN ? GATE_GUESS : request->expected_size,
-                   read_reply);
+                   &(struct transfer){(uintptr_t)call->channel, size, size, is_guess}, read_reply);
+    else
+        read_reply(&call->ticket);
 }
 
 static void begin(struct outgoing *call)
@@ -216,7 +226,7 @@ static void begin(struct outgoing *call)
         ENDING_OPERATIONS(call),
     };
 
-    if (call->request.expected_size < SMALL_REPLY)
+    if (call->request.expected_size < SMALL_BODY)
         start_batch(call->grpc, operations, ARRAY_SIZE(operations), &call->ended, ended);
     else
         start_batch(call->grpc, operations, ARRAY_SIZE(operations) - 2, &call->answered, answered);

@@ -125,6 +125,7 @@ void rpc_stream_cancel(struct rpc_stream *stream, struct status *reason)
         stream->failure = reason;
     pthread_mutex_unlock(&stream->lock);
     grpc_call_cancel(stream->grpc, NULL);
+    gate_hurry(&stream->channel->server->gate, &stream->ticket);
 }
 
 /* Reading */
@@ -178,10 +179,13 @@ static void received(struct tag *tag, UNUSED bool ok)
     body_done(&stream->body);
     gate_leave(gate, &stream->ticket);
 
+    next_size = MIN(next_size, WIRE_MESSAGE_MAX);
     if (!has_message)
         read_status(stream);
     else if (next_size)
-        gate_enter(gate, &stream->ticket, MIN(next_size, WIRE_MESSAGE_MAX), read_message);
+        gate_enter(gate, &stream->ticket,
+                   &(struct transfer){(uintptr_t)stream->channel, next_size, next_size},
+                   read_message);
     else
         read_message(&stream->ticket);
 }

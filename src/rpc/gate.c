@@ -1,3 +1,7 @@
+/* A peer may reserve half of the room that the others leave. A transfer that does not fit in that
+ * goes alone, when no other is under way; but one that is overdue stands only in its own peer's
+ * way.
+ */
 #include "rpc/gate.h"
 
 #include "base/memory.h"
@@ -5,17 +9,30 @@
 /* Nothing announces that memory has come free, so waiting tickets are looked at this often. */
 #define RETRY_INTERVAL (2 * MILLISECOND)
 
-/* A sender that stalls, or compute that never pauses, holds the others up no longer than this. */
+/* A transfer is overdue after this, and the time that its bytes take at 200 MB/s. */
+#define GRACE (200 * MILLISECOND)
+#define NANOSECONDS_PER_BYTE 5
+
+/* How long a transfer waits for compute that never pauses, and behind a stalled one of its peer's.
+ */
 #define PATIENCE (2 * SECOND)
 
 static void retry(struct timer *timer);
+
+static void lane_init(struct lane *lane, uint64_t peer)
+{
+    *lane = (struct lane){.peer = peer};
+    list_init(&lane->link);
+    list_init(&lane->waiting);
+}
 
 void gate_init(struct gate *gate, struct pool *pool, struct timers *timers)
 {
     *gate = (struct gate){.pool = pool, .timers = timers};
     pthread_mutex_init(&gate->lock, NULL);
-    list_init(&gate->waiting);
-    list_init(&gate->active);
+    lane_init(&gate->common, 0);
+    list_init(&gate->turns);
+    list_init(&gate->timely);
     timer_init(&gate->retry, retry);
 }
 
@@ -25,50 +42,139 @@ void gate_done(struct gate *gate)
     pthread_mutex_destroy(&gate->lock);
 }
 
-static void stop_counting(struct gate *gate, struct ticket *ticket)
+static struct lane *lane_of(struct gate *gate, uint64_t peer)
 {
-    list_remove(&ticket->link);
-    ticket->is_counted = false;
-    gate->active_count--;
-    gate->reserved -= ticket->size;
+    struct lane *lane = MAP_FIND(&gate->lanes, &peer, sizeof peer, struct lane, entry);
+
+    if (lane || !(lane = mem_alloc(sizeof *lane)))
+        return lane ? lane : &gate->common;
+    lane_init(lane, peer);
+
+    struct status *status = map_insert(&gate->lanes, &lane->entry, &lane->peer, sizeof lane->peer);
+    if (!status)
+        return lane;
+    object_unref(status);
+    mem_free(lane);
+    return &gate->common;
 }
 
-/* When nothing else could free memory, a transfer goes ahead to succeed or be refused. */
-static bool may_begin(struct gate *gate, const struct ticket *ticket, int64_t now)
+/* For a moment a body is there twice: in gRPC's buffers, and decoded. */
+static size_t reservation(const struct ticket *ticket)
 {
-    struct budget_usage usage = budget_usage();
+    return 2 * ticket->transfer.most;
+}
 
-    if (gate->is_wide_open || usage.used + gate->reserved + ticket->size <= usage.limit / 4 * 3)
+/* Transfers may use half of the reserve that the work of saves leaves alone. */
+static size_t room_for_transfers(void)
+{
+    return budget_room() / 2 + budget_spare() / 2;
+}
+
+static void begin(struct gate *gate, struct ticket *ticket, int64_t now)
+{
+    struct lane *lane = ticket->lane;
+
+    lane->last_admitted = ticket->since = now;
+    lane->active_count++;
+    lane->reserved += reservation(ticket);
+    gate->active_count++;
+    gate->reserved += reservation(ticket);
+    ticket->state = lane->is_slow ? TICKET_OVERDUE : TICKET_TIMELY;
+    if (ticket->state == TICKET_TIMELY)
+        list_append(&gate->timely, &ticket->link);
+}
+
+static bool is_overdue(const struct ticket *ticket, int64_t now)
+{
+    return now - ticket->since > GRACE + (int64_t)ticket->transfer.likely * NANOSECONDS_PER_BYTE;
+}
+
+static void note_overdue(struct gate *gate, int64_t now)
+{
+    LIST_EACH (ticket, &gate->timely, struct ticket, link) {
+        if (is_overdue(ticket, now)) {
+            list_remove(&ticket->link);
+            ticket->state = TICKET_OVERDUE;
+            ticket->lane->is_slow = ticket->lane != &gate->common;
+        }
+    }
+}
+
+static void end(struct gate *gate, struct ticket *ticket)
+{
+    struct lane *lane = ticket->lane;
+
+    if (ticket->state == TICKET_TIMELY)
+        list_remove(&ticket->link);
+    else if (lane->is_slow)
+        lane->is_slow = is_overdue(ticket, clock_now());
+    ticket->state = TICKET_UNUSED;
+    gate->active_count--;
+    gate->reserved -= reservation(ticket);
+    lane->reserved -= reservation(ticket);
+    if (!--lane->active_count && list_is_empty(&lane->waiting) && lane != &gate->common) {
+        map_remove(&gate->lanes, &lane->entry);
+        mem_free(lane);
+    }
+}
+
+static bool fits_share(const struct gate *gate, const struct ticket *ticket, size_t room)
+{
+    size_t own = ticket->lane->reserved, others = gate->reserved - own;
+
+    return own + reservation(ticket) <= (room - MIN(others, room)) / 2;
+}
+
+/* When nothing could free memory, a transfer goes ahead to succeed or be refused. */
+static bool may_go_alone(struct gate *gate, const struct ticket *ticket, size_t room, int64_t now)
+{
+    const struct lane *lane = ticket->lane;
+    bool is_patient = now - MAX(ticket->since, lane->last_admitted) < PATIENCE;
+
+    if (lane->active_count && now - lane->last_admitted < PATIENCE
+                                                              << MIN(lane->active_count - 1, 16))
+        return false;
+    if (2 * ticket->transfer.likely <= room)
         return true;
-    return !gate->active_count &&
-           (!pool_is_busy(gate->pool) || now - gate->last_admitted > PATIENCE);
+    if (budget_has_loans() && ticket->transfer.likely > budget_room())
+        return ticket->transfer.is_guess && !is_patient;
+    return !is_patient || !pool_is_busy(gate->pool);
+}
+
+static void stop_waiting(struct gate *gate, struct ticket *ticket, int64_t now)
+{
+    struct lane *lane = ticket->lane;
+
+    list_remove(&ticket->link);
+    list_remove(&lane->link);
+    if (!list_is_empty(&lane->waiting))
+        list_append(&gate->turns, &lane->link);
+    gate->waiting_count--;
+    begin(gate, ticket, now);
 }
 
 static struct ticket *next_admitted(struct gate *gate)
 {
-    struct ticket *ticket = LIST_FIRST(&gate->waiting, struct ticket, link);
-
-    if (!ticket)
+    if (!gate->waiting_count)
         return NULL;
 
+    size_t room = room_for_transfers();
     int64_t now = clock_now();
-    LIST_EACH (active, &gate->active, struct ticket, link) {
-        if (now - active->since < PATIENCE)
-            break;
-        stop_counting(gate, active);
+    note_overdue(gate, now);
+    LIST_EACH (lane, &gate->turns, struct lane, link) {
+        struct ticket *ticket = LIST_FIRST(&lane->waiting, struct ticket, link);
+        bool fits = gate->is_wide_open || fits_share(gate, ticket, room);
+        bool goes_alone = !fits && may_go_alone(gate, ticket, room, now);
+
+        if (fits || (goes_alone && list_is_empty(&gate->timely))) {
+            stop_waiting(gate, ticket, now);
+            return ticket;
+        }
+        if (goes_alone && now - ticket->since > GRACE)
+            break; /* or small transfers could keep it out for ever */
     }
-    if (!may_begin(gate, ticket, now)) {
-        timer_set(gate->timers, &gate->retry, now + RETRY_INTERVAL);
-        return NULL;
-    }
-    list_remove(&ticket->link);
-    list_append(&gate->active, &ticket->link);
-    gate->waiting_count--;
-    gate->active_count++;
-    gate->reserved += ticket->size;
-    gate->last_admitted = ticket->since = now;
-    ticket->is_counted = true;
-    return ticket;
+    timer_set(gate->timers, &gate->retry, now + RETRY_INTERVAL);
+    return NULL;
 }
 
 /* Called with the lock held; returns without it. */
@@ -94,13 +200,29 @@ static void retry(struct timer *timer)
     admit_and_unlock(gate);
 }
 
-void gate_enter(struct gate *gate, struct ticket *ticket, size_t size,
+void gate_enter(struct gate *gate, struct ticket *ticket, const struct transfer *transfer,
                 void (*admitted)(struct ticket *ticket))
 {
-    /* For a moment a body is there twice: in gRPC's buffers, and decoded. */
-    *ticket = (struct ticket){.size = 2 * size, .admitted = admitted};
+    size_t plenty = room_for_transfers() / 4;
+    int64_t now = clock_now();
+
     pthread_mutex_lock(&gate->lock);
-    list_append(&gate->waiting, &ticket->link);
+    ticket->transfer = *transfer;
+    ticket->admitted = admitted;
+    if (ticket->is_hurried ||
+        (!gate->waiting_count && gate->reserved + reservation(ticket) <= plenty)) {
+        ticket->lane = &gate->common;
+        begin(gate, ticket, now);
+        pthread_mutex_unlock(&gate->lock);
+        admitted(ticket);
+        return;
+    }
+    ticket->lane = lane_of(gate, transfer->peer);
+    ticket->since = now;
+    ticket->state = TICKET_WAITING;
+    if (list_is_empty(&ticket->lane->waiting))
+        list_append(&gate->turns, &ticket->lane->link);
+    list_append(&ticket->lane->waiting, &ticket->link);
     gate->waiting_count++;
     admit_and_unlock(gate);
 }
@@ -110,10 +232,21 @@ void gate_leave(struct gate *gate, struct ticket *ticket)
     if (!ticket->admitted)
         return;
     pthread_mutex_lock(&gate->lock);
-    if (ticket->is_counted)
-        stop_counting(gate, ticket);
+    end(gate, ticket);
     ticket->admitted = NULL;
     admit_and_unlock(gate);
+}
+
+void gate_hurry(struct gate *gate, struct ticket *ticket)
+{
+    pthread_mutex_lock(&gate->lock);
+    bool was_waiting = ticket->state == TICKET_WAITING;
+    ticket->is_hurried = true;
+    if (was_waiting)
+        stop_waiting(gate, ticket, clock_now());
+    pthread_mutex_unlock(&gate->lock);
+    if (was_waiting)
+        ticket->admitted(ticket);
 }
 
 void gate_open(struct gate *gate)

@@ -12,6 +12,7 @@ struct rpc_call {
     struct counters *counters;
     grpc_call *grpc;
     int64_t arrived;
+    _Atomic uint64_t connection; /* looked up when first needed */
 
     struct ticket ticket;
     struct job job;

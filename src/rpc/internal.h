@@ -5,8 +5,15 @@
 #include <grpc/grpc_security.h>
 #include <pthread.h>
 
+#include "rpc/acceptor.h"
 #include "rpc/gate.h"
 #include "rpc/server.h"
+
+/* A body that is expected to be smaller than this takes no room worth planning for. */
+#define SMALL_BODY (64 * KIB)
+
+/* Decoding a larger message would hold a serving thread for more than a few milliseconds. */
+#define BODY_SLOW_SIZE (32 * MIB)
 
 /* The tag of every operation: it says what to do when that completes. */
 struct tag {
@@ -56,10 +63,12 @@ struct rpc_server {
     struct queue *queues;
     struct route *routes;
     size_t queue_count, route_count;
-    struct pool *pool;
+    struct pool *pool, *slow_pool;
+    struct status *(*explain)(void *context, struct status *failure);
+    void *explain_context;
     struct gate gate;
     struct tls_files tls;
-    int port, tls_port;
+    struct acceptor acceptor;
     int64_t peer_timeout;
     bool is_started, is_stopped;
     atomic_bool is_stopping;

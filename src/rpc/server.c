@@ -146,28 +146,45 @@ static struct status *add_queues(struct rpc_server *server, size_t count)
     return NULL;
 }
 
-static struct status *bind_failure(const char *address, struct span log)
-{
-    const char *cause = strstr(log.data, "os_error:\"");
+static const char *const door_names[] = {"external:plain", "external:tls"};
 
-    if (!cause)
-        return failed_precondition("cannot listen on %s: %.*s", address, SPAN_ARGS(log));
-    struct span rest = span_of(strchr(cause, '"') + 1), reason = span_take_until(&rest, '"');
-    return failed_precondition("cannot listen on %s: %.*s", address, SPAN_ARGS(reason));
+static void *copy_pointer(void *pointer)
+{
+    return pointer;
+}
+
+static void keep_pointer(UNUSED void *pointer)
+{
+}
+
+static int compare_pointers(void *a, void *b)
+{
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+static grpc_arg door_argument(struct rpc_server *server, bool tls)
+{
+    static const grpc_arg_pointer_vtable borrowed = {copy_pointer, keep_pointer, compare_pointers};
+
+    return (grpc_arg){GRPC_ARG_POINTER, (char *)door_names[tls],
+                      .value.pointer = {&server->acceptor.doors[tls].handover, &borrowed}};
 }
 
 /* Consumes `credentials`. */
-static struct status *bind_port(struct rpc_server *server, const char *address,
-                                grpc_server_credentials *credentials, int *port)
+static struct status *open_door(struct rpc_server *server, bool tls, const char *address,
+                                grpc_server_credentials *credentials)
 {
     struct text log = {0};
 
     runtime_capture_log(&log); /* the only place where gRPC says why it failed */
-    *port = grpc_server_add_http2_port(server->grpc, address, credentials);
+    grpc_server_add_http2_port(server->grpc, door_names[tls], credentials);
     runtime_capture_log(NULL);
     grpc_server_credentials_release(credentials);
 
-    struct status *status = *port > 0 ? NULL : bind_failure(address, text_span(&log));
+    struct status *status =
+        server->acceptor.doors[tls].handover
+            ? port_bind(&server->acceptor.doors[tls].port, address)
+            : failed_precondition("cannot listen on %s: %s", address, text_string(&log));
     text_done(&log);
     return status;
 }
@@ -176,7 +193,8 @@ static struct status *set_up(struct rpc_server *server, const struct rpc_server_
 {
     grpc_arg arguments[] = {
         COMMON_ARGUMENTS(server),
-        INTEGER_ARGUMENT(GRPC_ARG_ALLOW_REUSEPORT, 0),
+        door_argument(server, false),
+        door_argument(server, true),
         /* Notices a host that has vanished without closing its connections. */
         INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIME_MS, 10 * MINUTE / MILLISECOND),
         INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10 * MINUTE / MILLISECOND),
@@ -192,12 +210,11 @@ static struct status *set_up(struct rpc_server *server, const struct rpc_server_
     TRY(add_routes(server, options));
     TRY(add_queues(server, MAX(options->threads, 1)));
     if (options->listen)
-        TRY(bind_port(server, options->listen, grpc_insecure_server_credentials_create(),
-                      &server->port));
+        TRY(open_door(server, false, options->listen, grpc_insecure_server_credentials_create()));
     if (options->listen_tls)
-        TRY(bind_port(server, options->listen_tls,
-                      tls_server_credentials(&server->tls, options->tls.require_client_certificate),
-                      &server->tls_port));
+        TRY(open_door(
+            server, true, options->listen_tls,
+            tls_server_credentials(&server->tls, options->tls.require_client_certificate)));
     return NULL;
 }
 
@@ -210,9 +227,15 @@ struct status *rpc_server_new(const struct rpc_server_options *options, struct r
     runtime_start();
     new->quota = grpc_resource_quota_create("tensorworkerd");
     new->pool = options->pool;
+    new->slow_pool = options->slow_pool;
+    new->explain = options->explain;
+    new->explain_context = options->context;
     new->peer_timeout = options->peer_timeout ? options->peer_timeout : DEFAULT_PEER_TIMEOUT;
     new->holds = 1;
     list_init(&new->streams);
+    acceptor_init(&new->acceptor);
+    new->acceptor.closed = options->connection_closed;
+    new->acceptor.context = options->context;
     gate_init(&new->gate, options->pool, options->timers);
     pthread_mutex_init(&new->lock, NULL);
     clock_condition_init(&new->changed);
@@ -242,12 +265,17 @@ struct status *rpc_server_start(struct rpc_server *server)
         for (size_t posted = 0; posted < server->routes[i].depth; posted++)
             for (size_t queue = 0; queue < server->queue_count; queue++)
                 TRY(call_post(&server->queues[queue], &server->routes[i]));
-    return NULL;
+    return acceptor_start(&server->acceptor);
 }
 
 int rpc_server_port(const struct rpc_server *server, bool tls)
 {
-    return tls ? server->tls_port : server->port;
+    return server->acceptor.doors[tls].port.number;
+}
+
+int64_t rpc_server_closed_at(struct rpc_server *server, uint64_t connection)
+{
+    return connections_closed_at(&server->acceptor.connections, connection);
 }
 
 void rpc_server_set_memory_quota(struct rpc_server *server, size_t quota)
@@ -279,7 +307,7 @@ static void wait_for(struct rpc_server *server, const bool *flag)
     pthread_mutex_lock(&server->lock);
     while (!*flag)
         if (!wait_until(server, clock_now() + GOODBYE_TIME))
-            address_sever_connections();
+            connections_sever(&server->acceptor.connections);
     pthread_mutex_unlock(&server->lock);
 }
 
@@ -303,12 +331,25 @@ static bool shut_down(struct rpc_server *server, int64_t deadline)
     return in_time;
 }
 
+/* gRPC insists on a shutdown even then, and no thread may be there to see it end. */
+static void shut_down_unstarted(struct rpc_server *server)
+{
+    grpc_completion_queue *events = grpc_completion_queue_create_for_pluck(NULL);
+
+    grpc_server_shutdown_and_notify(server->grpc, events, server);
+    grpc_completion_queue_pluck(events, server, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
+    grpc_completion_queue_destroy(events);
+}
+
 bool rpc_server_stop(struct rpc_server *server, int64_t deadline)
 {
     if (atomic_exchange(&server->is_stopping, true))
         return true;
+    acceptor_stop(&server->acceptor);
     gate_open(&server->gate);
     streams_cut(server);
+    if (!server->is_started)
+        shut_down_unstarted(server);
     bool in_time = !server->is_started || shut_down(server, deadline);
 
     server_release(server);
@@ -340,6 +381,7 @@ void rpc_server_free(struct rpc_server *server)
     }
     grpc_resource_quota_unref(server->quota);
     runtime_stop();
+    acceptor_done(&server->acceptor);
     gate_done(&server->gate);
     tls_done(&server->tls);
     pthread_cond_destroy(&server->changed);

@@ -11,7 +11,7 @@ enum rpc_method_flag {
     /* Requests may be large, so reading one waits its turn when memory is short. Without this, a
      * request over RPC_SMALL_REQUEST_MAX is refused. */
     RPC_LARGE = 1 << 0,
-    /* `handle` may take long, and runs on the compute pool. */
+    /* `handle` may take long, and runs on a slow thread. */
     RPC_SLOW = 1 << 1,
     /* A stream in both directions. */
     RPC_STREAM = 1 << 2,
@@ -59,7 +59,7 @@ struct rpc_tls {
     bool require_client_certificate;
 };
 
-/* Nothing here is needed after rpc_server_start but the pool, the timers and what is bound. */
+/* Nothing here is needed after rpc_server_start but the pools, the timers and what is bound. */
 struct rpc_server_options {
     const char *listen;     /* plain text; may be NULL */
     const char *listen_tls; /* may be NULL */
@@ -75,8 +75,13 @@ struct rpc_server_options {
     /* An outgoing connection fails when what it sent has gone unacknowledged this long. 0: gRPC's
      * default. */
     int64_t peer_timeout;
-    struct pool *pool;
+    struct pool *pool, *slow_pool;
     struct timers *timers;
+
+    /* Both are optional. The first adds what it knows to a failure that is about to be sent. */
+    struct status *(*explain)(void *context, struct status *failure);
+    void (*connection_closed)(void *context);
+    void *context;
 };
 
 struct rpc_server;
@@ -88,6 +93,10 @@ MUST_USE struct status *rpc_server_start(struct rpc_server *server);
 
 /* The port that was bound, or 0. */
 int rpc_server_port(const struct rpc_server *server, bool tls);
+
+/* When the connection that rpc_connection named was closed, on clock_now's scale. NEVER while it is
+ * open, and 0 if that was too long ago to remember. */
+int64_t rpc_server_closed_at(struct rpc_server *server, uint64_t connection);
 
 MUST_USE struct status *rpc_server_set_allow(struct rpc_server *server, const struct network *allow,
                                              size_t count);

@@ -1,8 +1,6 @@
 #include "services/server.h"
 
-#include <malloc.h>
-#include <stdlib.h>
-
+#include "base/heap.h"
 #include "base/memory.h"
 #include "cluster/collectives/collectives.h"
 #include "cluster/pulls.h"
@@ -16,8 +14,7 @@
 #include "services/transfer/service.h"
 #include "services/worker/service.h"
 #include "state/contexts.h"
-
-#define HOUSEKEEPING_INTERVAL (10 * SECOND)
+#include "state/holdings.h"
 
 /* Even after the deadline, the calls that were cut get this long to be told so. */
 #define LAST_REPLIES_TIME (500 * MILLISECOND)
@@ -29,62 +26,22 @@ const struct rpc_service *const server_services[] = {
     &reflection_service,    &reflection_alpha_service, NULL,
 };
 
-static int compare_ids(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(uint64_t));
-}
-
-/* Where connections cannot be listed, none counts as open and idle time alone decides. */
-static void list_connections(struct text *ids)
-{
-    if (address_list_connections(ids) && ids->size)
-        qsort(ids->data, ids->size / sizeof(uint64_t), sizeof(uint64_t), compare_ids);
-    else
-        text_done(ids);
-}
-
-static bool is_connected(void *context, uint64_t connection)
-{
-    const struct text *ids = context;
-
-    return bsearch(&connection, text_string(ids), ids->size / sizeof connection, sizeof connection,
-                   compare_ids);
-}
-
-static void schedule_housekeeping(struct server *server)
-{
-    int64_t expire_after = server->expire_after;
-    int64_t interval = MIN(HOUSEKEEPING_INTERVAL, expire_after ? expire_after / 2 : NEVER);
-
-    timer_set(server->worker->timers, &server->housekeeping,
-              clock_now() + MAX(interval, 10 * MILLISECOND));
-}
-
-static void keep_house(struct timer *timer)
-{
-    struct server *server = CONTAINER_OF(timer, struct server, housekeeping);
-    int64_t expire_after = server->expire_after;
-    struct text connections = {0};
-
-    if (expire_after) {
-        struct expiry expiry = {clock_now() - expire_after, is_connected, &connections};
-
-        list_connections(&connections);
-        master_expire(server->master, &expiry);
-        worker_expire(server->worker, &expiry);
-        peers_expire(server->peers, expiry.idle_since);
-        text_done(&connections);
-    }
-    bulk_trim();
-    schedule_housekeeping(server);
-}
-
 static void probe_peers(struct timer *timer)
 {
     struct server *server = CONTAINER_OF(timer, struct server, probing);
 
     peers_probe(server->peers);
     timer_set(server->worker->timers, timer, clock_now() + server->probe_interval);
+}
+
+static struct status *explain(void *server, struct status *failure)
+{
+    return holdings_explain(((struct server *)server)->worker, failure);
+}
+
+static void note_closed(void *server)
+{
+    housekeeping_soon(&((struct server *)server)->housekeeping);
 }
 
 static struct status *bind_services(struct server *server, const struct server_options *options)
@@ -115,6 +72,10 @@ static struct status *bind_services(struct server *server, const struct server_o
                                      .threads = options->serving_threads,
                                      .peer_timeout = options->peer_timeout,
                                      .pool = server->worker->pool,
+                                     .slow_pool = server->worker->slow_pool,
+                                     .explain = explain,
+                                     .connection_closed = note_closed,
+                                     .context = server,
                                      .timers = server->worker->timers},
         &server->rpc));
     server->port = rpc_server_port(server->rpc, only_tls);
@@ -133,6 +94,7 @@ static struct status *set_up(struct server *server, const struct server_options 
     TRY(bind_services(server, options));
     TRY(programs_new(server, options, &server->programs));
     TRY(peers_new(server->rpc, options->tls_jobs, options->tls_job_count, &server->peers));
+    TRY(clients_new(server->worker, server->rpc, server->peers, &server->worker->clients));
     TRY(coordination_new(server->worker, server->peers, &server->coordination));
     TRY(pulls_new(server->worker, server->peers, &server->pulls));
     if ((server->probe_interval = options->peer_timeout / 4))
@@ -148,7 +110,7 @@ struct status *server_new(const struct server_options *options, struct server **
 
     if (!new)
         return status_no_memory();
-    timer_init(&new->housekeeping, keep_house);
+    housekeeping_init(&new->housekeeping, new);
     timer_init(&new->probing, probe_peers);
 
     struct status *status = set_up(new, options);
@@ -161,11 +123,7 @@ struct status *server_new(const struct server_options *options, struct server **
 
 struct status *server_start(struct server *server)
 {
-    /* gRPC mallocs its read buffers. By default glibc would hand them back after every large
-     * message, and fault them in again for the next. */
-    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
-    mallopt(M_TRIM_THRESHOLD, 64 * MIB);
-    mallopt(M_TOP_PAD, 4 * MIB);
+    heap_tune();
     TRY(programs_start(server->programs, server->worker->task));
     return rpc_server_start(server->rpc);
 }
@@ -183,8 +141,7 @@ struct status *server_configure(struct server *server, const struct server_live_
     response_cache_configure(server->worker->response_cache, options->response_cache_enabled,
                              options->response_cache_max_size);
     collectives_set_max_chunk(server->collectives, options->recv_buf_max_chunk);
-    server->expire_after = options->expire_after;
-    schedule_housekeeping(server);
+    housekeeping_configure(&server->housekeeping, options->expire_after);
     return NULL;
 }
 
@@ -219,15 +176,13 @@ int64_t server_idle_since(struct server *server)
     int64_t by_sessions = sessions_last_used(worker->sessions);
     int64_t by_contexts = contexts_last_used(worker->contexts);
     int64_t last_used = MAX(by_sessions, by_contexts);
-    struct text connections = {0};
-    struct expiry expiry = {0, is_connected, &connections};
+    struct expiry expiry = clients_expiry(server->worker->clients, 0);
 
     if (!last_used)
         return NEVER;
-    list_connections(&connections);
+
     bool is_busy = server_in_flight(server) || sessions_have_client(worker->sessions, &expiry) ||
                    contexts_have_client(worker->contexts, &expiry);
-    text_done(&connections);
     if (is_busy)
         server->last_busy = clock_now();
     return is_busy ? NEVER : MAX(last_used, server->last_busy);
@@ -238,7 +193,8 @@ bool server_stop(struct server *server, int64_t deadline)
     server_drain(server);
     bool was_idle = server_cut(server) == 0;
 
-    timer_stop_and_wait(server->worker->timers, &server->housekeeping);
+    clients_stop(server->worker->clients);
+    housekeeping_stop(&server->housekeeping);
     master_stop(server->master);
     coordination_stop(server->coordination);
     timer_stop_and_wait(server->worker->timers, &server->probing);
@@ -260,9 +216,11 @@ void server_free(struct server *server)
     pulls_free(server->pulls);
     programs_free(server->programs);
     collectives_free(server->collectives);
+    clients_free(server->worker ? server->worker->clients : NULL);
     peers_free(server->peers);
     rpc_server_free(server->rpc);
     health_free(server->health);
     worker_free(server->worker);
+    housekeeping_done(&server->housekeeping);
     mem_free(server);
 }

@@ -8,6 +8,7 @@
 #include "cluster/coordination/coordination.h"
 #include "cluster/peers.h"
 #include "rpc/stats.h"
+#include "services/housekeeping.h"
 #include "services/programs/programs.h"
 #include "state/worker.h"
 
@@ -22,8 +23,8 @@ struct server_live_options {
     int recv_buf_max_chunk; /* 0: the default; negative: one piece */
     struct program_live_options programs;
 
-    /* server.expire_after: a session or step goes when it has been idle this long and its client's
-     * connection has closed. 0: never. An hour suits. */
+    /* server.expire_after: a session or step goes when it has been idle this long and its client
+     * has hung up. 0: never. An hour suits. */
     int64_t expire_after;
 };
 
@@ -60,9 +61,10 @@ struct server {
     /* Its own. */
     struct pulls *pulls;
     struct health *health;
-    struct timer housekeeping, probing;
+    struct housekeeping housekeeping;
+    struct timer probing;
     int64_t probe_interval;
-    _Atomic int64_t expire_after, last_busy;
+    _Atomic int64_t last_busy;
 };
 
 /* The services that every server offers, ending with NULL: their methods' names and depths are the
@@ -88,7 +90,7 @@ size_t server_in_flight(struct server *server);
 /* Fails what is in flight with UNAVAILABLE, and returns how many steps that was. */
 size_t server_cut(struct server *server);
 
-/* Since when, on clock_now's scale, a server that has had clients has had neither a connected one
+/* Since when, on clock_now's scale, a server that has had clients has had neither a present one
  * nor a step in flight. NEVER otherwise. */
 int64_t server_idle_since(struct server *server);
 

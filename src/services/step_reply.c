@@ -14,6 +14,7 @@ void step_reply(struct rpc_call *call, struct status *status, struct wire_writer
         rpc_finish(call, status, reply);
         return;
     }
+    status = rpc_explain(call, status);
     wire_write_varint_field(&failure, field_number(response, "status_code"), status->code);
     wire_write_bytes_field(&failure, field_number(response, "status_error_message"),
                            span_of(status->message));

@@ -92,7 +92,8 @@ static struct status *set_up(struct context *context, const struct context_spec 
 struct status *context_new(struct worker *worker, const struct context_spec *spec,
                            struct context **context)
 {
-    struct context *new = mem_alloc(sizeof *new);
+    const char *client = spec->client ? spec->client : "";
+    struct context *new = mem_alloc(sizeof *new + strlen(client) + 1);
 
     if (!new)
         return status_no_memory();
@@ -100,6 +101,8 @@ struct status *context_new(struct worker *worker, const struct context_spec *spe
                             .worker = worker,
                             .keep_alive = spec->keep_alive,
                             .created = clock_now(),
+                            .client = memcpy(new + 1, client, strlen(client) + 1),
+                            .client_incarnation = spec->client_incarnation,
                             .view_id = spec->view_id,
                             .last_used = clock_now(),
                             .connection = spec->view.session.connection};

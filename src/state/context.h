@@ -28,6 +28,8 @@ struct context {
     struct worker *worker;
     int64_t keep_alive; /* 0: for ever */
     int64_t created;
+    const char *client; /* the task that made it, or "" */
+    uint64_t client_incarnation;
 
     /* Carries the copies between tasks, under the context's id. It is cancelled at the close. */
     struct step *step;
@@ -50,6 +52,8 @@ struct context {
 struct context_spec {
     uint64_t id, view_id;
     int64_t keep_alive;
+    const char *client; /* optional */
+    uint64_t client_incarnation;
     struct view_spec view;
 };
 

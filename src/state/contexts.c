@@ -186,6 +186,20 @@ void contexts_close(struct contexts *contexts, uint64_t id, uint64_t view_id)
     pthread_mutex_unlock(&contexts->change_lock);
 }
 
+bool contexts_drop(struct contexts *contexts, uint64_t id)
+{
+    struct list removed = LIST_INIT(removed);
+
+    pthread_mutex_lock(&contexts->change_lock);
+    pthread_mutex_lock(&contexts->lock);
+    struct context *context = find(contexts, id);
+    if (context)
+        remove_context(contexts, context, &removed);
+    unlock_and_close(contexts, &removed, &closed);
+    pthread_mutex_unlock(&contexts->change_lock);
+    return context;
+}
+
 static void close_all(struct contexts *contexts, struct status *reason)
 {
     struct list removed = LIST_INIT(removed);
@@ -255,13 +269,40 @@ int64_t contexts_last_used(struct contexts *contexts)
     return last_used;
 }
 
+static enum presence judge(const struct expiry *expiry, const struct context *context)
+{
+    return expiry_judge(expiry, (struct client_trace){context->client_incarnation,
+                                                      context->connection, context->last_used});
+}
+
 bool contexts_have_client(struct contexts *contexts, const struct expiry *expiry)
 {
     bool found = false;
 
     pthread_mutex_lock(&contexts->lock);
     MAP_EACH (context, &contexts->table, struct context, entry)
-        found = found || expiry->is_connected(expiry->context, context->connection);
+        found |= judge(expiry, context) == CLIENT_PRESENT;
     pthread_mutex_unlock(&contexts->lock);
     return found;
+}
+
+void contexts_drop_dead(struct contexts *contexts, const struct expiry *expiry,
+                        const char *successor)
+{
+    struct list removed = LIST_INIT(removed);
+
+    pthread_mutex_lock(&contexts->change_lock);
+    pthread_mutex_lock(&contexts->lock);
+    MAP_EACH (context, &contexts->table, struct context, entry) {
+        bool is_succeeded = successor && *successor && string_equal(successor, context->client);
+
+        if (judge(expiry, context) < (is_succeeded ? CLIENT_HUNG_UP : CLIENT_DEAD))
+            continue;
+        log_info("dropped context %" PRIu64 ": its client %s has gone", context->id,
+                 context->client);
+        contexts->expired++;
+        remove_context(contexts, context, &removed);
+    }
+    unlock_and_close(contexts, &removed, &closed);
+    pthread_mutex_unlock(&contexts->change_lock);
 }

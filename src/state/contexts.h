@@ -1,7 +1,7 @@
 /* The eager contexts of a task, by id. Any thread may call these.
  *
- * A context goes when its client closes it, or when no request has used it for its keep-alive time.
- * What it holds is freed once the requests that run in it have ended. */
+ * A context goes when its client closes it or is dead, or when no request has used it for its
+ * keep-alive time. What it holds is freed once the requests that run in it have ended. */
 #pragma once
 
 #include "state/context.h"
@@ -24,6 +24,9 @@ MUST_USE struct status *contexts_enter(struct contexts *contexts, uint64_t id,
 
 /* Does nothing if the id is unknown or the context has a later view. */
 void contexts_close(struct contexts *contexts, uint64_t id, uint64_t view_id);
+
+/* Closes it whatever its view. False if the id is unknown. */
+bool contexts_drop(struct contexts *contexts, uint64_t id);
 void contexts_close_all(struct contexts *contexts);
 
 /* Closes all with UNAVAILABLE, for good. */
@@ -43,5 +46,10 @@ struct context_stats contexts_stats(struct contexts *contexts);
 /* When a context was last made, used or closed, on clock_now's scale; 0 if none ever was. */
 int64_t contexts_last_used(struct contexts *contexts);
 
-/* Whether the client of any context is still connected. */
+/* Whether the client of any context is present. It judges them all. */
 bool contexts_have_client(struct contexts *contexts, const struct expiry *expiry);
+
+/* Drops those of dead clients. If the task `successor` is starting anew, it also drops those that
+ * it hung up on. */
+void contexts_drop_dead(struct contexts *contexts, const struct expiry *expiry,
+                        const char *successor);

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "tensor/deferred.h"
+
 /* Stands for a tensor on another task. */
 static const struct object elsewhere;
 
@@ -79,7 +81,7 @@ size_t handles_count(struct handle_table *table)
 
 static size_t bytes_of(const void *tensor)
 {
-    return tensor_bytes(tensor);
+    return tensor_is_deferred(tensor) ? 0 : tensor_bytes(tensor);
 }
 
 size_t handles_bytes(struct handle_table *table)

@@ -27,6 +27,8 @@ static struct status *add_environment(const struct worker *worker, struct sessio
                                  .resources = worker->resources,
                                  .storage = worker->storage,
                                  .pool = worker->pool,
+                                 .slow_pool = worker->slow_pool,
+                                 .stalls = worker->stalls,
                                  .find_kernel = worker->find_kernel};
 
     if (!fields.device)
@@ -396,14 +398,19 @@ static bool is_running(struct session *session)
     return false;
 }
 
+static struct client_trace trace_of(const struct session *session)
+{
+    return (struct client_trace){(uint64_t)session->master_incarnation, session->connection,
+                                 session->last_used};
+}
+
 size_t sessions_expire(struct sessions *sessions, const struct expiry *expiry)
 {
     struct list removed = LIST_INIT(removed);
 
     pthread_mutex_lock(&sessions->lock);
     MAP_EACH (session, &sessions->sessions, struct session, entry)
-        if (session->last_used <= expiry->idle_since && !is_running(session) &&
-            !expiry->is_connected(expiry->context, session->connection))
+        if (expiry_is_due(expiry, trace_of(session)) && !is_running(session))
             remove_session(sessions, session, &removed);
     pthread_mutex_unlock(&sessions->lock);
     return release_removed(&removed);
@@ -415,8 +422,7 @@ bool sessions_have_client(struct sessions *sessions, const struct expiry *expiry
 
     pthread_mutex_lock(&sessions->lock);
     MAP_EACH (session, &sessions->sessions, struct session, entry)
-        if ((found = expiry->is_connected(expiry->context, session->connection)))
-            break;
+        found |= expiry_judge(expiry, trace_of(session)) == CLIENT_PRESENT;
     pthread_mutex_unlock(&sessions->lock);
     return found;
 }

@@ -116,5 +116,5 @@ int64_t sessions_last_used(struct sessions *sessions);
 /* Deletes abandoned sessions in which nothing runs, and returns how many. */
 size_t sessions_expire(struct sessions *sessions, const struct expiry *expiry);
 
-/* Whether the client of any session is still connected. */
+/* Whether the client of any session is present. It judges them all. */
 bool sessions_have_client(struct sessions *sessions, const struct expiry *expiry);

@@ -1,26 +1,13 @@
 #include "state/snapshot.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "base/clock.h"
-#include "base/draft.h"
-#include "base/log.h"
-#include "base/memory.h"
-#include "exec/variable.h"
 #include "tensor/checkpoint/checkpoint.h"
+#include "tensor/deferred.h"
 
 #define FORMAT_VERSION 1
 
-/* A variable up to this size is copied, so that its updates need not wait for the disk. A larger
- * one makes them wait, since there may be no room for a copy. */
-#define COPY_MAX (256 * MIB)
-
-/* The manifest's table has these columns, and a row for each variable. */
+/* The manifest has two lists with these columns, and a row for each resource. */
 enum {
     KEY,
     CONTAINER,
@@ -29,18 +16,77 @@ enum {
     COLUMNS
 };
 
-static const char *const kinds[] = {[false] = "resource", [true] = "reference"};
+enum list_name {
+    VARIABLES,
+    OTHERS, /* optional */
+    LIST_COUNT
+};
 
-/* Writing variables */
+static const char *const list_names[] = {"variables", "resources"};
+
+/* A variable is one tensor, under its own name. */
+static enum list_name list_of(const struct resource_type *type)
+{
+    return *type->suffixes[0] ? OTHERS : VARIABLES;
+}
+
+static void count_kept(struct snapshot_summary *summary, const struct resource_type *type)
+{
+    ++*(list_of(type) == VARIABLES ? &summary->variables : &summary->tables);
+}
+
+static struct status *suffixed(struct arena *arena, const char *stem, const char *suffix,
+                               struct span *name)
+{
+    const char *joined = arena_printf(arena, "%s%s", stem, suffix);
+
+    if (!joined)
+        return arena_failure(arena);
+    *name = span_of(joined);
+    return NULL;
+}
+
+/* Writing */
 
 struct saving {
     struct arena *arena;
     struct checkpoint_writer *writer; /* the arena's */
-    struct listed_resource *variables;
-    size_t count;
-    const char *(*rows)[COLUMNS];
+    struct text named[LIST_COUNT];    /* arrays of struct listed_resource, by name */
+    struct text rows[LIST_COUNT];     /* arrays of strings */
+    struct status *failure;           /* to list them */
     struct snapshot_summary summary;
 };
+
+static struct listed_resource *named(const struct saving *saving, enum list_name list,
+                                     size_t *count)
+{
+    *count = saving->named[list].size / sizeof(struct listed_resource);
+    return (void *)text_string(&saving->named[list]);
+}
+
+static bool may_keep(const struct listed_resource *listed)
+{
+    return !listed->anonymous && listed->resource->type->save;
+}
+
+static void leave_out(struct saving *saving, struct resource *resource)
+{
+    size_t bytes = resource->type->bytes(resource);
+
+    saving->summary.left_out += bytes > 0;
+    saving->summary.left_out_bytes += bytes;
+}
+
+static void list_resource(const struct listed_resource *listed, void *context)
+{
+    struct listed_resource kept = *listed;
+    struct saving *saving = context;
+
+    if (!may_keep(listed))
+        leave_out(saving, listed->resource);
+    else if (!saving->failure && !(saving->failure = listed_resource_keep(saving->arena, &kept)))
+        text_append(&saving->named[list_of(kept.resource->type)], &kept, sizeof kept);
+}
 
 static int compare_names(const void *a, const void *b)
 {
@@ -48,96 +94,159 @@ static int compare_names(const void *a, const void *b)
                   ((const struct listed_resource *)b)->name);
 }
 
-static struct status *list_variables(struct saving *saving, struct resources *resources)
+static bool is_named(const struct saving *saving, enum list_name list, const char *name)
 {
-    const struct resource_type *const types[] = {&resource_variable_type, &reference_variable_type};
-    struct listed_resource *lists[2];
-    size_t counts[2];
+    size_t count;
+    const struct listed_resource *all = named(saving, list, &count);
 
-    for (size_t kind = 0; kind < 2; kind++)
-        TRY(resources_list(resources, types[kind], saving->arena, &lists[kind], &counts[kind]));
-    ARENA_TRY(saving->arena, saving->variables, counts[0] + counts[1]);
-    ARENA_TRY(saving->arena, saving->rows, counts[0] + counts[1]);
-    for (size_t kind = 0; kind < 2; kind++)
-        for (size_t i = 0; i < counts[kind]; i++)
-            if (!lists[kind][i].anonymous)
-                saving->variables[saving->count++] = lists[kind][i];
-    qsort(saving->variables, saving->count, sizeof *saving->variables, compare_names);
-    return NULL;
+    return bsearch(&(struct listed_resource){.name = name}, all, count, sizeof *all, compare_names);
 }
 
-/* The variable's name, with its container if the name alone will not do. NULL if out of memory. */
-static const char *key_of(const struct saving *saving, size_t index)
+/* Whether a part under `key` would have the name of a variable. */
+static bool shadows_variable(const struct saving *saving, const struct resource_type *type,
+                             const char *key)
 {
-    const struct listed_resource *listed = &saving->variables[index];
+    for (size_t i = 0; i < RESOURCE_MAX_PARTS && type->suffixes[i]; i++) {
+        const char *name = arena_printf(saving->arena, "%s%s", key, type->suffixes[i]);
+
+        if (name && is_named(saving, VARIABLES, name))
+            return true;
+    }
+    return false;
+}
+
+/* The name, with its container if the name alone will not do. NULL if out of memory. */
+static const char *key_of(const struct saving *saving, enum list_name list, size_t index)
+{
+    size_t count;
+    const struct listed_resource *listed = &named(saving, list, &count)[index];
 
     if (!*listed->name || (index > 0 && compare_names(listed, listed - 1) == 0) ||
-        (index + 1 < saving->count && compare_names(listed, listed + 1) == 0))
+        (index + 1 < count && compare_names(listed, listed + 1) == 0) ||
+        (list == OTHERS && shadows_variable(saving, listed->resource->type, listed->name)))
         return arena_printf(saving->arena, "%s:%s", listed->container, listed->name);
     return listed->name;
 }
 
-static struct status *save_value(struct saving *saving, size_t index, const struct tensor *value)
+static struct status *take_parts(struct resource *resource, struct tensor **parts)
 {
-    const struct listed_resource *listed = &saving->variables[index];
-    const char *key = key_of(saving, index);
+    latch_wait_for(&resource->latch, LATCH_EXCLUSIVE);
+    struct status *status = resource->type->save(resource, parts);
+    latch_release(&resource->latch);
 
-    if (!key)
-        return arena_failure(saving->arena);
-    if (!checkpoint_can_hold(value)) {
-        log_warning("the snapshot leaves out variable %s: its %s cannot be saved", key,
-                    dtype_name(value->dtype));
-        return NULL;
-    }
-    TRY(checkpoint_write(saving->writer, span_of(key), NULL, value));
-
-    const char **row = saving->rows[saving->summary.variables++];
-    row[KEY] = key;
-    row[CONTAINER] = listed->container;
-    row[NAME] = listed->name;
-    row[KIND] = kinds[listed->resource->type == &reference_variable_type];
-    saving->summary.bytes += tensor_footprint(value);
-    return NULL;
-}
-
-/* The limit is looked at here, since the threads that write snapshots are exempt from it. */
-static bool may_copy(const struct tensor *value)
-{
-    struct budget_usage usage = budget_usage();
-
-    return tensor_bytes(value) <= COPY_MAX && usage.used + 2 * tensor_bytes(value) <= usage.limit;
-}
-
-static struct status *save_variable(struct saving *saving, size_t index)
-{
-    struct variable *variable =
-        CONTAINER_OF(saving->variables[index].resource, struct variable, resource);
-    struct status *status = NULL;
-    struct tensor *copy = NULL;
-
-    pthread_rwlock_rdlock(&variable->lock);
-    if (variable->value && may_copy(variable->value))
-        object_unref(tensor_copy(variable->value, &copy));
-    if (variable->value && !copy)
-        status = save_value(saving, index, variable->value);
-    pthread_rwlock_unlock(&variable->lock);
-
-    if (copy)
-        status = save_value(saving, index, copy);
-    object_unref(copy);
+    for (size_t i = 0; i < RESOURCE_MAX_PARTS && !status; i++)
+        if (parts[i] && !checkpoint_can_hold(parts[i]))
+            status = unimplemented("its %s cannot be saved", dtype_name(parts[i]->dtype));
     return status;
 }
 
-static struct status *save_variables(struct saving *saving, struct resources *resources,
-                                     const struct storage *storage, const char *prefix,
+static struct status *write_parts(struct saving *saving, const struct listed_resource *listed,
+                                  const char *key, struct tensor **parts)
+{
+    const struct resource_type *type = listed->resource->type;
+    const char *const row[COLUMNS] = {key, listed->container, listed->name, type->kind};
+    struct span name;
+
+    if (!key)
+        return arena_failure(saving->arena);
+    for (size_t i = 0; i < RESOURCE_MAX_PARTS; i++) {
+        if (!parts[i])
+            continue;
+        saving->summary.bytes += tensor_resolved_footprint(parts[i]);
+        TRY(suffixed(saving->arena, key, type->suffixes[i], &name));
+        TRY(checkpoint_write(saving->writer, name, NULL, parts[i]));
+        tensors_release(&parts[i], 1);
+    }
+    count_kept(&saving->summary, type);
+    text_append(&saving->rows[list_of(type)], row, sizeof row);
+    return text_status(&saving->rows[list_of(type)]);
+}
+
+static struct status *save_resource(struct saving *saving, const struct listed_resource *listed,
+                                    const char *key)
+{
+    struct tensor *parts[RESOURCE_MAX_PARTS] = {0};
+    struct status *status = take_parts(listed->resource, parts);
+
+    if (status_code(status) == STATUS_UNIMPLEMENTED) {
+        leave_out(saving, listed->resource);
+        object_unref(status);
+        status = NULL;
+    } else if (!status && parts[0]) {
+        status = write_parts(saving, listed, key, parts);
+    }
+    tensors_release(parts, RESOURCE_MAX_PARTS);
+    return status;
+}
+
+static struct status *save_resources(struct saving *saving, struct resources *resources,
+                                     const struct storage *storage, struct span prefix,
                                      const struct cancellation *cancellation)
 {
-    TRY(list_variables(saving, resources));
-    TRY(checkpoint_create(storage, span_of(prefix), cancellation, &saving->writer));
+    resources_each(resources, list_resource, saving);
+    TRY(saving->failure);
+    TRY(checkpoint_create(storage, prefix, cancellation, &saving->writer));
     TRY(arena_adopt(saving->arena, saving->writer));
-    for (size_t i = 0; i < saving->count; i++)
-        TRY(save_variable(saving, i));
+    for (enum list_name list = 0; list < LIST_COUNT; list++) {
+        size_t count;
+        struct listed_resource *all = named(saving, list, &count);
+
+        TRY(text_status(&saving->named[list]));
+        qsort(all, count, sizeof *all, compare_names);
+        for (size_t i = 0; i < count; i++)
+            TRY(save_resource(saving, &all[i], key_of(saving, list, i)));
+    }
     return checkpoint_commit(saving->writer);
+}
+
+static struct status *save_list(const struct saving *saving, struct checkpoint_writer *writer,
+                                enum list_name list)
+{
+    const char *const *cells = (const void *)saving->rows[list].data;
+    int64_t count = (int64_t)(saving->rows[list].size / sizeof *cells);
+    struct tensor *matrix;
+
+    TRY(tensor_new(DT_STRING, SHAPE_OF(count / COLUMNS, COLUMNS), &matrix));
+    TRY(arena_adopt(saving->arena, matrix));
+    for (int64_t i = 0; i < count; i++)
+        TRY(tensor_set_string(matrix, i, span_of(cells[i])));
+    return checkpoint_write(writer, span_of(list_names[list]), NULL, matrix);
+}
+
+static struct status *save_folder(struct saving *saving, struct resources *resources,
+                                  const struct storage *storage, const char *folder)
+{
+    struct checkpoint_writer *writer;
+    struct tensor *version;
+    struct span prefix;
+
+    TRY(suffixed(saving->arena, folder, "/variables", &prefix));
+    TRY(save_resources(saving, resources, storage, prefix, NULL));
+
+    TRY(suffixed(saving->arena, folder, "/manifest", &prefix));
+    TRY(checkpoint_create(storage, prefix, NULL, &writer));
+    TRY(arena_adopt(saving->arena, writer));
+    TRY(tensor_of(DT_INT64, SHAPE_SCALAR, &(int64_t){FORMAT_VERSION}, &version));
+    TRY(arena_adopt(saving->arena, version));
+    TRY(checkpoint_write(writer, span_of("version"), NULL, version));
+    TRY(save_list(saving, writer, VARIABLES));
+    if (saving->rows[OTHERS].size)
+        TRY(save_list(saving, writer, OTHERS));
+    return checkpoint_commit(writer);
+}
+
+/* Passes `status` on. */
+static struct status *end_saving(struct saving *saving, struct status *status,
+                                 struct snapshot_summary *summary)
+{
+    if (!status)
+        *summary = saving->summary;
+    for (enum list_name list = 0; list < LIST_COUNT; list++) {
+        text_done(&saving->named[list]);
+        text_done(&saving->rows[list]);
+    }
+    object_unref(saving->arena);
+    return status;
 }
 
 struct status *snapshot_export(struct resources *resources, const struct storage *storage,
@@ -147,265 +256,141 @@ struct status *snapshot_export(struct resources *resources, const struct storage
     struct saving saving = {0};
 
     TRY(arena_new(&saving.arena));
-
-    struct status *status = save_variables(&saving, resources, storage, prefix, cancellation);
-    if (!status)
-        *summary = saving.summary;
-    object_unref(saving.arena);
-    return status;
+    return end_saving(&saving,
+                      save_resources(&saving, resources, storage, span_of(prefix), cancellation),
+                      summary);
 }
 
-/* The folder */
+struct status *snapshot_write(struct resources *resources, const struct storage *storage,
+                              const char *folder, struct snapshot_summary *summary)
+{
+    struct saving saving = {0};
 
-struct folder {
+    TRY(arena_new(&saving.arena));
+    return end_saving(&saving, save_folder(&saving, resources, storage, folder), summary);
+}
+
+static void add_size(const struct listed_resource *listed, void *size)
+{
+    if (may_keep(listed))
+        *(size_t *)size += listed->resource->type->bytes(listed->resource);
+}
+
+size_t snapshot_size(struct resources *resources)
+{
+    size_t size = 0;
+
+    resources_each(resources, add_size, &size);
+    return size;
+}
+
+/* Reading */
+
+struct loading {
     struct arena *arena;
-    struct storage *storage; /* the arena's; it reaches everywhere */
-    struct place place;
     struct resources *resources;
+    const struct resource_type *const *types;
+    struct checkpoint_reader *manifest, *variables; /* the arena's */
     struct snapshot_summary summary;
 };
 
-/* The folder's path or its last name, and then `suffix`. */
-struct folder_name {
-    char string[PATH_MAX + 64];
-};
-
-static struct folder_name suffixed(const char *name, const char *suffix)
+static struct status *read_parts(struct loading *loading, const struct resource_type *type,
+                                 const char *key, struct tensor **parts)
 {
-    struct folder_name result;
+    struct span name;
 
-    snprintf(result.string, sizeof result.string, "%s%s", name, suffix);
-    return result;
-}
-
-#define PATH(folder, suffix) (suffixed((folder)->place.path, suffix).string)
-#define LAST_NAME(folder, suffix) (suffixed(place_name(&(folder)->place), suffix).string)
-
-static bool is_our_file(const char *name)
-{
-    struct span rest = span_of(name);
-
-    if (span_take_prefix(&rest, "variables.") || span_take_prefix(&rest, "manifest."))
-        return string_equal(rest.data, "index") || string_equal(rest.data, "data-00000-of-00001");
-    return span_take_prefix(&rest, DRAFT_NAME_PREFIX);
-}
-
-/* Counts the files of the folder or of a neighbour, and fails if it holds anybody else's. */
-static struct status *count_files(const struct folder *folder, const char *suffix, size_t *count)
-{
-    DIR *listing;
-    struct status *status = storage_list(folder->storage, span_of(PATH(folder, suffix)), &listing);
-
-    *count = 0;
-    if (status_code(status) == STATUS_NOT_FOUND) {
-        object_unref(status);
-        return NULL;
+    for (size_t i = 0; i < RESOURCE_MAX_PARTS && type->suffixes[i]; i++) {
+        TRY(suffixed(loading->arena, key, type->suffixes[i], &name));
+        if (i > 0 && !checkpoint_has(loading->variables, name))
+            continue;
+        TRY(checkpoint_read(loading->variables, name, NULL, DT_INVALID, &parts[i]));
+        loading->summary.bytes += tensor_footprint(parts[i]);
     }
-    TRY(status);
-    for (const char *name; !status && (name = listing_next(listing)); ++*count)
-        if (!is_our_file(name))
-            status = failed_precondition("%s holds %s, but must be a folder for snapshots alone",
-                                         PATH(folder, suffix), name);
-    closedir(listing);
+    return NULL;
+}
+
+static struct status *load_resource(struct loading *loading, struct string *const row[COLUMNS])
+{
+    const struct resource_type *const *type = loading->types;
+    const char *name = string_span(row[NAME]).data;
+    struct tensor *parts[RESOURCE_MAX_PARTS] = {0};
+    struct resource *resource = NULL;
+
+    while (*type && !span_equal(string_span(row[KIND]), span_of((*type)->kind)))
+        type++;
+    if (!*type)
+        return status_new(STATUS_DATA_LOSS, "its manifest has an unknown kind of resource");
+
+    struct status *status = read_parts(loading, *type, string_span(row[KEY]).data, parts);
+    if (!status)
+        status = status_prefix((*type)->load(name, parts, &resource), "%s: ", name);
+    if (!status)
+        status =
+            resources_add(loading->resources, string_span(row[CONTAINER]).data, name, resource);
+    count_kept(&loading->summary, *type);
+    tensors_release(parts, RESOURCE_MAX_PARTS);
+    object_unref(resource);
     return status;
 }
 
-static struct status *empty_neighbour(const struct folder *folder, const char *suffix)
+static struct status *read_manifest(const struct loading *loading, const char *name,
+                                    enum dtype dtype, struct tensor **tensor)
 {
-    DIR *listing;
-    size_t count;
+    TRY(checkpoint_read(loading->manifest, span_of(name), NULL, dtype, tensor));
+    return arena_adopt(loading->arena, *tensor);
+}
 
-    TRY(count_files(folder, suffix, &count));
-    if (!count)
+static struct status *load_list(struct loading *loading, enum list_name list)
+{
+    struct tensor *matrix;
+
+    if (list == OTHERS && !checkpoint_has(loading->manifest, span_of(list_names[list])))
         return NULL;
-    TRY(storage_list(folder->storage, span_of(PATH(folder, suffix)), &listing));
-    for (const char *name; (name = listing_next(listing));)
-        if (is_our_file(name))
-            unlinkat(dirfd(listing), name, 0);
-    closedir(listing);
+    TRY(read_manifest(loading, list_names[list], DT_STRING, &matrix));
+    if (!shape_is_compatible(&matrix->shape, SHAPE_OF(SHAPE_UNKNOWN, COLUMNS)))
+        return status_new(STATUS_DATA_LOSS, "its manifest is malformed");
+    for (int64_t i = 0; i < matrix->count; i += COLUMNS)
+        TRY(load_resource(loading, tensor_element(matrix, i)));
     return NULL;
 }
 
-static struct status *move(const struct folder *folder, const char *from, const char *to,
-                           unsigned flags)
+static struct status *open_in(struct arena *arena, const struct storage *storage,
+                              const char *folder, const char *name,
+                              struct checkpoint_reader **reader)
 {
-    int parent = folder->place.folder;
+    struct span prefix;
 
-    if (renameat2(parent, LAST_NAME(folder, from), parent, LAST_NAME(folder, to), flags) < 0)
-        return status_from_errno(errno, "cannot rename %s to %s", PATH(folder, from),
-                                 PATH(folder, to));
-    return place_sync_folder(&folder->place);
+    TRY(suffixed(arena, folder, name, &prefix));
+    TRY(checkpoint_open(storage, prefix, NULL, reader));
+    return arena_adopt(arena, *reader);
 }
 
-static struct status *save_manifest(const struct folder *folder, const struct saving *saving)
+static struct status *load(struct loading *loading, const struct storage *storage,
+                           const char *folder)
 {
-    struct checkpoint_writer *writer;
-    struct tensor *version, *table;
-
-    TRY(tensor_of(DT_INT64, SHAPE_SCALAR, &(int64_t){FORMAT_VERSION}, &version));
-    TRY(arena_adopt(folder->arena, version));
-    TRY(tensor_new(DT_STRING, SHAPE_OF((int64_t)saving->summary.variables, COLUMNS), &table));
-    TRY(arena_adopt(folder->arena, table));
-    for (int64_t i = 0; i < table->count; i++)
-        TRY(tensor_set_string(table, i, span_of(saving->rows[i / COLUMNS][i % COLUMNS])));
-
-    TRY(checkpoint_create(folder->storage, span_of(PATH(folder, ".new/manifest")), NULL, &writer));
-    TRY(arena_adopt(folder->arena, writer));
-    TRY(checkpoint_write(writer, span_of("version"), NULL, version));
-    TRY(checkpoint_write(writer, span_of("variables"), NULL, table));
-    return checkpoint_commit(writer);
-}
-
-static struct status *store(struct folder *folder)
-{
-    struct saving saving = {.arena = folder->arena};
-    char aside[64];
-    size_t in_the_way;
-
-    TRY(empty_neighbour(folder, ".new"));
-    TRY(save_variables(&saving, folder->resources, folder->storage, PATH(folder, ".new/variables"),
-                       NULL));
-    TRY(save_manifest(folder, &saving));
-    folder->summary = saving.summary;
-
-    TRY(status_suffix(count_files(folder, "", &in_the_way), "; the snapshot is in %s",
-                      PATH(folder, ".new")));
-    if (!in_the_way)
-        return move(folder, ".new", "", 0);
-
-    /* Nobody loaded that one, so it may be all that is left of some training. */
-    snprintf(aside, sizeof aside, ".replaced-%" PRId64, clock_wall());
-    TRY(move(folder, ".new", aside, 0));
-    TRY(move(folder, aside, "", RENAME_EXCHANGE));
-    log_warning("a snapshot that was never loaded is now in %s", PATH(folder, aside));
-    return NULL;
-}
-
-static struct status *open_kept(const struct folder *folder, const char *suffix,
-                                struct checkpoint_reader **reader)
-{
-    TRY(checkpoint_open(folder->storage, span_of(PATH(folder, suffix)), NULL, reader));
-    return arena_adopt(folder->arena, *reader);
-}
-
-static struct status *read_kept(const struct folder *folder, struct checkpoint_reader *reader,
-                                struct span name, enum dtype dtype, struct tensor **tensor)
-{
-    TRY(checkpoint_read(reader, name, NULL, dtype, tensor));
-    return arena_adopt(folder->arena, *tensor);
-}
-
-static struct status *load_manifest(const struct folder *folder, struct tensor **table)
-{
-    struct checkpoint_reader *reader;
     struct tensor *version;
 
-    TRY(open_kept(folder, "/manifest", &reader));
-    TRY(read_kept(folder, reader, span_of("version"), DT_INT64, &version));
+    TRY(open_in(loading->arena, storage, folder, "/manifest", &loading->manifest));
+    TRY(read_manifest(loading, "version", DT_INT64, &version));
     if (version->count != 1 || tensor_integer(version, 0) != FORMAT_VERSION)
         return failed_precondition("it is from a later release: this one reads version %d",
                                    FORMAT_VERSION);
-    TRY(read_kept(folder, reader, span_of("variables"), DT_STRING, table));
-    if (!shape_is_compatible(&(*table)->shape, SHAPE_OF(SHAPE_UNKNOWN, COLUMNS)))
-        return status_new(STATUS_DATA_LOSS, "its manifest is malformed");
-    return NULL;
+    TRY(open_in(loading->arena, storage, folder, "/variables", &loading->variables));
+    TRY(load_list(loading, VARIABLES));
+    return load_list(loading, OTHERS);
 }
 
-static struct status *load_variable(struct folder *folder, struct checkpoint_reader *reader,
-                                    struct string *const row[COLUMNS])
-{
-    bool is_reference = span_equal(string_span(row[KIND]), span_of(kinds[true]));
-    struct variable *variable;
-    struct tensor *value, *handle;
-
-    if (!is_reference && !span_equal(string_span(row[KIND]), span_of(kinds[false])))
-        return status_new(STATUS_DATA_LOSS, "its manifest has an unknown kind of variable");
-    TRY(read_kept(folder, reader, string_span(row[KEY]), DT_INVALID, &value));
-    TRY(resources_handle(
-        folder->resources, "", string_span(row[CONTAINER]).data, string_span(row[NAME]).data,
-        is_reference ? &reference_variable_type : &resource_variable_type, &handle));
-    TRY(arena_adopt(folder->arena, handle));
-    TRY(variable_open(folder->resources, handle, value->dtype, is_reference, &variable));
-
-    pthread_rwlock_wrlock(&variable->lock);
-    object_unref(variable->value);
-    variable->value = object_ref(value);
-    pthread_rwlock_unlock(&variable->lock);
-    object_unref(variable);
-    folder->summary.variables++;
-    folder->summary.bytes += tensor_footprint(value);
-    return NULL;
-}
-
-static struct status *load(struct folder *folder)
-{
-    struct checkpoint_reader *reader;
-    struct tensor *table;
-    size_t files;
-
-    TRY(count_files(folder, "", &files));
-    if (!files)
-        return NULL;
-    TRY(load_manifest(folder, &table));
-    TRY(open_kept(folder, "/variables", &reader));
-    for (int64_t i = 0; i < table->count; i += COLUMNS)
-        TRY(load_variable(folder, reader, tensor_element(table, i)));
-    return NULL;
-}
-
-static struct status *retire(struct folder *folder)
-{
-    size_t files;
-
-    TRY(count_files(folder, "", &files));
-    if (!files)
-        return NULL;
-    TRY(empty_neighbour(folder, ".loaded"));
-    return move(folder, "", ".loaded", 0);
-}
-
-static struct status *find_folder(struct folder *folder, const char *path)
-{
-    TRY(arena_new(&folder->arena));
-    TRY(storage_new((const char *[]){"/"}, 1, "this task", &folder->storage));
-    TRY(arena_adopt(folder->arena, folder->storage));
-    return storage_find(folder->storage, span_of(path), PLACE_FOLLOW | PLACE_MAKE_FOLDERS,
-                        &folder->place);
-}
-
-static struct status *with_folder(struct status *(*work)(struct folder *folder), const char *path,
-                                  struct resources *resources, struct snapshot_summary *summary)
-{
-    struct folder folder = {.resources = resources, .place.folder = -1};
-    struct status *status = find_folder(&folder, path);
-
-    if (!status)
-        status = work(&folder);
-    if (!status && summary)
-        *summary = folder.summary;
-    place_done(&folder.place);
-    object_unref(folder.arena);
-    return status;
-}
-
-struct status *snapshot_store(struct resources *resources, const char *folder,
-                              struct snapshot_summary *summary)
-{
-    return status_prefix(with_folder(store, folder, resources, summary),
-                         "cannot write the snapshot %s: ", folder);
-}
-
-struct status *snapshot_load(struct resources *resources, const char *folder,
+struct status *snapshot_read(struct resources *resources, const struct resource_type *const *types,
+                             const struct storage *storage, const char *folder,
                              struct snapshot_summary *summary)
 {
-    return status_prefix(with_folder(load, folder, resources, summary),
-                         "cannot load the snapshot %s; to start without it, move "
-                         "it away: ",
-                         folder);
-}
+    struct loading loading = {.resources = resources, .types = types};
 
-struct status *snapshot_retire(const char *folder)
-{
-    return status_prefix(with_folder(retire, folder, NULL, NULL),
-                         "cannot retire the snapshot %s: ", folder);
+    TRY(arena_new(&loading.arena));
+
+    struct status *status = load(&loading, storage, folder);
+    if (!status)
+        *summary = loading.summary;
+    object_unref(loading.arena);
+    return status;
 }

@@ -1,14 +1,16 @@
-/* Snapshots: the named variables of a task, on disk. docs/checkpoints.md gives the format.
+/* Snapshots: the named variables and tables of a task, on disk. docs/checkpoints.md gives the
+ * format.
  *
- * Each variable is written as it stands between two updates; steps may go on meanwhile. Any thread
- * may call these, but they wait for the disk, and only one at a time may use a folder. */
+ * Each resource is written as it stood between two updates, while steps go on. These wait for the
+ * disk and for latches, so they are not for threads that run steps. */
 #pragma once
 
 #include "base/storage.h"
 #include "exec/resource.h"
 
 struct snapshot_summary {
-    size_t variables, bytes;
+    size_t variables, tables, bytes;
+    size_t left_out, left_out_bytes; /* resources that hold something, and cannot be kept */
 };
 
 /* Writes an ordinary checkpoint. `cancellation` may be NULL. */
@@ -16,17 +18,16 @@ MUST_USE struct status *snapshot_export(struct resources *resources, const struc
                                         const char *prefix, const struct cancellation *cancellation,
                                         struct snapshot_summary *summary);
 
-/* The rest are for the setting drain.snapshot, whose folder need not be in storage.roots. */
+/* About how many bytes a snapshot would take. */
+size_t snapshot_size(struct resources *resources);
 
-/* Builds the folder under another name and swaps it in. A snapshot that was there is kept. */
-MUST_USE struct status *snapshot_store(struct resources *resources, const char *folder,
-                                       struct snapshot_summary *summary);
+/* Writes the checkpoints `variables` and then `manifest` into a folder. */
+MUST_USE struct status *snapshot_write(struct resources *resources, const struct storage *storage,
+                                       const char *folder, struct snapshot_summary *summary);
 
-/* Makes the folder's variables, before any step runs, and changes nothing on disk. A missing or
- * empty folder holds none. After a failure some may have been made, so the task must not serve. */
-MUST_USE struct status *snapshot_load(struct resources *resources, const char *folder,
+/* Makes the resources of such a folder. `types` are the kinds that it may hold, and end with NULL.
+ * After a failure some may have been made, so the task must not serve. */
+MUST_USE struct status *snapshot_read(struct resources *resources,
+                                      const struct resource_type *const *types,
+                                      const struct storage *storage, const char *folder,
                                       struct snapshot_summary *summary);
-
-/* Renames a folder that was loaded to FOLDER.loaded, so that a start after a crash does not go back
- * to it. Call this as the last thing before serving, when nothing else can fail the start. */
-MUST_USE struct status *snapshot_retire(const char *folder);

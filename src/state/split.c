@@ -207,7 +207,7 @@ static struct status *find_or_make(struct context *context, const struct split_r
     struct split *found = splits ? catalog_get(&splits->catalog, key) : NULL;
 
     object_unref(splits);
-    if (!found) {
+    if (!found && thread_pace() == PACE_SLOW) {
         TRY(split_new(context, request, &found));
         keep(context, span_of(request->function), key, found);
     }

@@ -32,6 +32,7 @@ struct split_request {
     struct view *view;
 };
 
-/* A reference. The context keeps the splits of a function until that is removed. */
+/* A reference. The context keeps the splits of a function until that is removed. Only a slow thread
+ * makes a new one; any other gets NULL. */
 MUST_USE struct status *context_split(struct context *context, const struct split_request *request,
                                       struct split **split);

@@ -349,14 +349,20 @@ struct sweep {
     struct text *ids;
 };
 
+/* Only a partial run has reason to pause for so long that gRPC closes the connection. */
+static bool may_go_on(const struct step *step, const struct expiry *expiry)
+{
+    return expiry_judge(expiry, (struct client_trace){0, step->connection, step->last_active}) <=
+           (step->is_partial ? CLIENT_IN_DOUBT : CLIENT_PRESENT);
+}
+
 static bool forget_if_abandoned(struct step *step, void *context)
 {
     const struct sweep *sweep = context;
     const struct expiry *expiry = sweep->expiry;
 
     if (step->is_lasting || step->calls || (step->waiting && !step->is_partial) ||
-        step->last_active > expiry->idle_since ||
-        (step->has_begun && expiry->is_connected(expiry->context, step->connection)))
+        step->last_active > expiry->idle_since || (step->has_begun && may_go_on(step, expiry)))
         return false;
     text_append(sweep->ids, &step->id, sizeof step->id);
     if (step->has_begun)

@@ -9,6 +9,7 @@
 #include "base/arena.h"
 #include "base/clock.h"
 #include "exec/rendezvous.h"
+#include "state/presence.h"
 
 /* A finished step whose tensors nobody fetches stops holding a drain after this long. */
 #define STEP_PATIENCE (5 * SECOND)
@@ -133,13 +134,6 @@ MUST_USE struct status *steps_list_waits(struct steps *steps, struct text *other
                                          struct arena *arena, struct wait **waits, size_t *count);
 
 void waits_sort(struct wait *waits, size_t count);
-
-/* Says which state has been abandoned. */
-struct expiry {
-    int64_t idle_since;
-    bool (*is_connected)(void *context, uint64_t connection);
-    void *context;
-};
 
 /* Cleans up abandoned steps that no call is waiting on, and appends their int64_t ids to `ids`. */
 void steps_expire(struct steps *steps, const struct expiry *expiry, struct text *ids);

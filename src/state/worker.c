@@ -4,7 +4,11 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/storage.h"
+#include "exec/parking.h"
 #include "state/contexts.h"
+
+/* There is a slow thread for each compute thread, and these for those that wait for a disk. */
+#define EXTRA_SLOW_THREADS 4
 
 static struct status *set_up(struct worker *worker, const struct worker_options *options)
 {
@@ -24,8 +28,10 @@ static struct status *set_up(struct worker *worker, const struct worker_options 
     TRY(storage_new(options->storage_roots, options->storage_root_count, worker->task,
                     &worker->storage));
     TRY(resources_new(worker->job, &worker->resources));
-    TRY(pool_new(MAX(options->compute_threads, 1), &worker->pool));
+    TRY(pool_new(PACE_COMPUTE, MAX(options->compute_threads, 1), &worker->pool));
+    TRY(pool_new(PACE_SLOW, options->compute_threads + EXTRA_SLOW_THREADS, &worker->slow_pool));
     TRY(timers_new(&worker->timers));
+    TRY(stalls_new(worker->timers, &worker->stalls));
     TRY(steps_new(&worker->steps));
     TRY(sessions_new(worker, &worker->sessions));
     TRY(contexts_new(worker, &worker->contexts));
@@ -52,7 +58,9 @@ void worker_free(struct worker *worker)
     if (!worker)
         return;
     timers_free(worker->timers);
+    pool_free(worker->slow_pool);
     pool_free(worker->pool);
+    stalls_free(worker->stalls);
     steps_free(worker->steps); /* its aborts reach the cache */
     transfer_log_free(worker->transfer_log);
     response_cache_free(worker->response_cache);

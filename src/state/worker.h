@@ -30,12 +30,14 @@ struct worker {
     uint64_t incarnation;
     struct cluster_spec *cluster;
 
-    struct pool *pool;
+    struct pool *pool, *slow_pool;
+    struct stalls *stalls;
     struct timers *timers;
     struct storage *storage;
     struct resources *resources; /* those of every session that is not isolated */
     const struct kernel *(*find_kernel)(const char *op);
     struct transport *transport;     /* set by the owner before any step runs */
+    struct clients *clients;         /* likewise */
     struct collectives *collectives; /* likewise, with the function that runs one in a step */
     void (*run_collective)(struct collectives *collectives, const struct session *session,
                            struct step *step, struct collective *collective);

@@ -235,28 +235,50 @@ static struct status *check_content(enum dtype dtype, const struct shape *shape,
                             dtype_name(dtype), SHAPE_STRING(shape), size);
 }
 
-struct status *tensor_decode(struct wire_reader message, struct tensor **tensor)
+static struct status *decode_header(struct wire_reader fields, enum dtype *dtype,
+                                    struct shape *shape, struct wire_reader *content)
 {
-    struct wire_reader fields = message, content = {0};
-    struct shape shape;
     struct wire_field field;
-    int64_t dtype = DT_INVALID;
-    struct tensor *decoded;
-    struct status *status;
+    int64_t number = DT_INVALID;
 
-    shape.rank = 0;
+    shape->rank = 0;
     while (fields.left) {
         if (!wire_read_field(&fields, &field))
             return malformed("tensor");
         if (wire_field_is(&field, TENSOR_DTYPE, WIRE_VARINT))
-            dtype = (int64_t)field.value;
+            number = (int64_t)field.value;
         else if (wire_field_is(&field, TENSOR_SHAPE, WIRE_BYTES))
-            TRY(shape_decode(field.bytes, &shape));
+            TRY(shape_decode(field.bytes, shape));
         else if (wire_field_is(&field, TENSOR_CONTENT, WIRE_BYTES))
-            content = field.bytes;
+            *content = field.bytes;
     }
-    if (!dtype_is_valid(dtype))
-        return invalid_argument("a tensor has the invalid dtype %" PRId64, dtype);
+    if (!dtype_is_valid(number))
+        return invalid_argument("a tensor has the invalid dtype %" PRId64, number);
+    *dtype = (enum dtype)number;
+    return NULL;
+}
+
+struct status *tensor_measure(struct wire_reader message, enum dtype *dtype, size_t *bytes)
+{
+    struct wire_reader content;
+    struct shape shape;
+    int64_t count;
+
+    TRY(decode_header(message, dtype, &shape, &content));
+    TRY(shape_count(&shape, &count));
+    *bytes = (size_t)count * dtype_size(*dtype);
+    return NULL;
+}
+
+struct status *tensor_decode(struct wire_reader message, struct tensor **tensor)
+{
+    struct wire_reader content = {0};
+    enum dtype dtype = DT_INVALID;
+    struct shape shape;
+    struct tensor *decoded;
+    struct status *status;
+
+    TRY(decode_header(message, &dtype, &shape, &content));
     if (content.left)
         TRY(check_content(dtype, &shape, content.left));
 

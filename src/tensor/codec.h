@@ -7,6 +7,10 @@
 /* Accepts tensor_content and the typed fields, whose last value repeats to fill the shape. */
 MUST_USE struct status *tensor_decode(struct wire_reader message, struct tensor **tensor);
 
+/* The dtype and the tensor_bytes that decoding would give. */
+MUST_USE struct status *tensor_measure(struct wire_reader message, enum dtype *dtype,
+                                       size_t *bytes);
+
 /* Writes the tensor as field `number`, its content last. The writer keeps the tensor alive.
  * A tensor that no message can hold makes the writer fail, with both sizes. */
 void tensor_encode(struct wire_writer *writer, uint32_t number, const struct tensor *tensor);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "tensor/moment.h"
 #include "tensor/numeric.h"
 
 /* Up to here the elements follow the header in one allocation. */
@@ -24,6 +25,7 @@ static void tensor_free(struct tensor *tensor)
     if (bytes > INLINE_MAX)
         bulk_free(tensor->data, bytes);
     object_unref(tensor->owner);
+    history_free(tensor->history);
     bulk_free(tensor, block_size(bytes));
 }
 
@@ -60,6 +62,7 @@ static struct tensor *start(void *block, enum dtype dtype, const struct shape *s
     tensor->dtype = dtype;
     tensor->count = count;
     tensor->owner = NULL;
+    atomic_init(&tensor->history, NULL);
     tensor->shape.rank = shape->rank;
     memcpy(tensor->shape.dims, shape->dims, (size_t)shape->rank * sizeof shape->dims[0]);
     return tensor;
@@ -131,16 +134,46 @@ struct status *tensor_view(const struct tensor *source, const struct shape *shap
     return NULL;
 }
 
-bool tensor_is_exclusive(const struct tensor *tensor)
+static struct status *grow_by_copy(struct tensor **tensor, const struct shape *shape)
 {
-    return object_is_unique(tensor) && (!tensor->owner || object_is_unique(tensor->owner));
+    struct tensor *old = *tensor;
+
+    TRY(tensor_new(old->dtype, shape, tensor));
+    elements_copy(old->dtype, (*tensor)->data, old->data, old->count);
+    object_unref(old);
+    return NULL;
+}
+
+struct status *tensor_grow(struct tensor **tensor, int64_t rows)
+{
+    struct tensor *old = *tensor;
+    size_t bytes = tensor_bytes(old);
+    struct shape shape = old->shape;
+    int64_t count;
+
+    shape.dims[0] = rows;
+    if (old->owner || bytes <= INLINE_MAX)
+        return grow_by_copy(tensor, &shape);
+    TRY(shape_count(&shape, &count));
+    TRY(bulk_grow(&old->data, bytes, (size_t)count * dtype_size(old->dtype)));
+    old->count = count;
+    old->shape.dims[0] = rows;
+    if (dtype_is_boxed(old->dtype))
+        memset((char *)old->data + bytes, 0, tensor_bytes(old) - bytes);
+    return NULL;
+}
+
+bool tensor_has_holders(const struct tensor *tensor, size_t count)
+{
+    return atomic_load_explicit(&tensor->object.references, memory_order_acquire) == count &&
+           (!tensor->owner || object_is_unique(tensor->owner));
 }
 
 size_t tensor_footprint(const struct tensor *tensor)
 {
     size_t bytes = tensor_bytes(tensor);
 
-    for (int64_t i = 0; tensor->dtype == DT_STRING && i < tensor->count; i++)
+    for (int64_t i = 0; tensor->dtype == DT_STRING && tensor->data && i < tensor->count; i++)
         bytes += tensor_string(tensor, i).size;
     return bytes;
 }
@@ -214,6 +247,15 @@ void elements_zero(enum dtype dtype, void *to, int64_t count)
     for (int64_t i = 0; dtype_is_boxed(dtype) && i < count; i++)
         object_unref(((void **)to)[i]);
     memset(to, 0, (size_t)count * dtype_size(dtype));
+}
+
+size_t tensors_bytes(struct tensor *const *tensors, size_t count)
+{
+    size_t bytes = 0;
+
+    for (size_t i = 0; i < count; i++)
+        bytes += tensors[i] ? tensor_bytes(tensors[i]) : 0;
+    return bytes;
 }
 
 void tensors_release(struct tensor **tensors, size_t count)

@@ -12,8 +12,9 @@ struct tensor {
     struct object object;
     enum dtype dtype;
     int64_t count;
-    void *data;           /* never NULL; aligned for the dtype, and no more can be assumed */
+    void *data;           /* aligned for the dtype; NULL only if deferred (tensor/deferred.h) */
     struct tensor *owner; /* of the elements, if this is a view */
+    struct history *_Atomic history; /* NULL until a moment of it is taken (tensor/moment.h) */
     struct shape shape;
 };
 
@@ -32,8 +33,18 @@ MUST_USE struct status *tensor_copy(const struct tensor *source, struct tensor *
 MUST_USE struct status *tensor_view(const struct tensor *source, const struct shape *shape,
                                     int64_t offset, struct tensor **view);
 
+/* Gives a tensor of `rows` in its first dimension that starts with the same elements; the others
+ * are as tensor_new leaves them. A large one grows in place, so it must have no other reader. */
+MUST_USE struct status *tensor_grow(struct tensor **tensor, int64_t rows);
+
+/* Whether the elements can be seen only through so many references to this tensor. */
+bool tensor_has_holders(const struct tensor *tensor, size_t count);
+
 /* Whether nobody but the holder of this one reference can see the elements. */
-bool tensor_is_exclusive(const struct tensor *tensor);
+static inline bool tensor_is_exclusive(const struct tensor *tensor)
+{
+    return tensor_has_holders(tensor, 1);
+}
 
 static inline size_t tensor_bytes(const struct tensor *tensor)
 {
@@ -72,6 +83,9 @@ static inline void *tensor_box(const struct tensor *tensor, int64_t index)
 void elements_copy(enum dtype dtype, void *to, const void *from, int64_t count);
 void elements_fill(enum dtype dtype, void *to, const void *element, int64_t count);
 void elements_zero(enum dtype dtype, void *to, int64_t count);
+
+/* The sum of tensor_bytes over those that are not NULL. */
+size_t tensors_bytes(struct tensor *const *tensors, size_t count);
 
 /* Drops each of `count` references, which may be NULL, and sets it to NULL. */
 void tensors_release(struct tensor **tensors, size_t count);

@@ -250,16 +250,20 @@ def footprint(task):
     return np.array([task.ask("stats")["memory_used_bytes"], pages * 4096])
 
 
-def assert_flat(task, work, warm_up, rounds):
+def assert_flat(task, work, warm_up, rounds, stretch=10):
+    """A leak raises the resident size in every stretch of rounds. The allocator raises it in a few
+    jumps, whenever a thread's arena first takes over work from another's."""
     for index in range(warm_up):
         work(index)
-    before = footprint(task)
-    for index in range(warm_up, warm_up + rounds):
-        work(index)
-    counted, resident = footprint(task) - before
-    assert counted < 50_000
+    footprints = [footprint(task)]
+    for first in range(warm_up, warm_up + rounds, stretch):
+        for index in range(first, first + stretch):
+            work(index)
+        footprints.append(footprint(task))
+    counted, resident = np.diff(footprints, axis=0).T
+    assert counted.sum() < 50_000
     # A sanitizer keeps freed memory aside, and checks for leaks itself at the exit.
-    assert resident < 1 << 20 or b"san_init" in Path(DAEMON).read_bytes()
+    assert task.is_sanitized() or np.mean(resident <= 0) >= 0.25, resident
 
 
 def test_memory_is_flat_over_100000_ops(task):
@@ -279,7 +283,7 @@ def test_memory_is_flat_over_100000_ops(task):
     assert task.ask("contexts")["contexts"][0]["steps"] == 195 * 600
 
 
-def test_memory_is_flat_over_1000_contexts(task):
+def test_memory_is_flat_over_2000_contexts(task):
     function = register(FUNCTION.format("Neg"), component=True)
 
     def work(index):
@@ -289,4 +293,4 @@ def test_memory_is_flat_over_1000_contexts(task):
                         dict(operation=component(4, index, 1)))
         context.call("CloseContext")
 
-    assert_flat(task, work, 200, 1000)
+    assert_flat(task, work, 200, 2000, stretch=200)

@@ -110,10 +110,20 @@ struct tensor *task_variable(struct resources *resources, const char *name)
     return value;
 }
 
+/* The slow pool has several threads, so a marker would prove nothing. */
+static void await_slow_work(struct worker *worker)
+{
+    while (pool_is_busy(worker->slow_pool))
+        sched_yield();
+}
+
 void task_settle(struct worker *worker)
 {
-    for (int turn = 0; turn < SETTLING_TURNS && pool_is_busy(worker->pool); turn++)
+    await_slow_work(worker);
+    for (int turn = 0; turn < SETTLING_TURNS && pool_is_busy(worker->pool); turn++) {
         await_turn(worker->pool);
+        await_slow_work(worker);
+    }
 }
 
 static void ended(void *context, struct status *status)
@@ -158,6 +168,7 @@ void trial_cancel(struct trial *trial)
 struct status *trial_wait(struct trial *trial)
 {
     take(&trial->ended);
+    await_slow_work(trial->worker);
     if (pool_is_busy(trial->worker->pool))
         await_turn(trial->worker->pool); /* it may still be releasing things */
     return trial->status;

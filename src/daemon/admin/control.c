@@ -1,6 +1,6 @@
 /* The commands that configure, drain and stop the daemon. */
 #include "daemon/admin/handlers.h"
-#include "state/snapshot.h"
+#include "daemon/snapshots.h"
 
 struct status *admin_config(struct admin_call *call)
 {
@@ -53,32 +53,27 @@ struct status *admin_log_level(struct admin_call *call)
 
 static struct status *export_snapshot(struct admin_call *call)
 {
-    const struct worker *worker = call->daemon->server->worker;
     const char *prefix = admin_argument(call->request, 0);
     struct snapshot_summary summary;
 
-    TRY(snapshot_export(worker->resources, worker->storage, prefix, &call->daemon->stopping,
-                        &summary));
-    log_info("wrote %zu variables, %zu bytes, to %s", summary.variables, summary.bytes, prefix);
-    call->result = json_pack("{ss sI sI}", "prefix", prefix, "variables",
-                             (json_int_t)summary.variables, "bytes", (json_int_t)summary.bytes);
+    TRY(daemon_export_snapshot(call->daemon->server->worker, prefix, &call->daemon->stopping,
+                               &summary));
+    /* clang-format off */
+    call->result = json_pack("{ss sI sI sI sI sI ss*}",
+        "prefix",         prefix,
+        "variables",      (json_int_t)summary.variables,
+        "tables",         (json_int_t)summary.tables,
+        "bytes",          (json_int_t)summary.bytes,
+        "left_out",       (json_int_t)summary.left_out,
+        "left_out_bytes", (json_int_t)summary.left_out_bytes,
+        "warning",        summary.left_out ? "a snapshot leaves out " SNAPSHOT_LEAVES_OUT : NULL);
+    /* clang-format on */
     return NULL;
-}
-
-/* Two on one prefix could leave the index of one beside the data of the other. */
-static struct status *export_snapshot_in_turn(struct admin_call *call)
-{
-    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-
-    pthread_mutex_lock(&turn);
-    struct status *status = export_snapshot(call);
-    pthread_mutex_unlock(&turn);
-    return status;
 }
 
 struct status *admin_snapshot(struct admin_call *call)
 {
-    return admin_in_background(call, export_snapshot_in_turn);
+    return admin_in_background(call, export_snapshot);
 }
 
 struct status *admin_drain(struct admin_call *call)

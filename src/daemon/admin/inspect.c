@@ -17,9 +17,10 @@ struct status *admin_status(struct admin_call *call)
     const struct server_options *options = &daemon->config->server;
     struct worker *worker = daemon->server->worker;
     struct budget_usage memory = budget_usage();
+    const struct status *unwritten = daemon->drain.snapshot_failure;
 
     /* clang-format off */
-    call->result = json_pack("{ss ss ss ss? ss? ss? ss si sf sI sI ss sI sI sI sI sI}",
+    call->result = json_pack("{ss ss ss ss? ss? ss? ss si sf sI sI ss sI sI sI sI sI so*}",
         "state",              drain_state_names[daemon->drain.state],
         "task",               worker->task,
         "address",            daemon->address,
@@ -36,7 +37,8 @@ struct status *admin_status(struct admin_call *call)
         "steps_in_flight",    (json_int_t)server_in_flight(daemon->server),
         "memory_used_bytes",  (json_int_t)memory.used,
         "memory_peak_bytes",  (json_int_t)memory.peak,
-        "memory_limit_bytes", (json_int_t)memory.limit);
+        "memory_limit_bytes", (json_int_t)memory.limit,
+        "warning",            unwritten ? admin_text(call, unwritten->message) : NULL);
     /* clang-format on */
     return NULL;
 }

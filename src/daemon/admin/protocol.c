@@ -12,6 +12,7 @@
 #include "base/text.h"
 
 static const struct admin_option variables_options[] = {{"--check"}, {0}};
+static const struct admin_option contexts_options[] = {{"--drop", .word = "ID"}, {0}};
 static const struct admin_option get_options[] = {
     {"--sharding"}, {"--unsharding"}, {"--metadata"}, {0}};
 static const struct admin_option put_options[] = {
@@ -31,14 +32,20 @@ const struct admin_command admin_commands[] = {
 
 const size_t admin_command_count = ARRAY_SIZE(admin_commands);
 
+static const char *word_of(const struct admin_option *option)
+{
+    return option->takes_file ? "FILE" : option->word;
+}
+
 struct admin_usage admin_command_usage(const struct admin_command *command)
 {
     struct admin_usage usage;
     int length = snprintf(usage.string, sizeof usage.string, "%s", command->name);
 
     for (const struct admin_option *option = command->options; option && option->name; option++)
-        length += snprintf(usage.string + length, sizeof usage.string - length, " [%s%s]",
-                           option->name, option->takes_file ? " FILE" : "");
+        length +=
+            snprintf(usage.string + length, sizeof usage.string - length, " [%s%s%s]", option->name,
+                     word_of(option) ? " " : "", word_of(option) ? word_of(option) : "");
     if (command->operands)
         snprintf(usage.string + length, sizeof usage.string - length, " %s", command->operands);
     return usage;
@@ -71,7 +78,8 @@ bool admin_words_next(struct admin_words *words)
     for (const struct admin_option *option = command->options; option && option->name; option++) {
         if (string_equal(word, option->name)) {
             words->option = word;
-            words->value = option->takes_file ? take_word(words) : NULL;
+            words->takes_word = word_of(option);
+            words->value = words->takes_word ? take_word(words) : NULL;
             words->is_file = option->takes_file;
             return true;
         }
@@ -110,7 +118,7 @@ static struct status *check_arguments(const struct admin_command *command, const
         if (!json_is_string(json_array_get(arguments, i)))
             return invalid_argument("every argument must be a string");
     while (admin_words_next(&words)) {
-        if (words.option && !words.is_file)
+        if (words.option && !words.takes_word)
             continue;
         if (command->choices && !words.option)
             TRY(check_choice(command->choices, words.value));

@@ -14,7 +14,8 @@
 
 struct admin_option {
     const char *name;
-    bool takes_file; /* as the next word */
+    bool takes_file;  /* as the next word */
+    const char *word; /* or else what the usage line calls the next word, if it takes one */
 };
 
 struct admin_command {
@@ -54,7 +55,8 @@ struct admin_words {
     size_t next, operand_count;
 
     const char *option; /* NULL for an operand */
-    const char *value;  /* the operand or the option's file, at `next` - 1; otherwise NULL */
+    const char *value;  /* the operand or the option's word, at `next` - 1; otherwise NULL */
+    bool takes_word;    /* of an option */
     bool is_file;       /* a descriptor goes with it */
 };
 

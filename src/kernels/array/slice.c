@@ -1,9 +1,9 @@
 /* Reading and writing slices. */
 #include <inttypes.h>
 
-#include "exec/variable.h"
 #include "kernels/array/window.h"
 #include "kernels/registry.h"
+#include "kernels/variables/access.h"
 
 /* The masks are 32-bit integers, and the last bit is kept for an implied ellipsis. */
 #define MAX_TERMS 31
@@ -217,21 +217,27 @@ static struct status *assign_slice(struct kernel_call *call, struct tensor *targ
     return NULL;
 }
 
+static struct status *assign_variable_slice(struct kernel_call *call, struct variable *variable)
+{
+    struct window slice;
+
+    TRY(select_slice(call, variable->value, &slice));
+
+    int64_t first = slice.offset, last = slice.offset;
+    for (int axis = 0; axis < slice.rank; axis++) {
+        int64_t reach = (slice.axes[axis].length - 1) * slice.axes[axis].stride;
+
+        if (!slice.axes[axis].length)
+            return NULL;
+        *(reach < 0 ? &first : &last) += reach;
+    }
+    TRY(variable_open_range(variable, first, last + 1));
+    return assign_slice(call, variable->value);
+}
+
 static struct status *run_variable_assign(struct kernel_call *call)
 {
-    struct variable *variable;
-
-    TRY(kernel_input_variable(call, 0, call->inputs[4]->dtype, &variable));
-
-    pthread_rwlock_wrlock(&variable->lock);
-    struct status *status = variable_make_writable(variable);
-    if (!status)
-        status = assign_slice(call, variable->value);
-    pthread_rwlock_unlock(&variable->lock);
-
-    if (!status && call->output_count)
-        kernel_forward(call, 0, call->inputs[0]);
-    return status;
+    return change_variable(call, call->inputs[4]->dtype, assign_variable_slice);
 }
 
 static struct status *run_tensor_update(struct kernel_call *call)

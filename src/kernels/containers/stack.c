@@ -20,7 +20,17 @@ struct stack_op {
     struct status *(*run_locked)(struct kernel_call *call, struct stack *stack);
 };
 
-static const struct resource_type stack_type = {"stack"};
+static size_t count_bytes(struct resource *resource)
+{
+    struct stack *stack = CONTAINER_OF(resource, struct stack, resource);
+
+    pthread_mutex_lock(&stack->lock);
+    size_t bytes = tensors_bytes(stack->pieces.items, (size_t)stack->pieces.count);
+    pthread_mutex_unlock(&stack->lock);
+    return bytes;
+}
+
+static const struct resource_type stack_type = {"stack", "stack", count_bytes};
 
 static void stack_destroy(void *self)
 {
@@ -28,6 +38,7 @@ static void stack_destroy(void *self)
 
     pieces_done(&stack->pieces);
     pthread_mutex_destroy(&stack->lock);
+    resource_done(&stack->resource);
     bulk_free(stack, sizeof *stack);
 }
 

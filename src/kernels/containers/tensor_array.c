@@ -5,7 +5,19 @@
 #include "base/memory.h"
 #include "kernels/containers/bundle.h"
 
-const struct resource_type tensor_array_type = {"tensor array"};
+static size_t count_bytes(struct resource *resource)
+{
+    struct tensor_array *array = CONTAINER_OF(resource, struct tensor_array, resource);
+    size_t bytes = 0;
+
+    pthread_mutex_lock(&array->lock);
+    for (int64_t i = 0; i < array->size; i++)
+        bytes += tensors_bytes(&array->elements[i].value, 1);
+    pthread_mutex_unlock(&array->lock);
+    return bytes;
+}
+
+const struct resource_type tensor_array_type = {"tensor array", "tensor_array", count_bytes};
 
 void tensor_array_close(struct tensor_array *array)
 {
@@ -28,6 +40,7 @@ static void tensor_array_destroy(void *self)
     object_unref(array->source);
     bulk_free(array->elements, array->capacity * sizeof *array->elements);
     pthread_mutex_destroy(&array->lock);
+    resource_done(&array->resource);
     bulk_free(array, sizeof *array);
 }
 

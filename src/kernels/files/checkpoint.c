@@ -3,8 +3,12 @@
 
 #include <inttypes.h>
 
+#include "base/memory.h"
 #include "kernels/registry.h"
 #include "kernels/strings/output.h"
+
+/* Up to here a restore reads tensors at once, which takes one pass over the file instead of two. */
+#define READ_AT_ONCE (16 * MIB)
 
 /* The inputs of SaveV2 and RestoreV2. */
 enum {
@@ -45,6 +49,8 @@ static struct status *save(struct kernel_call *call)
     size_t count = call->input_count - FIRST_TENSOR;
     struct checkpoint_writer *writer;
 
+    for (size_t i = 0; i < FIRST_TENSOR; i++)
+        TRY(kernel_resolve(&call->inputs[i]));
     TRY(check_lists(call, count));
     TRY(checkpoint_create(call->storage, tensor_string(call->inputs[PREFIX], 0), call->cancellation,
                           &writer));
@@ -56,12 +62,14 @@ static struct status *save(struct kernel_call *call)
         TRY(input_slice(call, i, &room, &slice));
         TRY(checkpoint_write(writer, tensor_string(call->inputs[NAMES], (int64_t)i), slice,
                              call->inputs[FIRST_TENSOR + i]));
+        tensors_release(&call->inputs[FIRST_TENSOR + i], 1); /* its updates need not wait now */
     }
     return checkpoint_commit(writer);
 }
 
 static struct status *restore(struct kernel_call *call)
 {
+    size_t allowance = MIN(READ_AT_ONCE, budget_spare() / 4);
     struct checkpoint_reader *reader;
 
     TRY(check_lists(call, call->output_count));
@@ -73,8 +81,8 @@ static struct status *restore(struct kernel_call *call)
         struct slice room;
 
         TRY(input_slice(call, i, &room, &slice));
-        TRY(checkpoint_read(reader, tensor_string(call->inputs[NAMES], (int64_t)i), slice,
-                            call->output_types[i], &call->outputs[i]));
+        TRY(checkpoint_read_or_defer(reader, tensor_string(call->inputs[NAMES], (int64_t)i), slice,
+                                     call->output_types[i], &allowance, &call->outputs[i]));
     }
     return NULL;
 }
@@ -118,7 +126,7 @@ static struct status *name_shard(struct kernel_call *call)
 }
 
 static const struct kernel kernels[] = {
-    {"SaveV2", save, .flags = KERNEL_BLOCKS},
+    {"SaveV2", save, .flags = KERNEL_BLOCKS | KERNEL_KEEPS},
     {"RestoreV2", restore, .flags = KERNEL_BLOCKS},
     {"MergeV2Checkpoints", merge, prepare_merge, sizeof(unsigned), .flags = KERNEL_BLOCKS},
     {"ShardedFilename", name_shard, .flags = KERNEL_CHEAP},

@@ -1,22 +1,43 @@
 #include "kernels/flow/basic.h"
 
+#include "graph/graph.h"
 #include "kernels/registry.h"
+#include "tensor/codec.h"
+#include "tensor/deferred.h"
+
+/* One that initialises a variable is decoded at each run. If the graph kept it, the first update
+ * would copy it, and the variable would be in memory twice. */
+struct constant {
+    struct tensor *value; /* NULL for such a one */
+    struct span encoded;
+    size_t bytes;
+};
 
 static struct status *prepare_constant(struct kernel_setup *setup)
 {
-    struct tensor **value = setup->state;
+    struct constant *constant = setup->state;
+    enum dtype dtype;
 
-    TRY(kernel_attr_tensor(setup, "value", value));
-    if ((*value)->dtype != setup->output_types[0])
+    constant->encoded = span_of_bytes(attrs_find(setup->node->attrs, "value")->tensor);
+    TRY(tensor_measure(wire_reader_of(constant->encoded), &dtype, &constant->bytes));
+    if (dtype != setup->output_types[0])
         return invalid_argument("the constant's value is %s, but its dtype is %s",
-                                dtype_name((*value)->dtype), dtype_name(setup->output_types[0]));
-    return NULL;
+                                dtype_name(dtype), dtype_name(setup->output_types[0]));
+    if ((setup->consumers & KERNEL_ASSIGNS) && constant->bytes >= DEFERRED_MIN_BYTES)
+        return NULL;
+    return kernel_attr_tensor(setup, "value", &constant->value);
 }
 
 static struct status *run_constant(struct kernel_call *call)
 {
-    kernel_forward(call, 0, *(struct tensor **)call->state);
-    return NULL;
+    const struct constant *constant = call->state;
+
+    if (constant->value) {
+        kernel_forward(call, 0, constant->value);
+        return NULL;
+    }
+    TRY(kernel_expect_work(constant->bytes));
+    return tensor_decode(wire_reader_of(constant->encoded), &call->outputs[0]);
 }
 
 struct status *run_identity(struct kernel_call *call)
@@ -43,21 +64,21 @@ static struct status *run_placeholder(struct kernel_call *call)
 
 #define CONSTANT(op)                                                                               \
     {                                                                                              \
-        op, run_constant, prepare_constant, sizeof(struct tensor *), .flags = KERNEL_CHEAP         \
+        op, run_constant, prepare_constant, sizeof(struct constant), .flags = KERNEL_CHEAP         \
     }
 
 static const struct kernel kernels[] = {
     CONSTANT("Const"),
     CONSTANT("HostConst"),
     {"NoOp", run_identity, .flags = KERNEL_CHEAP},
-    {"Identity", run_identity, .flags = KERNEL_CHEAP},
-    {"IdentityN", run_identity, .flags = KERNEL_CHEAP},
+    {"Identity", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
+    {"IdentityN", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
     {"RefIdentity", run_identity, .flags = KERNEL_CHEAP},
-    {"StopGradient", run_identity, .flags = KERNEL_CHEAP},
-    {"PreventGradient", run_identity, .flags = KERNEL_CHEAP},
-    {"GuaranteeConst", run_identity, .flags = KERNEL_CHEAP},
-    {"PlaceholderWithDefault", run_identity, .flags = KERNEL_CHEAP},
-    {"_EagerConst", run_identity, .flags = KERNEL_CHEAP},
+    {"StopGradient", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
+    {"PreventGradient", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
+    {"GuaranteeConst", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
+    {"PlaceholderWithDefault", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
+    {"_EagerConst", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
     {"Snapshot", run_snapshot},
     {"Placeholder", run_placeholder, .flags = KERNEL_CHEAP},
     {"PlaceholderV2", run_placeholder, .flags = KERNEL_CHEAP},

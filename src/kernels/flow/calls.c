@@ -47,13 +47,38 @@ static struct status *prepare_callees(struct kernel_setup *setup)
                             &callees->count);
 }
 
+struct first_call {
+    struct compilation compilation;
+    struct kernel_call *call;
+};
+
+static void compiled(struct compilation *compilation, struct status *status, struct plan *plan)
+{
+    object_unref(plan);
+    kernel_finish(CONTAINER_OF(compilation, struct first_call, compilation)->call,
+                  status ? status : KERNEL_AGAIN);
+}
+
+static NEVER_NULL struct status *compile_and_retry(struct kernel_call *call,
+                                                   const struct callee *callee)
+{
+    struct first_call *first;
+
+    TRY(kernel_scratch(call, 1, sizeof *first, &first));
+    *first = (struct first_call){
+        {kernel_scope(call)->functions, callee->name, callee->attrs, compiled}, call};
+    functions_compile(&first->compilation);
+    return KERNEL_PENDING;
+}
+
 /* The plan of a callee that takes the inputs from `first` on and gives `result_count` results. */
 static struct status *find_plan(struct kernel_call *call, size_t index, size_t first,
                                 size_t result_count, struct plan **plan)
 {
     const struct callee *callee = &((const struct callees *)call->state)->list[index];
 
-    TRY(functions_plan(kernel_scope(call)->functions, callee->name, callee->attrs, plan));
+    if (!(*plan = functions_find_plan(kernel_scope(call)->functions, callee->name, callee->attrs)))
+        return compile_and_retry(call, callee);
     TRY(kernel_keep(call, *plan));
     if ((*plan)->arguments.count != call->input_count - first ||
         (*plan)->results.count != result_count)
@@ -214,21 +239,21 @@ static struct status *prepare_fake_parameter(struct kernel_setup *setup)
     return NULL;
 }
 
-#define CALLING(op, run, ...)                                                                      \
+#define CALLING(op, run, flags, ...)                                                               \
     {                                                                                              \
         op, run, prepare_callees, sizeof(struct callees),                                          \
-            (const char *const[]){__VA_ARGS__, NULL}, KERNEL_CHEAP | KERNEL_WAITS                  \
+            (const char *const[]){__VA_ARGS__, NULL}, KERNEL_CHEAP | KERNEL_WAITS | (flags)        \
     }
 
 static const struct kernel kernels[] = {
-    CALLING("PartitionedCall", run_call, "f"),
-    CALLING("StatefulPartitionedCall", run_call, "f"),
-    CALLING("If", run_if, "else_branch", "then_branch"),
-    CALLING("StatelessIf", run_if, "else_branch", "then_branch"),
-    CALLING("Case", run_case, "branches"),
-    CALLING("StatelessCase", run_case, "branches"),
-    CALLING("While", run_while, "cond", "body"),
-    CALLING("StatelessWhile", run_while, "cond", "body"),
+    CALLING("PartitionedCall", run_call, KERNEL_KEEPS, "f"),
+    CALLING("StatefulPartitionedCall", run_call, KERNEL_KEEPS, "f"),
+    CALLING("If", run_if, 0, "else_branch", "then_branch"),
+    CALLING("StatelessIf", run_if, 0, "else_branch", "then_branch"),
+    CALLING("Case", run_case, 0, "branches"),
+    CALLING("StatelessCase", run_case, 0, "branches"),
+    CALLING("While", run_while, 0, "cond", "body"),
+    CALLING("StatelessWhile", run_while, 0, "cond", "body"),
     {"ToBool", run_to_bool, .flags = KERNEL_CHEAP},
     {"FakeParam", run_fake_parameter, prepare_fake_parameter, sizeof(struct shape)},
 };

@@ -153,13 +153,11 @@ static struct status *update_locked(struct kernel_call *call, struct evaluation 
 
     /* An update is usually computed from the variable. Each block is read before it is written, so
      * these readers need not make it copy its value. */
+    size_t own_readers = 0;
     for (size_t i = 1; i < call->input_count; i++)
-        if (call->inputs[i] == variable->value)
-            tensors_release(&call->inputs[i], 1);
-    TRY(variable_make_writable(variable));
-    for (size_t i = 0; i < call->input_count; i++)
-        if (!i || !call->inputs[i])
-            self->values[i] = variable->value;
+        own_readers += call->inputs[i] == variable->value;
+    TRY(variable_open_all(variable, own_readers));
+    self->values[0] = variable->value;
     fill(call, self, variable->value);
     return NULL;
 }
@@ -169,9 +167,9 @@ static struct status *update(struct kernel_call *call, struct evaluation *self, 
     struct variable *variable;
 
     TRY(kernel_input_variable(call, 0, self->program->chain->dtype, &variable));
-    pthread_rwlock_wrlock(&variable->lock);
+    TRY(resource_acquire(&variable->resource, LATCH_EXCLUSIVE));
     struct status *status = update_locked(call, self, variable, &shape);
-    pthread_rwlock_unlock(&variable->lock);
+    resource_release(&variable->resource);
     return status;
 }
 

@@ -150,7 +150,7 @@ static struct status *apply_locked(struct kernel_call *call, struct variable *co
     struct row_pairs pairs;
 
     for (size_t i = 0; i < optimizer->variable_count; i++)
-        TRY(variable_make_writable(variables[i]));
+        TRY(variable_check_initialized(variables[i]));
 
     const struct shape *shape = &variables[0]->value->shape;
     for (size_t i = 0; i < optimizer->variable_count; i++) {
@@ -160,16 +160,21 @@ static struct status *apply_locked(struct kernel_call *call, struct variable *co
             return invalid_argument("variable %s has shape %s, but its slot %s has %s",
                                     variables[0]->name, SHAPE_STRING(shape), variables[i]->name,
                                     SHAPE_STRING(&value->shape));
-        update.variables[i] = value->data;
     }
     TRY(read_settings(call, gradient->dtype, &update));
     TRY(pair_rows(call, shape, &pairs));
+    for (size_t i = 0; i < optimizer->variable_count; i++)
+        TRY(layout->indices
+                ? variable_open_rows(variables[i], pairs.targets, pairs.count, pairs.width)
+                : variable_open_all(variables[i], 0));
+    for (size_t i = 0; i < optimizer->variable_count; i++)
+        update.variables[i] = variables[i]->value->data;
     update_rows(call, optimizer->rule, gradient->dtype, &update, &pairs);
     return NULL;
 }
 
-/* The variable with the lowest address above that of `after`, or NULL. Locking in this order cannot
- * deadlock, and visits a variable once even if it is passed twice. */
+/* The variable with the lowest address above that of `after`, or NULL. In this order two kernels
+ * cannot keep each other out, and it visits a variable once even if it is passed twice. */
 static struct variable *next_by_address(struct variable *const *variables, size_t count,
                                         const struct variable *after)
 {
@@ -195,11 +200,15 @@ static struct status *run(struct kernel_call *call)
                              &variables[i]));
     forward_reference(call);
 
-    while ((each = next_by_address(variables, count, each)))
-        pthread_rwlock_wrlock(&each->lock);
-    struct status *status = apply_locked(call, variables);
-    while ((each = next_by_address(variables, count, each)))
-        pthread_rwlock_unlock(&each->lock);
+    struct status *status = NULL;
+    while (!status && (each = next_by_address(variables, count, each)))
+        status = resource_acquire(&each->resource, LATCH_EXCLUSIVE);
+
+    const struct variable *busy = each;
+    if (!status)
+        status = apply_locked(call, variables);
+    for (each = NULL; (each = next_by_address(variables, count, each)) != busy;)
+        resource_release(&each->resource);
     return status;
 }
 

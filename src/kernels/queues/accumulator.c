@@ -39,7 +39,18 @@ struct taker {
     int64_t required;
 };
 
-static const struct resource_type accumulator_type = {"accumulator"};
+static size_t count_bytes(struct resource *resource)
+{
+    struct accumulator *accumulator = CONTAINER_OF(resource, struct accumulator, waitable.resource);
+    const struct sum *sum = &accumulator->sum;
+
+    pthread_mutex_lock(&accumulator->waitable.lock);
+    size_t bytes = tensors_bytes((struct tensor *[]){sum->values, sum->indices, sum->counts}, 3);
+    pthread_mutex_unlock(&accumulator->waitable.lock);
+    return bytes;
+}
+
+static const struct resource_type accumulator_type = {"accumulator", "accumulator", count_bytes};
 
 static bool is_sparse_op(const struct kernel *kernel)
 {

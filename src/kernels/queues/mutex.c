@@ -14,7 +14,12 @@ struct token {
     struct mutex *mutex; /* NULL until its turn has come */
 };
 
-static const struct resource_type mutex_type = {"mutex"};
+static size_t count_bytes(UNUSED struct resource *resource)
+{
+    return sizeof(struct mutex);
+}
+
+static const struct resource_type mutex_type = {"mutex", "mutex", count_bytes};
 static const struct variant_type token_type = {"mutex lock"};
 
 static void mutex_free(struct waitable *waitable)

@@ -3,8 +3,6 @@
 #include "base/memory.h"
 #include "kernels/random/source.h"
 
-const struct resource_type queue_type = {"queue"};
-
 static size_t entry_size(size_t count)
 {
     return sizeof(struct entry) + count * sizeof(struct tensor *);
@@ -37,6 +35,22 @@ static struct entry **at(const struct queue *queue, int64_t index)
 {
     return &queue->ring[(queue->first + index) & (queue->ring_size - 1)];
 }
+
+static size_t count_bytes(struct resource *resource)
+{
+    struct queue *queue = (struct queue *)resource;
+    size_t bytes = 0;
+
+    pthread_mutex_lock(&queue->waitable.lock);
+    for (int64_t i = 0; i < queue->size; i++)
+        bytes += tensors_bytes((*at(queue, i))->tensors, (*at(queue, i))->count);
+    LIST_EACH (entry, &queue->claimed, struct entry, link)
+        bytes += tensors_bytes(entry->tensors, entry->count);
+    pthread_mutex_unlock(&queue->waitable.lock);
+    return bytes;
+}
+
+const struct resource_type queue_type = {"queue", "queue", count_bytes};
 
 static void queue_free(struct waitable *waitable)
 {

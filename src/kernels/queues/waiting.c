@@ -80,6 +80,7 @@ static void free_memory(void *memory)
     struct waitable *waitable = CONTAINER_OF(memory, struct waitable, memory);
 
     pthread_mutex_destroy(&waitable->lock);
+    resource_done(&waitable->resource);
     waitable->free(waitable);
 }
 

@@ -80,7 +80,8 @@ static struct status *from_key_and_counter(const struct kernel_call *call, size_
 static struct status *advance_variable(struct variable *variable, bool tagged, uint64_t blocks,
                                        struct philox *philox)
 {
-    TRY(variable_make_writable(variable));
+    TRY(variable_check_initialized(variable));
+    TRY(variable_open_all(variable, 0));
 
     struct tensor *state = variable->value;
     if (state->shape.rank != 1 || state->count < tagged + STATE_ELEMENTS)
@@ -105,9 +106,9 @@ static struct status *from_variable(struct kernel_call *call, struct source sour
     if (!tagged)
         TRY(check_algorithm_input(call, source.input + 1, STATUS_UNIMPLEMENTED));
     TRY(kernel_input_variable(call, source.input, DT_INT64, &variable));
-    pthread_rwlock_wrlock(&variable->lock);
+    TRY(resource_acquire(&variable->resource, LATCH_EXCLUSIVE));
     struct status *status = advance_variable(variable, tagged, blocks, philox);
-    pthread_rwlock_unlock(&variable->lock);
+    resource_release(&variable->resource);
     return status;
 }
 

@@ -77,6 +77,7 @@ static struct status *scatter(struct kernel_call *call, struct variable *variabl
     struct row_pairs pairs = {indices->count, shape_product(shape, 1, shape->rank), rows};
     if (updates->shape.rank == 0)
         TRY(spread_scalar(call, &updates, &pairs));
+    TRY(variable_open_rows(variable, rows, pairs.count, pairs.width));
     combine_rows(call, kernel_combination(call), variable->value, updates, &pairs);
     return NULL;
 }

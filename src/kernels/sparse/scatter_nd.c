@@ -65,23 +65,33 @@ static struct status *append_strings(struct tensor *target, const struct tensor 
     return NULL;
 }
 
+static struct status *combine_slices(struct kernel_call *call, struct tensor *target,
+                                     const struct tensor *updates, const struct row_pairs *pairs)
+{
+    if (!pairs->count)
+        return NULL;
+    if (target->dtype == DT_STRING && kernel_combination(call) == COMBINE_ADD)
+        return append_strings(target, updates, pairs);
+    combine_rows(call, kernel_combination(call), target, updates, pairs);
+    return NULL;
+}
+
 static struct status *scatter_slices(struct kernel_call *call, struct tensor *target,
                                      const struct tensor *indices, const struct tensor *updates)
 {
     struct row_pairs pairs = {.count = 0};
 
     TRY(pair_slices(call, target, indices, updates, &pairs));
-    if (!pairs.count)
-        return NULL;
-    if (target->dtype == DT_STRING && kernel_combination(call) == COMBINE_ADD)
-        return append_strings(target, updates, &pairs);
-    combine_rows(call, kernel_combination(call), target, updates, &pairs);
-    return NULL;
+    return combine_slices(call, target, updates, &pairs);
 }
 
 static struct status *scatter_variable(struct kernel_call *call, struct variable *variable)
 {
-    return scatter_slices(call, variable->value, call->inputs[1], call->inputs[2]);
+    struct row_pairs pairs = {.count = 0};
+
+    TRY(pair_slices(call, variable->value, call->inputs[1], call->inputs[2], &pairs));
+    TRY(variable_open_rows(variable, pairs.targets, pairs.count, pairs.width));
+    return combine_slices(call, variable->value, call->inputs[2], &pairs);
 }
 
 static struct status *run_on_variable(struct kernel_call *call)

@@ -95,13 +95,10 @@ static struct status *create(struct kernel_call *call)
     return kernel_output_handle(call, 0, creator->handle);
 }
 
-#define KEYS (DTYPES_INDEX | DT_BIT(DT_STRING))
-#define VALUES (DTYPES_NUMBER | DT_BIT(DT_BOOL) | DT_BIT(DT_STRING) | DT_BIT(DT_VARIANT))
-
 #define CREATOR(op, kind)                                                                          \
     {                                                                                              \
         op, create, prepare, sizeof(struct creator), &kind##_table_kind, KERNEL_SHARED,            \
-            .types = {{"key_dtype", KEYS}, {"value_dtype", VALUES}},                               \
+            .types = {{"key_dtype", TABLE_KEY_DTYPES}, {"value_dtype", TABLE_VALUE_DTYPES}},       \
     }
 
 static const struct kernel kernels[] = {

@@ -1,6 +1,5 @@
 /* MutableDenseHashTable. Checkpoints hold its buckets as they are, so the hash, the order of probes
- * and the two reserved keys are TensorFlow's. An export shares the buckets until the next change.
- */
+ * and the two reserved keys are TensorFlow's. */
 #include <inttypes.h>
 
 #include "base/hash.h"
@@ -103,14 +102,11 @@ static void count_buckets(struct table *table)
     }
 }
 
-/* Takes its own references. */
-static void set_buckets(struct table *table, const struct tensor *keys, const struct tensor *values)
+static void empty_buckets(const struct table *table, struct tensor *keys)
 {
-    object_unref(table->keys);
-    object_unref(table->values);
-    table->keys = object_ref(keys);
-    table->values = object_ref(values);
-    count_buckets(table);
+    for (int64_t i = 0; i < keys->shape.dims[0]; i++)
+        elements_copy(keys->dtype, table_key(table, keys, i), dense_of(table)->empty_key->data,
+                      table->key_width);
 }
 
 static struct status *fill_buckets(const struct table *table, int64_t count,
@@ -123,9 +119,7 @@ static struct status *fill_buckets(const struct table *table, int64_t count,
 
     TRY(tensor_new(options->key_dtype, SHAPE_OF(count, table->key_width), keys));
     TRY(tensor_zeros(options->value_dtype, SHAPE_OF(count, table->value_width), values));
-    for (int64_t i = 0; i < count; i++)
-        elements_copy(options->key_dtype, table_key(table, *keys, i),
-                      dense_of(table)->empty_key->data, table->key_width);
+    empty_buckets(table, *keys);
 
     for (int64_t i = 0; table->size && i < table->keys->shape.dims[0]; i++) {
         if (is_reserved(table, table_key(table, table->keys, i)))
@@ -147,22 +141,13 @@ static struct status *rebuild(struct table *table, int64_t count,
     struct tensor *keys = NULL, *values = NULL;
     struct status *status = fill_buckets(table, count, cancellation, &keys, &values);
 
-    if (!status)
-        set_buckets(table, keys, values);
-    object_unref(keys);
-    object_unref(values);
-    return status;
-}
-
-static struct status *make_writable(struct tensor **tensor)
-{
-    struct tensor *copy;
-
-    if (tensor_is_exclusive(*tensor))
-        return NULL;
-    TRY(tensor_copy(*tensor, &copy));
-    object_unref(*tensor);
-    *tensor = copy;
+    if (status) {
+        object_unref(keys);
+        object_unref(values);
+        return status;
+    }
+    table_set_columns(table, keys, values);
+    count_buckets(table);
     return NULL;
 }
 
@@ -174,20 +159,20 @@ static struct status *make_room(struct table *table, const struct batch *batch)
 
     while ((float)needed > (float)count * dense->max_load && count < BUCKETS_LIMIT)
         count *= 2;
-    if (count > now || dense->deleted > (count - needed) * 3 / 4)
-        return rebuild(table, count, batch->cancellation);
-    TRY(make_writable(&table->keys));
-    return make_writable(&table->values);
+    if (count == now && dense->deleted <= (count - needed) * 3 / 4)
+        return table_open_rows(table, batch->count, batch->count);
+    TRY(kernel_expect_work(table->bytes / (size_t)now * (size_t)count));
+    return rebuild(table, count, batch->cancellation);
 }
 
-static struct status *find(const struct table *table, const struct batch *batch, int64_t *rows)
+static struct status *find(const struct table *table, const struct batch *batch)
 {
     struct probe place;
 
     TRY(check_keys(table, batch));
     for (int64_t i = 0; i < batch->count; i++) {
         TRY(probe(table, table->keys, batch, i, &place));
-        rows[i] = place.found;
+        batch->rows[i] = place.found;
     }
     return NULL;
 }
@@ -206,8 +191,9 @@ static struct status *insert(struct table *table, const struct batch *batch)
             dense->deleted -=
                 is_key(table, table_key(table, table->keys, place.vacant), dense->deleted_key);
             table->size++;
+            table_write(table, table->keys, place.found, table_key(table, batch->keys, i));
         }
-        table_set_row(table, place.found, batch, i);
+        table_write(table, table->values, place.found, table_value(table, batch->values, i));
     }
     return NULL;
 }
@@ -220,13 +206,12 @@ static struct status *remove_keys(struct table *table, const struct batch *batch
     if (!dense->deleted_key)
         return failed_precondition("a table without a deleted_key cannot remove keys");
     TRY(check_keys(table, batch));
-    TRY(make_writable(&table->keys));
+    TRY(table_open_rows(table, batch->count, 0));
     for (int64_t i = 0; i < batch->count; i++) {
         TRY(probe(table, table->keys, batch, i, &place));
         if (place.found == NO_ROW)
             continue;
-        elements_copy(table->options.key_dtype, table_key(table, table->keys, place.found),
-                      dense->deleted_key->data, table->key_width);
+        table_write(table, table->keys, place.found, dense->deleted_key->data);
         table->size--;
         dense->deleted++;
     }
@@ -251,20 +236,22 @@ static struct status *import(struct table *table, const struct batch *batch)
                                 SHAPE_STRING(&batch->keys->shape),
                                 SHAPE_STRING(&batch->values->shape));
 
-    struct tensor *values = NULL;
-    if (!tensor_is_exclusive(batch->values))
-        TRY(tensor_copy(batch->values, &values));
-    set_buckets(table, batch->keys, values ? values : batch->values);
-    object_unref(values);
-    return NULL;
+    bool is_lost;
+    struct status *status =
+        table_overwrite(table, batch, &batch->keys->shape, &batch->values->shape, &is_lost);
+    if (is_lost)
+        empty_buckets(table, table->keys);
+    if (is_lost || !status)
+        count_buckets(table);
+    return status;
 }
 
-static struct status *export(const struct table *table, struct tensor **keys,
-                             struct tensor **values)
+static struct status *export(struct table *table, struct tensor **keys, struct tensor **values)
 {
-    *keys = object_ref(table->keys);
-    *values = object_ref(table->values);
-    return NULL;
+    int64_t count = table->keys->shape.dims[0];
+
+    TRY(column_export(table->keys, count, true, keys));
+    return column_export(table->values, count, true, values);
 }
 
 static void done(struct table *table)
@@ -294,7 +281,9 @@ static struct status *set_up(struct dense_table *dense, const struct dense_optio
             return invalid_argument("empty_key and deleted_key must differ, but not in shape");
     }
     dense->max_load = options->max_load;
-    return rebuild(&dense->table, options->buckets, NULL);
+    TRY(rebuild(&dense->table, options->buckets, NULL));
+    table_measure(&dense->table);
+    return NULL;
 }
 
 struct status *dense_table_new(const struct table_options *options,
@@ -311,4 +300,33 @@ struct status *dense_table_new(const struct table_options *options,
     else
         *table = &new->table;
     return status;
+}
+
+/* In a snapshot, the layout is the greatest load and the rank of a value. */
+
+struct status *dense_table_save(const struct table *table, struct tensor **parts)
+{
+    const struct dense_table *dense = dense_of(table);
+    const float layout[] = {dense->max_load, (float)table->options.value_shape.rank};
+
+    parts[PART_EMPTY_KEY] = object_ref(dense->empty_key);
+    parts[PART_DELETED_KEY] = object_ref(dense->deleted_key);
+    return tensor_of(DT_FLOAT, SHAPE_OF(2), layout, &parts[PART_LAYOUT]);
+}
+
+struct status *dense_table_load(struct tensor *const *parts, struct table **table)
+{
+    const struct tensor *layout = parts[PART_LAYOUT], *values = parts[PART_VALUES];
+    struct dense_options dense = {parts[PART_EMPTY_KEY], parts[PART_DELETED_KEY], .buckets = 4};
+    struct table_options options = {parts[PART_KEYS]->dtype, values->dtype};
+
+    if (layout->dtype != DT_FLOAT || layout->count != 2 || values->shape.rank != 2 ||
+        !dense.empty_key || dense.empty_key->dtype != options.key_dtype ||
+        (dense.deleted_key && dense.deleted_key->dtype != options.key_dtype))
+        return invalid_argument("these are not the parts of a dense table");
+    dense.max_load = (float)tensor_real(layout, 0);
+    options.key_shape = dense.empty_key->shape;
+    if (tensor_real(layout, 1) != 0)
+        options.value_shape = *SHAPE_OF(values->shape.dims[1]);
+    return dense_table_new(&options, &dense, table);
 }

@@ -1,4 +1,5 @@
 /* The ops that read and change lookup tables. Their inputs are the table, keys, and values. */
+#include "exec/update.h"
 #include "kernels/registry.h"
 #include "kernels/tables/table.h"
 
@@ -16,11 +17,11 @@ static struct status *check_dtypes(const struct table *table, enum dtype keys, e
 }
 
 /* Also gives the shape that one value for each key would have. */
-static struct status *input_batch(struct kernel_call *call, const struct table *table,
-                                  struct batch *batch, struct shape *values)
+static struct status *describe_batch(struct kernel_call *call, const struct table *table,
+                                     struct batch *batch, struct shape *values)
 {
     const struct table_options *options = &table->options;
-    const struct tensor *keys = call->inputs[1];
+    struct tensor *keys = call->inputs[1];
     int rank = keys->shape.rank - options->key_shape.rank;
 
     *batch = (struct batch){.keys = keys,
@@ -32,18 +33,21 @@ static struct status *input_batch(struct kernel_call *call, const struct table *
     if (rank < 0 || shape_product(&keys->shape, rank, keys->shape.rank) != table->key_width)
         return invalid_argument("the keys' shape %s must end with the table's key shape %s",
                                 SHAPE_STRING(&keys->shape), SHAPE_STRING(&options->key_shape));
-
-    /* They might be a reference variable's, and change between being hashed and being stored. */
-    if (keys->dtype != DT_STRING && !tensor_is_exclusive(keys)) {
-        struct tensor *copy;
-
-        TRY(tensor_copy(keys, &copy));
-        TRY(kernel_keep(call, copy));
-        batch->keys = copy;
-    }
     *values = keys->shape;
     values->rank = rank;
     return shape_append_range(values, &options->value_shape, 0, options->value_shape.rank);
+}
+
+static struct status *input_batch(struct kernel_call *call, const struct table *table,
+                                  struct batch *batch, struct shape *values)
+{
+    TRY(describe_batch(call, table, batch, values));
+    /* They might be a reference variable's, and change between being hashed and being stored. */
+    if (batch->keys->dtype != DT_STRING && !tensor_is_exclusive(batch->keys)) {
+        TRY(tensor_copy(call->inputs[1], &batch->keys));
+        TRY(kernel_keep(call, batch->keys));
+    }
+    return kernel_scratch(call, batch->count, sizeof *batch->rows, &batch->rows);
 }
 
 static struct status *check_values(const struct batch *batch, const struct shape *expected)
@@ -54,9 +58,9 @@ static struct status *check_values(const struct batch *batch, const struct shape
     return NULL;
 }
 
-static void gather(const struct table *table, const struct batch *batch, const int64_t *rows,
-                   struct tensor *output)
+static void gather(const struct table *table, const struct batch *batch, struct tensor *output)
 {
+    const int64_t *rows = batch->rows;
     bool default_per_key = batch->values->count == output->count;
 
     for (int64_t i = 0; i < batch->count; i++) {
@@ -75,20 +79,18 @@ static struct status *find(struct kernel_call *call)
     struct table *table;
     struct batch batch;
     struct shape shape;
-    int64_t *rows;
 
     TRY(kernel_input_resource(call, 0, &table_type, &table));
     TRY(input_batch(call, table, &batch, &shape));
     if (!shape_equal(&call->inputs[2]->shape, &shape))
         TRY(status_prefix(check_values(&batch, &table->options.value_shape), "default_value: "));
     TRY(kernel_output(call, 0, &shape, &output));
-    TRY(kernel_scratch(call, batch.count, sizeof *rows, &rows));
 
-    pthread_rwlock_rdlock(&table->lock);
-    struct status *status = table->kind->find(table, &batch, rows);
+    TRY(resource_acquire(&table->resource, LATCH_SHARED));
+    struct status *status = table->kind->find(table, &batch);
     if (!status)
-        gather(table, &batch, rows, output);
-    pthread_rwlock_unlock(&table->lock);
+        gather(table, &batch, output);
+    resource_release(&table->resource);
     return status;
 }
 
@@ -115,23 +117,34 @@ static struct status *remove_keys(struct kernel_call *call)
     return table_change(table, &batch, table->kind->remove);
 }
 
-static struct status *import_into(struct kernel_call *call, struct table *table)
+static struct status *import_static(struct kernel_call *call, struct table *table)
 {
     struct batch batch;
     struct shape shape;
 
+    TRY(kernel_resolve(&call->inputs[1]));
+    TRY(kernel_resolve(&call->inputs[2]));
     TRY(input_batch(call, table, &batch, &shape));
-    if (table->kind != &dense_table_kind) /* which imports buckets, not entries */
-        TRY(check_values(&batch, &shape));
+    TRY(check_values(&batch, &shape));
     return table_change(table, &batch, table->kind->import);
 }
 
 static struct status *import(struct kernel_call *call)
 {
     struct table *table;
+    struct batch batch;
+    struct shape shape;
 
     TRY(kernel_input_resource(call, 0, &table_type, &table));
-    return import_into(call, table);
+    if (table->kind == &static_table_kind)
+        return import_static(call, table);
+    TRY(update_prepare_source(&call->inputs[1]));
+    TRY(update_prepare_source(&call->inputs[2]));
+    TRY(kernel_expect_work(table->bytes + tensors_bytes(call->inputs, call->input_count)));
+    TRY(describe_batch(call, table, &batch, &shape));
+    if (table->kind != &dense_table_kind) /* which imports buckets, not entries */
+        TRY(check_values(&batch, &shape));
+    return table_change(table, &batch, table->kind->import);
 }
 
 static struct status *initialize(struct kernel_call *call)
@@ -140,7 +153,7 @@ static struct status *initialize(struct kernel_call *call)
 
     TRY(kernel_input_static_table(call, &table));
     TRY(kernel_check_rank(call, 1, 1, "keys"));
-    return import_into(call, table);
+    return import_static(call, table);
 }
 
 static struct status *export(struct kernel_call *call)
@@ -149,18 +162,21 @@ static struct status *export(struct kernel_call *call)
 
     TRY(kernel_input_resource(call, 0, &table_type, &table));
     TRY(check_dtypes(table, call->output_types[0], call->output_types[1]));
-    pthread_rwlock_rdlock(&table->lock);
+    TRY(kernel_expect_work(table->bytes)); /* boxed columns are copied */
+    TRY(resource_acquire(&table->resource, LATCH_EXCLUSIVE));
     struct status *status = table->kind->export(table, &call->outputs[0], &call->outputs[1]);
-    pthread_rwlock_unlock(&table->lock);
+    resource_release(&table->resource);
     return status;
 }
 
 static struct status *size(struct kernel_call *call)
 {
     struct table *table;
+    int64_t count;
 
     TRY(kernel_input_resource(call, 0, &table_type, &table));
-    return kernel_output_integers(call, 0, SHAPE_SCALAR, &(int64_t){table_size(table)});
+    TRY(table_size(table, &count));
+    return kernel_output_integers(call, 0, SHAPE_SCALAR, &count);
 }
 
 static const struct kernel kernels[] = {
@@ -171,8 +187,8 @@ static const struct kernel kernels[] = {
     {"LookupTableInsert", insert},
     {"LookupTableInsertV2", insert},
     {"LookupTableRemoveV2", remove_keys},
-    {"LookupTableImport", import},
-    {"LookupTableImportV2", import},
+    {"LookupTableImport", import, .flags = KERNEL_ASSIGNS},
+    {"LookupTableImportV2", import, .flags = KERNEL_ASSIGNS},
     {"LookupTableExport", export},
     {"LookupTableExportV2", export},
     {"LookupTableSize", size},

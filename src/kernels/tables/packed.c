@@ -1,13 +1,20 @@
 /* HashTable, MutableHashTable and MutableHashTableOfTensors. The entries fill the first rows, and
- * an array of slots, at most half full and probed linearly, leads to them. */
+ * an array of slots, probed linearly, leads to them. All of these grow in place. */
 #include <inttypes.h>
 
 #include "base/hash.h"
 #include "base/memory.h"
 #include "kernels/tables/table.h"
+#include "tensor/moment.h"
 
 #define SIZE_LIMIT (INT64_C(1) << 31)
 #define LOOKAHEAD 8
+
+/* A column doubles up to this size, and then grows by a sixteenth. */
+#define DOUBLING_MAX MIB
+
+/* Indexing a row takes about as long as copying this many bytes. */
+#define INDEXING_COST 256
 
 struct slot {
     uint32_t hash;
@@ -17,7 +24,7 @@ struct slot {
 struct packed_table {
     struct table table;
     struct slot *slots;
-    size_t slot_count; /* twice the number of rows: zero or a power of two */
+    size_t slot_count; /* at most three in four are taken */
 };
 
 static struct packed_table *packed_of(const struct table *table)
@@ -34,13 +41,24 @@ static uint32_t hash_key(const struct tensor *keys, int64_t index)
     return (uint32_t)hash_bytes(bytes.data, bytes.size, hash_secret());
 }
 
+/* The index */
+
+static size_t home_of(const struct packed_table *packed, uint32_t hash)
+{
+    return (size_t)((uint64_t)hash * packed->slot_count >> 32);
+}
+
+static size_t after(const struct packed_table *packed, size_t at)
+{
+    return at + 1 < packed->slot_count ? at + 1 : 0;
+}
+
 /* The key's slot, or the free one where it would go. */
 static struct slot *probe(const struct table *table, const void *key, uint32_t hash)
 {
     const struct packed_table *packed = packed_of(table);
-    size_t mask = packed->slot_count - 1;
 
-    for (size_t at = hash & mask;; at = (at + 1) & mask) {
+    for (size_t at = home_of(packed, hash);; at = after(packed, at)) {
         struct slot *slot = &packed->slots[at];
 
         if (!slot->number ||
@@ -55,134 +73,60 @@ static struct slot *slot_of(const struct table *table, const struct tensor *keys
     return probe(table, tensor_element(keys, index), hash_key(keys, index));
 }
 
-/* `count` rows, of which the first are copies of the table's entries. */
-static struct status *copy_rows(const struct table *table, int64_t count, struct tensor **keys,
-                                struct tensor **values)
+/* The row of one of `keys`, which is added last if it is new. */
+static int64_t claim_row(struct table *table, const struct tensor *keys, int64_t index,
+                         uint32_t hash)
 {
-    const struct table_options *options = &table->options;
-    struct shape shape = *SHAPE_OF(count);
+    const void *key = tensor_element(keys, index);
+    struct slot *slot = probe(table, key, hash);
 
-    TRY(tensor_new(options->key_dtype, &shape, keys));
-    TRY(shape_append_range(&shape, &options->value_shape, 0, options->value_shape.rank));
-    TRY(tensor_new(options->value_dtype, &shape, values));
-    if (table->size) {
-        elements_copy(options->key_dtype, (*keys)->data, table->keys->data, table->size);
-        elements_copy(options->value_dtype, (*values)->data, table->values->data,
-                      table->size * table->value_width);
-    }
-    return NULL;
-}
-
-static void free_slots(struct table *table)
-{
-    struct packed_table *packed = packed_of(table);
-
-    bulk_free(packed->slots, packed->slot_count * sizeof *packed->slots);
-}
-
-static struct status *grow_slots(struct packed_table *packed, size_t count)
-{
-    void *block;
-
-    TRY(bulk_alloc(count * sizeof(struct slot), &block));
-
-    struct slot *slots = memset(block, 0, count * sizeof *slots);
-    for (size_t i = 0; i < packed->slot_count; i++) {
-        size_t at = packed->slots[i].hash & (count - 1);
-
-        if (!packed->slots[i].number)
-            continue;
-        while (slots[at].number)
-            at = (at + 1) & (count - 1);
-        slots[at] = packed->slots[i];
-    }
-    free_slots(&packed->table);
-    packed->slots = slots;
-    packed->slot_count = count;
-    return NULL;
-}
-
-/* Makes room for `more` entries, after which adding them cannot fail. */
-static struct status *reserve(struct table *table, int64_t more)
-{
-    int64_t needed = table->size + more, rows = 1;
-    struct tensor *keys = NULL, *values = NULL;
-    struct status *status;
-
-    if ((size_t)needed <= packed_of(table)->slot_count / 2)
-        return NULL;
-    if (needed > SIZE_LIMIT)
-        return status_new(STATUS_RESOURCE_EXHAUSTED, "a table holds at most %" PRId64 " keys",
-                          SIZE_LIMIT);
-    while (rows < needed)
-        rows *= 2;
-    if ((status = copy_rows(table, rows, &keys, &values)) ||
-        (status = grow_slots(packed_of(table), 2 * (size_t)rows))) {
-        object_unref(keys);
-        object_unref(values);
-        return status;
-    }
-    object_unref(table->keys);
-    object_unref(table->values);
-    table->keys = keys;
-    table->values = values;
-    return NULL;
-}
-
-/* The row of a key of the batch, which is added last if it is new. */
-static int64_t claim_row(struct table *table, const struct batch *batch, int64_t index)
-{
-    uint32_t hash = hash_key(batch->keys, index);
-    struct slot *slot = probe(table, tensor_element(batch->keys, index), hash);
-
-    if (!slot->number)
+    if (!slot->number) {
+        if (key != table_key(table, table->keys, table->size))
+            table_write(table, table->keys, table->size, key);
         *slot = (struct slot){hash, (uint32_t)++table->size};
+    }
     return (int64_t)slot->number - 1;
 }
 
-static void clear(struct table *table)
+static void release_rows(struct table *table, int64_t begin, int64_t end)
+{
+    for (int64_t row = begin; row < end; row++) {
+        table_write(table, table->keys, row, NULL);
+        table_write(table, table->values, row, NULL);
+    }
+}
+
+/* Makes the first `count` rows the entries. Of rows with the same key the last wins. */
+static void index_rows(struct table *table, int64_t count)
 {
     struct packed_table *packed = packed_of(table);
+    uint32_t hashes[LOOKAHEAD];
 
-    if (!table->size)
-        return;
-    elements_zero(table->options.key_dtype, table->keys->data, table->size);
-    elements_zero(table->options.value_dtype, table->values->data,
-                  table->size * table->value_width);
-    memset(packed->slots, 0, packed->slot_count * sizeof *packed->slots);
+    if (packed->slots)
+        memset(packed->slots, 0, table->index_bytes);
     table->size = 0;
-}
+    for (int64_t ahead = 0, i = -LOOKAHEAD; i < count; ahead++, i++) {
+        int64_t row = i < 0 ? i : claim_row(table, table->keys, i, hashes[i % LOOKAHEAD]);
 
-static struct status *find(const struct table *table, const struct batch *batch, int64_t *rows)
-{
-    const struct packed_table *packed = packed_of(table);
-
-    /* Until a key's turn comes, its row holds its hash. */
-    for (int64_t i = 0; i < batch->count; i++)
-        rows[i] = table->size ? (int64_t)hash_key(batch->keys, i) : NO_ROW;
-    for (int64_t i = 0; i < batch->count && table->size; i++) {
-        if (i + LOOKAHEAD < batch->count)
-            __builtin_prefetch(&packed->slots[rows[i + LOOKAHEAD] & (packed->slot_count - 1)]);
-        rows[i] = (int64_t)probe(table, tensor_element(batch->keys, i), rows[i])->number - 1;
+        if (row != i)
+            table_write(table, table->values, row, table_value(table, table->values, i));
+        if (ahead < count) {
+            hashes[ahead % LOOKAHEAD] = hash_key(table->keys, ahead);
+            __builtin_prefetch(&packed->slots[home_of(packed, hashes[ahead % LOOKAHEAD])]);
+        }
     }
-    return NULL;
-}
-
-static struct status *insert(struct table *table, const struct batch *batch)
-{
-    TRY(reserve(table, batch->count));
-    for (int64_t i = 0; i < batch->count; i++)
-        table_set_row(table, claim_row(table, batch, i), batch, i);
-    return NULL;
+    release_rows(table, table->size, count);
 }
 
 /* Later slots move up where they may, so that no probe ends early at the gap. */
 static void vacate(struct packed_table *packed, size_t gap)
 {
-    size_t mask = packed->slot_count - 1;
+    size_t count = packed->slot_count;
 
-    for (size_t at = (gap + 1) & mask; packed->slots[at].number; at = (at + 1) & mask) {
-        if (((at - packed->slots[at].hash) & mask) >= ((at - gap) & mask)) {
+    for (size_t at = after(packed, gap); packed->slots[at].number; at = after(packed, at)) {
+        size_t home = home_of(packed, packed->slots[at].hash);
+
+        if ((at + count - home) % count >= (at + count - gap) % count) {
             packed->slots[gap] = packed->slots[at];
             gap = at;
         }
@@ -190,40 +134,156 @@ static void vacate(struct packed_table *packed, size_t gap)
     packed->slots[gap].number = 0;
 }
 
+static void free_slots(struct table *table)
+{
+    bulk_free(packed_of(table)->slots, table->index_bytes);
+}
+
+/* Growing */
+
+static size_t slots_for(int64_t rows)
+{
+    return (size_t)(rows + rows / 3 + 1);
+}
+
+static bool index_fits(const struct table *table, int64_t rows)
+{
+    return slots_for(rows) <= packed_of(table)->slot_count;
+}
+
+/* Lookups are quicker in an emptier index, so it doubles while there is memory to spare. */
+static struct status *grow_index(struct table *table, int64_t rows)
+{
+    struct packed_table *packed = packed_of(table);
+    size_t count = slots_for(rows);
+    void *slots = packed->slots;
+
+    if (rows > SIZE_LIMIT)
+        return status_new(STATUS_RESOURCE_EXHAUSTED, "a table holds at most %" PRId64 " keys",
+                          SIZE_LIMIT);
+    if (index_fits(table, rows))
+        return NULL;
+    count += 16 * count * sizeof(struct slot) < budget_spare() ? count : count / 8;
+    count = MIN(count, UINT32_MAX);
+    TRY(bulk_grow(&slots, table->index_bytes, count * sizeof(struct slot)));
+    packed->slots = slots;
+    packed->slot_count = count;
+    table->index_bytes = count * sizeof(struct slot);
+    index_rows(table, table->size);
+    return NULL;
+}
+
+static struct status *grow_column(struct tensor **column, int64_t rows, int64_t width)
+{
+    size_t row_bytes = MAX((size_t)width * dtype_size((*column)->dtype), 1);
+    size_t bytes = tensor_bytes(*column), ahead = MAX(bytes / 16, MIN(bytes, DOUBLING_MAX));
+
+    if (rows <= (*column)->shape.dims[0])
+        return NULL;
+    return moments_grow(column, rows + (int64_t)(MIN(ahead, budget_spare() / 16) / row_bytes));
+}
+
+/* Makes room for `more` entries, after which adding them cannot fail. */
+static struct status *reserve(struct table *table, int64_t more)
+{
+    int64_t rows = table->size + more;
+
+    if (!index_fits(table, rows))
+        TRY(kernel_expect_work((size_t)table->size * INDEXING_COST));
+    TRY(grow_index(table, rows));
+    TRY(grow_column(&table->values, rows, table->value_width));
+    return grow_column(&table->keys, rows, 1);
+}
+
+/* Mutable tables */
+
+static struct status *find(const struct table *table, const struct batch *batch)
+{
+    const struct packed_table *packed = packed_of(table);
+    int64_t *rows = batch->rows;
+
+    /* Until a key's turn comes, its row holds its hash. */
+    for (int64_t i = 0; i < batch->count; i++)
+        rows[i] = table->size ? (int64_t)hash_key(batch->keys, i) : NO_ROW;
+    for (int64_t i = 0; i < batch->count && table->size; i++) {
+        if (i + LOOKAHEAD < batch->count)
+            __builtin_prefetch(&packed->slots[home_of(packed, rows[i + LOOKAHEAD])]);
+        rows[i] = (int64_t)probe(table, tensor_element(batch->keys, i), rows[i])->number - 1;
+    }
+    return NULL;
+}
+
+static struct status *insert(struct table *table, const struct batch *batch)
+{
+    int64_t missing = 0;
+
+    TRY(find(table, batch));
+    for (int64_t i = 0; i < batch->count; i++)
+        missing += batch->rows[i] == NO_ROW;
+    TRY(table_open_rows(table, missing, batch->count));
+    if (missing)
+        TRY(reserve(table, missing));
+    for (int64_t i = 0; i < batch->count; i++) {
+        int64_t row = batch->rows[i];
+
+        if (row == NO_ROW)
+            row = claim_row(table, batch->keys, i, hash_key(batch->keys, i));
+        table_write(table, table->values, row, table_value(table, batch->values, i));
+    }
+    return NULL;
+}
+
 static struct status *remove_keys(struct table *table, const struct batch *batch)
 {
-    const struct batch own = {.keys = table->keys, .values = table->values};
-
+    TRY(table_open_rows(table, batch->count, batch->count));
     for (int64_t i = 0; i < batch->count && table->size; i++) {
         struct slot *slot = slot_of(table, batch->keys, i);
-        uint32_t number = slot->number;
+        int64_t row = (int64_t)slot->number - 1;
 
-        if (!number)
+        if (row == NO_ROW)
             continue;
 
         /* The last entry takes over the row. */
         int64_t last = --table->size;
-        slot_of(table, table->keys, last)->number = number;
-        table_set_row(table, number - 1, &own, last);
-        elements_zero(table->options.key_dtype, table_key(table, table->keys, last), 1);
-        elements_zero(table->options.value_dtype, table_value(table, table->values, last),
-                      table->value_width);
+        if (row != last) {
+            slot_of(table, table->keys, last)->number = slot->number;
+            table_write(table, table->keys, row, table_key(table, table->keys, last));
+            table_write(table, table->values, row, table_value(table, table->values, last));
+        }
+        release_rows(table, last, last + 1);
         vacate(packed_of(table), (size_t)(slot - packed_of(table)->slots));
     }
     return NULL;
 }
 
-static struct status *import(struct table *table, const struct batch *batch)
+static struct shape shape_of_values(const struct table *table, int64_t rows)
 {
-    TRY(reserve(table, MAX(batch->count - table->size, 0)));
-    clear(table);
-    return insert(table, batch);
+    struct shape shape = *SHAPE_OF(rows, table->value_width);
+
+    shape.rank = 1 + table->options.value_shape.rank;
+    return shape;
 }
 
-static struct status *export(const struct table *table, struct tensor **keys,
-                             struct tensor **values)
+static struct status *import(struct table *table, const struct batch *batch)
 {
-    return copy_rows(table, table->size, keys, values);
+    struct shape values = shape_of_values(table, batch->count);
+    bool is_lost;
+
+    TRY(grow_index(table, batch->count));
+
+    struct status *status =
+        table_overwrite(table, batch, SHAPE_OF(batch->count), &values, &is_lost);
+    if (is_lost)
+        release_rows(table, 0, batch->count);
+    if (is_lost || !status)
+        index_rows(table, is_lost ? 0 : batch->count);
+    return status;
+}
+
+static struct status *export(struct table *table, struct tensor **keys, struct tensor **values)
+{
+    TRY(column_export(table->keys, table->size, false, keys));
+    return column_export(table->values, table->size, false, values);
 }
 
 const struct table_kind mutable_table_kind = {find,   insert, remove_keys,
@@ -236,14 +296,13 @@ static struct status *check_initialized(const struct table *table)
     return table->size ? NULL : failed_precondition("Table not initialized.");
 }
 
-static struct status *find_static(const struct table *table, const struct batch *batch,
-                                  int64_t *rows)
+static struct status *find_static(const struct table *table, const struct batch *batch)
 {
     TRY(check_initialized(table));
-    return find(table, batch, rows);
+    return find(table, batch);
 }
 
-static struct status *export_static(const struct table *table, struct tensor **keys,
+static struct status *export_static(struct table *table, struct tensor **keys,
                                     struct tensor **values)
 {
     TRY(check_initialized(table));
@@ -281,13 +340,15 @@ static struct status *initialize(struct table *table, const struct batch *batch)
                    : failed_precondition("Table was already initialized with different data.");
     TRY(reserve(table, batch->count));
     for (int64_t i = 0; i < batch->count; i++) {
-        int64_t before = table->size, row = claim_row(table, batch, i);
+        int64_t before = table->size;
+        int64_t row = claim_row(table, batch->keys, i, hash_key(batch->keys, i));
 
         if (row < before && !has_value(table, row, batch, i)) {
-            clear(table);
+            release_rows(table, 0, table->size);
+            index_rows(table, 0);
             return conflict(batch->keys, i);
         }
-        table_set_row(table, row, batch, i);
+        table_write(table, table->values, row, table_value(table, batch->values, i));
     }
     return NULL;
 }
@@ -302,6 +363,13 @@ struct status *packed_table_new(const struct table_kind *kind, const struct tabl
 
     if (!new)
         return status_no_memory();
-    *table = new;
-    return NULL;
+
+    struct shape values = shape_of_values(new, 0);
+    struct status *status;
+    if ((status = tensor_new(options->key_dtype, SHAPE_OF(0), &new->keys)) ||
+        (status = tensor_new(options->value_dtype, &values, &new->values)))
+        object_unref(new);
+    else
+        *table = new;
+    return status;
 }

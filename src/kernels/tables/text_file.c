@@ -88,6 +88,12 @@ static struct status *parse_line(const struct layout *layout, struct span text, 
     return set_element(layout, layout->value_source, text, values, line);
 }
 
+/* Another step may have been quicker. */
+static struct status *fill_unless_filled(struct table *table, const struct batch *batch)
+{
+    return table->size ? NULL : table->kind->import(table, batch);
+}
+
 static struct status *fill_table(struct kernel_call *call, struct table *table, struct span text)
 {
     const struct layout *layout = call->state;
@@ -108,13 +114,8 @@ static struct status *fill_table(struct kernel_call *call, struct table *table, 
         TRY(status_prefix(parse_line(layout, span_take_until(&text, '\n'), keys, values, line),
                           "line %" PRId64 ": ", line + 1));
 
-    struct status *status = table_change(
-        table, &(struct batch){keys, values, count, call->cancellation}, table->kind->import);
-    if (status && table_size(table)) { /* another step was quicker */
-        object_unref(status);
-        return NULL;
-    }
-    return status;
+    return table_change(table, &(struct batch){keys, values, count, call->cancellation},
+                        fill_unless_filled);
 }
 
 static struct status *read_table(struct kernel_call *call, struct table *table,
@@ -132,6 +133,7 @@ static struct status *initialize(struct kernel_call *call)
     const struct layout *layout = call->state;
     struct table *table;
     struct file file;
+    int64_t size;
 
     TRY(kernel_input_static_table(call, &table));
     TRY(kernel_check_rank(call, 1, 0, "filename"));
@@ -139,9 +141,10 @@ static struct status *initialize(struct kernel_call *call)
     TRY(check_source(layout->value_source, table->options.value_dtype));
     if (!tensor_string(call->inputs[1], 0).size)
         return invalid_argument("filename cannot be empty");
+    TRY(table_size(table, &size));
     TRY(file_open(call->storage, tensor_string(call->inputs[1], 0), &file));
 
-    struct status *status = table_size(table) ? NULL : read_table(call, table, &file);
+    struct status *status = size ? NULL : read_table(call, table, &file);
     file_done(&file);
     return status;
 }

@@ -1,5 +1,7 @@
 #include "kernels/variables/access.h"
 
+#include "exec/update.h"
+
 struct status *require_variable(struct kernel_call *call, size_t index, enum dtype dtype,
                                 enum status_code if_missing, struct variable **variable)
 {
@@ -15,30 +17,48 @@ struct status *require_variable(struct kernel_call *call, size_t index, enum dty
     return status;
 }
 
-struct status *look_at_variable(struct kernel_call *call, enum dtype dtype, variable_fn *look)
+static struct status *with_variable(struct kernel_call *call, enum dtype dtype,
+                                    enum latch_mode mode, variable_fn *work)
 {
     struct variable *variable;
 
     TRY(kernel_input_variable(call, 0, dtype, &variable));
-    pthread_rwlock_rdlock(&variable->lock);
+    TRY(resource_acquire(&variable->resource, mode));
     struct status *status = variable_check_initialized(variable);
     if (!status)
-        status = look(call, variable);
-    pthread_rwlock_unlock(&variable->lock);
+        status = work(call, variable);
+    resource_release(&variable->resource);
     return status;
+}
+
+struct status *look_at_variable(struct kernel_call *call, enum dtype dtype, variable_fn *look)
+{
+    return with_variable(call, dtype, LATCH_SHARED, look);
 }
 
 struct status *change_variable(struct kernel_call *call, enum dtype dtype, variable_fn *change)
 {
-    struct variable *variable;
+    TRY(with_variable(call, dtype, LATCH_EXCLUSIVE, change));
+    forward_reference(call);
+    return NULL;
+}
 
-    TRY(kernel_input_variable(call, 0, dtype, &variable));
-    pthread_rwlock_wrlock(&variable->lock);
-    struct status *status = variable_make_writable(variable);
-    if (!status)
-        status = change(call, variable);
-    pthread_rwlock_unlock(&variable->lock);
-    if (!status)
-        forward_reference(call);
+struct status *assign_variable(struct kernel_call *call, struct variable *variable,
+                               variable_fn *assign)
+{
+    TRY(update_prepare_source(&call->inputs[1]));
+    if (variable->bytes > HUGE_BYTES) /* even giving the old value back takes time */
+        TRY(kernel_needs_pace(PACE_SLOW));
+    TRY(resource_acquire(&variable->resource, LATCH_EXCLUSIVE));
+    struct status *status = assign(call, variable);
+    resource_release(&variable->resource);
     return status;
+}
+
+struct status *output_is_initialized(struct kernel_call *call, struct variable *variable)
+{
+    TRY(resource_acquire(&variable->resource, LATCH_SHARED));
+    bool is_initialized = variable->value;
+    resource_release(&variable->resource);
+    return kernel_output_bool(call, 0, is_initialized);
 }

@@ -13,6 +13,7 @@ static struct status *accumulate(struct kernel_call *call, struct variable *vari
         return invalid_argument("cannot update variable %s of shape %s with a value of shape %s",
                                 variable->name, SHAPE_STRING(&variable->value->shape),
                                 SHAPE_STRING(&value->shape));
+    TRY(variable_open_all(variable, 0));
     combine_all(call, kernel_combination(call), variable->value, value);
     return NULL;
 }
@@ -35,8 +36,10 @@ static struct status *prepare_count(struct kernel_setup *setup)
 static struct status *count_up(struct kernel_call *call, struct variable *variable)
 {
     const int64_t *limit = call->state;
-    struct tensor *counter = variable->value;
 
+    TRY(variable_open_all(variable, 0));
+
+    struct tensor *counter = variable->value;
     if (counter->shape.rank != 0)
         return invalid_argument("a counter must be a scalar, not %s",
                                 SHAPE_STRING(&counter->shape));

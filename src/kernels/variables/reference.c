@@ -1,7 +1,8 @@
 /* Making and assigning reference variables. */
-#include "exec/variable.h"
 #include "kernels/registry.h"
 #include "kernels/sparse/combine.h"
+#include "kernels/variables/access.h"
+#include "tensor/moment.h"
 
 struct declaration {
     struct tensor *handle; /* NULL for a temporary variable */
@@ -85,10 +86,12 @@ static struct status *run_temporary(struct kernel_call *call)
 {
     const struct declaration *declared = call->state;
     struct variable *variable;
+    struct tensor *zeros;
 
     TRY(variable_new(call->output_types[0], true, declared->name, &variable));
     TRY(kernel_keep(call, variable));
-    TRY(tensor_zeros(variable->dtype, &declared->shape, &variable->value));
+    TRY(tensor_zeros(variable->dtype, &declared->shape, &zeros));
+    variable_set(variable, zeros);
     return variable_reference(variable, &call->outputs[0]);
 }
 
@@ -108,10 +111,7 @@ static struct status *run_is_initialized(struct kernel_call *call)
     struct variable *variable;
 
     TRY(kernel_input_variable(call, 0, DT_INVALID, &variable));
-    pthread_rwlock_rdlock(&variable->lock);
-    bool initialized = variable->value;
-    pthread_rwlock_unlock(&variable->lock);
-    return kernel_output_bool(call, 0, initialized);
+    return output_is_initialized(call, variable);
 }
 
 static struct status *prepare_assign(struct kernel_setup *setup)
@@ -143,19 +143,23 @@ static struct status *assign_locked(struct kernel_call *call, struct variable *v
 
     if (*validate_shape)
         TRY(check_shape(variable, &value->shape));
+    if (tensor_is_deferred(value))
+        return variable_restore(variable, value);
 
     /* Whoever holds the old elements is to see the new ones. */
-    if (same_shape && !dtype_is_boxed(old->dtype) && !(may_take && tensor_is_exclusive(old))) {
-        combine_all(call, COMBINE_ASSIGN, old, value);
+    if (same_shape && !dtype_is_boxed(old->dtype) &&
+        !(may_take && (tensor_is_exclusive(old) || moments_count(old)))) {
+        TRY(variable_open_all(variable, 0));
+        combine_all(call, COMBINE_ASSIGN, variable->value, value);
         return NULL;
     }
 
     /* Later updates write in place, so the elements must be nobody else's. */
     if (may_take)
-        variable->value = object_ref(value);
+        object_ref(value);
     else
-        TRY(tensor_copy(value, &variable->value));
-    object_unref(old);
+        TRY(tensor_copy(value, &value));
+    variable_set(variable, value);
     return NULL;
 }
 
@@ -165,10 +169,7 @@ static struct status *run_assign(struct kernel_call *call)
 
     TRY(kernel_input_variable(call, 0, call->inputs[1]->dtype, &variable));
     kernel_forward(call, 0, call->inputs[0]);
-    pthread_rwlock_wrlock(&variable->lock);
-    struct status *status = assign_locked(call, variable);
-    pthread_rwlock_unlock(&variable->lock);
-    return status;
+    return assign_variable(call, variable, assign_locked);
 }
 
 static const struct kernel kernels[] = {
@@ -179,7 +180,7 @@ static const struct kernel kernels[] = {
     {"DestroyTemporaryVariable", run_destroy_temporary, prepare_temporary,
      sizeof(struct declaration), .flags = KERNEL_CHEAP},
     {"IsVariableInitialized", run_is_initialized, .flags = KERNEL_CHEAP},
-    {"Assign", run_assign, prepare_assign, sizeof(bool)},
+    {"Assign", run_assign, prepare_assign, sizeof(bool), .flags = KERNEL_ASSIGNS},
 };
 
 const struct kernel_family reference_variable_kernels = KERNEL_FAMILY("Variables", kernels);

@@ -1,6 +1,10 @@
 /* Making, reading, assigning and destroying resource variables. */
+#include "exec/run.h"
 #include "kernels/registry.h"
 #include "kernels/variables/access.h"
+#include "tensor/deferred.h"
+
+#define LABEL_MAX_SIZE KIB
 
 static struct status *prepare_named_handle(struct kernel_setup *setup, struct span container,
                                            struct span name, struct tensor **handle)
@@ -21,13 +25,18 @@ static struct status *prepare_named_handle(struct kernel_setup *setup, struct sp
 
 struct handles {
     struct tensor **each; /* NULL where every run makes an anonymous one */
+    const char *label;    /* for that; may be NULL */
 };
 
 static struct status *prepare_handle(struct kernel_setup *setup)
 {
     struct handles *handles = setup->state;
+    struct span label = kernel_attr_string(setup, "debug_name");
 
     ARENA_TRY(setup->arena, handles->each, 1);
+    label.size = MIN(label.size, LABEL_MAX_SIZE);
+    if (label.size && !(handles->label = arena_string(setup->arena, label)))
+        return arena_failure(setup->arena);
     return prepare_named_handle(setup, kernel_attr_string(setup, "container"),
                                 kernel_attr_string(setup, "shared_name"), handles->each);
 }
@@ -54,10 +63,13 @@ static struct status *run_handles(struct kernel_call *call)
     const struct handles *handles = call->state;
 
     for (size_t i = 0; i < call->output_count; i++) {
-        if (handles->each[i])
+        if (handles->each[i]) {
             kernel_forward(call, i, handles->each[i]);
-        else
-            TRY(kernel_anonymous_handle(call, &resource_variable_type, NULL, &call->outputs[i]));
+            continue;
+        }
+        TRY(kernel_anonymous_handle(call, &resource_variable_type, NULL, &call->outputs[i]));
+        if (handles->label)
+            TRY(handle_set_label(call->outputs[i], handles->label));
     }
     return NULL;
 }
@@ -77,7 +89,8 @@ static struct status *run_read(struct kernel_call *call)
 
         TRY(require_variable(call, i, call->output_types[i], STATUS_FAILED_PRECONDITION,
                              &variable));
-        TRY(variable_read(variable, &call->outputs[i]));
+        TRY((kernel_output_is_kept(call) ? variable_read_moment
+                                         : variable_read)(variable, &call->outputs[i]));
     }
     return NULL;
 }
@@ -97,43 +110,39 @@ static struct status *prepare_assign(struct kernel_setup *setup)
 }
 
 /* The value is shared, not copied: an update copies it if others still hold it by then. */
-static struct status *run_assign(struct kernel_call *call)
+static struct status *assign_locked(struct kernel_call *call, struct variable *variable)
 {
     const bool *validate_shape = call->state;
-    struct tensor *value = call->inputs[1];
-    struct variable *variable;
+    struct tensor *old = variable->value, *value = call->inputs[1];
 
-    TRY(variable_open(call->resources, call->inputs[0], value->dtype, false, &variable));
-    TRY(kernel_keep(call, variable));
-
-    pthread_rwlock_wrlock(&variable->lock);
-    struct tensor *old = variable->value;
-    struct status *status = NULL;
     if (old && *validate_shape && !shape_equal(&old->shape, &value->shape))
-        status = invalid_argument("cannot assign a value of shape %s to variable %s of shape %s",
-                                  SHAPE_STRING(&value->shape), variable->name,
-                                  SHAPE_STRING(&old->shape));
-    else
-        variable->value = object_ref(value);
-    pthread_rwlock_unlock(&variable->lock);
-
-    if (!status)
-        object_unref(old);
-    return status;
+        return invalid_argument("cannot assign a value of shape %s to variable %s of shape %s",
+                                SHAPE_STRING(&value->shape), variable->name,
+                                SHAPE_STRING(&old->shape));
+    if (tensor_is_deferred(value))
+        return variable_restore(variable, value);
+    variable_set(variable, object_ref(value));
+    return NULL;
 }
 
-static struct status *has_value(UNUSED struct kernel_call *call, UNUSED struct variable *variable)
+static struct status *run_assign(struct kernel_call *call)
 {
-    return NULL;
+    struct variable *variable;
+
+    TRY(variable_open(call->resources, call->inputs[0], call->inputs[1]->dtype, false, &variable));
+    TRY(kernel_keep(call, variable));
+    return assign_variable(call, variable, assign_locked);
 }
 
 static struct status *run_is_initialized(struct kernel_call *call)
 {
-    struct status *status = look_at_variable(call, DT_INVALID, has_value);
-    bool initialized = !status;
+    struct variable *variable;
+    struct status *missing = kernel_input_variable(call, 0, DT_INVALID, &variable);
 
-    object_unref(status);
-    return kernel_output_bool(call, 0, initialized);
+    if (!missing)
+        return output_is_initialized(call, variable);
+    object_unref(missing);
+    return kernel_output_bool(call, 0, false);
 }
 
 static struct status *output_shape(struct kernel_call *call, struct variable *variable)
@@ -171,7 +180,8 @@ static const struct kernel kernels[] = {
     {"ReadVariableOp", run_read, .flags = KERNEL_CHEAP},
     {"_ReadVariablesOp", run_read, prepare_read_many, .flags = KERNEL_CHEAP},
     {"DisableCopyOnRead", run_disable_copy_on_read, .flags = KERNEL_CHEAP},
-    {"AssignVariableOp", run_assign, prepare_assign, sizeof(bool), .flags = KERNEL_CHEAP},
+    {"AssignVariableOp", run_assign, prepare_assign, sizeof(bool),
+     .flags = KERNEL_CHEAP | KERNEL_ASSIGNS},
     {"VarIsInitializedOp", run_is_initialized, .flags = KERNEL_CHEAP},
     {"VariableShape", run_shape, .flags = KERNEL_CHEAP, .types = {{"out_type", DTYPES_INDEX}}},
     {"DestroyResourceOp", run_destroy, prepare_destroy, sizeof(bool)},

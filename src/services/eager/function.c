@@ -2,11 +2,16 @@
  * tasks, and each result stays on the task that made it. */
 #include "cluster/components.h"
 #include "services/eager/execution.h"
+#include "state/worker.h"
 #include "tensor/codec.h"
+#include "tensor/deferred.h"
 
 /* It lives in the call's arena. */
 struct function_call {
     struct execution *execution;
+    const char *name;
+    struct job job;
+    struct span *devices; /* where each argument is */
     struct split *split;
     struct component_argument *arguments;
     struct component_call *components;
@@ -73,22 +78,48 @@ static struct status *locate(struct execution *execution, const struct operand *
     return NULL;
 }
 
-static struct status *find_split(struct function_call *self, const char *name)
+static struct status *find_split(struct function_call *self)
 {
     struct execution *execution = self->execution;
     const struct operation *operation = execution->operation;
-    struct context *context = execution->call->context;
-    struct span *devices;
 
-    ARENA_TRY(execution->call->arena, devices, operation->input_count);
-    ARENA_TRY(execution->call->arena, self->arguments, operation->input_count);
-    for (size_t i = 0; i < operation->input_count; i++)
-        TRY(locate(execution, &operation->inputs[i], &self->arguments[i], &devices[i]));
-    TRY(context_split(context,
-                      &(struct split_request){name, operation->node, devices,
+    TRY(context_split(execution->call->context,
+                      &(struct split_request){self->name, operation->node, self->devices,
                                               operation->input_count, execution->view},
                       &self->split));
-    return arena_adopt(execution->call->arena, self->split);
+    return self->split ? arena_adopt(execution->call->arena, self->split) : NULL;
+}
+
+/* The next argument for another task that is deferred, and so cannot be sent as it is. */
+static struct component_argument *deferred_argument(const struct function_call *self)
+{
+    for (size_t i = 0; i < self->split->remote_count; i++) {
+        const struct part *part = self->split->remotes[i].part;
+
+        for (size_t j = 0; j < part->argument_count; j++) {
+            struct component_argument *argument = &self->arguments[part->arguments[j]];
+
+            if (argument->tensor && tensor_is_deferred(argument->tensor))
+                return argument;
+        }
+    }
+    return NULL;
+}
+
+static struct status *resolve_arguments(struct function_call *self)
+{
+    for (struct component_argument *argument; (argument = deferred_argument(self));) {
+        struct tensor *tensor = object_ref(argument->tensor);
+        struct status *status = tensor_resolve(&tensor);
+
+        argument->tensor = tensor;
+        if (status) {
+            object_unref(tensor);
+            return status;
+        }
+        TRY(arena_adopt(self->execution->call->arena, tensor));
+    }
+    return NULL;
 }
 
 static struct status *prepare_components(struct function_call *self)
@@ -122,14 +153,9 @@ static struct status *prepare_components(struct function_call *self)
     return NULL;
 }
 
-struct status *function_start(struct execution *execution, const char *name)
+static struct status *start_parts(struct function_call *self)
 {
-    struct function_call *self;
-
-    ARENA_TRY(execution->call->arena, self, 1);
-    self->execution = execution;
-    TRY(find_split(self, name));
-
+    struct execution *execution = self->execution;
     const struct split *split = self->split;
     ARENA_TRY(execution->call->arena, self->homes, split->result_count);
     for (size_t i = 0; i < split->result_count; i++)
@@ -146,5 +172,33 @@ struct status *function_start(struct execution *execution, const char *name)
         execution_run(execution, part_ended, self);
     else
         part_ended(self, NULL);
+    return NULL;
+}
+
+static void start_slowly(struct job *job)
+{
+    struct function_call *self = CONTAINER_OF(job, struct function_call, job);
+    struct status *status = self->split ? NULL : find_split(self);
+
+    if (status || (status = resolve_arguments(self)) || (status = start_parts(self)))
+        execution_end(self->execution, status);
+}
+
+struct status *function_start(struct execution *execution, const char *name)
+{
+    const struct operation *operation = execution->operation;
+    struct arena *arena = execution->call->arena;
+    struct function_call *self;
+
+    ARENA_TRY(arena, self, 1);
+    *self = (struct function_call){execution, name, .job.run = start_slowly};
+    ARENA_TRY(arena, self->devices, operation->input_count);
+    ARENA_TRY(arena, self->arguments, operation->input_count);
+    for (size_t i = 0; i < operation->input_count; i++)
+        TRY(locate(execution, &operation->inputs[i], &self->arguments[i], &self->devices[i]));
+    TRY(find_split(self));
+    if (self->split && !deferred_argument(self))
+        return start_parts(self);
+    pool_submit_first(execution->call->context->worker->slow_pool, &self->job);
     return NULL;
 }

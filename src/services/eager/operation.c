@@ -72,6 +72,8 @@ struct status *execution_keep(struct execution *execution, size_t result, int64_
         return NULL;
     }
     shape_encode(&call->response, RESPONSE_SHAPE, &tensor->shape);
+    if (tensor->dtype == DT_RESOURCE)
+        handle_set_holder(tensor, call->context->id);
     return handles_add(&call->context->handles, id, tensor);
 }
 
@@ -168,6 +170,7 @@ void execution_run(struct execution *execution, void (*done)(void *context, stru
                                     .scope = &execution->scope.scope,
                                     .arguments = execution->arguments,
                                     .results = execution->results,
+                                    .takes_deferred = execution->operation->id != NO_OPERATION_ID,
                                     .done = done,
                                     .context = context});
 }
@@ -193,23 +196,51 @@ static struct status *start_plan(struct execution *execution)
     return NULL;
 }
 
-static struct status *find_component(struct execution *execution, Tensorflow__NodeDef *def)
+struct first_call {
+    struct compilation compilation;
+    struct execution *execution;
+    Tensorflow__NodeDef *def;
+};
+
+/* Consumes `status`. The compiler stops at the first op that we lack, but the user should hear of
+ * them all. */
+static struct status *name_missing_ops(struct first_call *first, struct status *status)
 {
-    struct context *context = execution->call->context;
+    const struct execution *execution = first->execution;
+    struct status *missing =
+        check_for_missing_ops(execution->call->context->environment,
+                              functions_library(execution->functions), &first->def, 1);
 
-    TRY(context_find_component(context, def->op, &execution->functions));
-    TRY(arena_adopt(execution->call->arena, execution->functions));
-
-    struct status *status =
-        functions_plan(execution->functions, def->op, ATTRS_OF(def), &execution->plan);
-    if (status_code(status) != STATUS_NOT_FOUND)
-        return status;
-
-    /* The compiler stops at the first op that we lack, but the user should hear of them all. */
-    struct status *missing = check_for_missing_ops(
-        context->environment, functions_library(execution->functions), &def, 1);
     object_unref(missing ? status : NULL);
     return missing ? missing : status;
+}
+
+static void compiled(struct compilation *compilation, struct status *status, struct plan *plan)
+{
+    struct first_call *first = CONTAINER_OF(compilation, struct first_call, compilation);
+    struct execution *execution = first->execution;
+
+    execution->plan = plan;
+    if (status_code(status) == STATUS_NOT_FOUND)
+        status = name_missing_ops(first, status);
+    if (status || (status = start_plan(execution)))
+        execution_end(execution, status);
+}
+
+static struct status *start_component(struct execution *execution, Tensorflow__NodeDef *def)
+{
+    struct first_call *first;
+
+    TRY(context_find_component(execution->call->context, def->op, &execution->functions));
+    TRY(arena_adopt(execution->call->arena, execution->functions));
+    if ((execution->plan = functions_find_plan(execution->functions, def->op, ATTRS_OF(def))))
+        return start_plan(execution);
+
+    ARENA_TRY(execution->call->arena, first, 1);
+    *first = (struct first_call){
+        {execution->functions, def->op, ATTRS_OF(def), compiled}, execution, def};
+    functions_compile(&first->compilation);
+    return NULL;
 }
 
 static struct status *start(struct execution *execution)
@@ -232,8 +263,7 @@ static struct status *start(struct execution *execution)
                        &def));
     if (operation->kind == CALLS_FUNCTION)
         return function_start(execution, def->op);
-    TRY(find_component(execution, def));
-    return start_plan(execution);
+    return start_component(execution, def);
 }
 
 void operation_start(struct operation_call *call, const struct operation *operation)

@@ -11,7 +11,6 @@ struct caller {
     struct object object;
     struct cancellation cancellation;
     struct rpc_call *rpc;
-    uint64_t connection; /* looked up when first needed */
 };
 
 enum method {
@@ -108,12 +107,6 @@ static void end_item(struct batch *batch, struct status *status)
 /* False if the operation is still running, and its end will go on with the batch. */
 static bool run_operation(struct batch *batch, const struct operation *operation)
 {
-    struct caller *caller = batch->caller;
-
-    /* Only a component's step can outlast the call, and so be abandoned. */
-    if (operation->kind == CALLS_COMPONENT && !caller->connection)
-        caller->connection = rpc_connection(caller->rpc);
-    batch->call.connection = caller->connection;
     batch->arrivals = 0;
     operation_start(&batch->call, operation);
     return batch->arrivals++ > 0;
@@ -185,10 +178,13 @@ static struct status *handle(const struct server *server, struct rpc_call *rpc, 
     batch->call = (struct operation_call){.peers = server->peers,
                                           .arena = arena,
                                           .cancellation = &batch->caller->cancellation,
+                                          .connection = rpc_connection(rpc),
                                           .done = operation_ended};
     TRY((method == RUN_COMPONENT ? read_run_component : read_enqueue)(arena, rpc_request(rpc),
                                                                       &batch->request));
     TRY(contexts_enter(server->worker->contexts, batch->request.context_id, &batch->call.context));
+    if (batch->call.context->connection != batch->call.connection)
+        batch->call.context->connection = batch->call.connection;
 
     object_ref(arena);
     object_ref(rpc);

@@ -70,36 +70,97 @@ static struct status *find_context(const struct server *server, struct rpc_call 
 {
     TRY(contexts_enter(server->worker->contexts, id, context));
     (*context)->last_used = clock_now();
+    (*context)->connection = rpc_connection(call);
     return arena_adopt(rpc_arena(call), *context);
 }
 
-static struct status *create_context(void *service, struct rpc_call *call)
+/* A CreateContext, while it waits to hear whether earlier clients have gone. */
+struct creation {
+    struct inquiry inquiry;
+    const struct server *server;
+    struct rpc_call *call;
+    struct context_spec spec;
+};
+
+static struct status *finish_creating(const struct server *server, struct rpc_call *call,
+                                      struct context_spec *spec)
 {
-    const struct server *server = service;
     struct worker *worker = server->worker;
     const Tensorflow__Eager__CreateContextRequest *request = rpc_message(call);
     Tensorflow__Eager__CreateContextResponse response =
         TENSORFLOW__EAGER__CREATE_CONTEXT_RESPONSE__INIT;
-    int64_t seconds = MAX(0, MIN(request->keep_alive_secs, KEEP_ALIVE_SECONDS_MAX));
-    struct context_spec spec = {request->context_id, request->context_view_id, seconds * SECOND};
+    struct expiry expiry = clients_expiry(worker->clients, 0);
     struct context *context;
 
     TRY(steps_check_serving(worker->steps));
-    TRY(read_view(call, request->server_def, request->cluster_device_attributes,
-                  request->n_cluster_device_attributes, &spec.view));
+    contexts_drop_dead(worker->contexts, &expiry, spec->client);
     if (request->clear_existing_contexts) {
         contexts_close_all(worker->contexts);
         resources_clear(worker->resources, NULL);
     }
-    TRY(enrol(server, call, request->server_def, &spec.view));
-    TRY(contexts_create(worker->contexts, &spec));
+    TRY(enrol(server, call, request->server_def, &spec->view));
+    TRY(contexts_create(worker->contexts, spec));
     collectives_recover(worker->collectives);
-    TRY(find_context(server, call, spec.id, &context));
+    TRY(find_context(server, call, spec->id, &context));
 
     Tensorflow__DeviceAttributes device = device_attributes(worker, context->environment->device);
     response.n_device_attributes = 1;
     response.device_attributes = &(Tensorflow__DeviceAttributes *){&device};
     return rpc_reply(call, &response);
+}
+
+static void inquiry_ended(struct job *job)
+{
+    struct creation *creation = CONTAINER_OF(job, struct creation, inquiry.done);
+    struct rpc_call *call = creation->call;
+    struct status *status = finish_creating(creation->server, call, &creation->spec);
+
+    if (status)
+        rpc_finish(call, status, NULL);
+    object_unref(call);
+}
+
+/* A client lists its own devices last. */
+static struct status *identify_client(struct worker *worker, struct arena *arena,
+                                      struct context_spec *spec)
+{
+    const struct view_spec *view = &spec->view;
+
+    if (!view->device_count || !view->session.cluster)
+        return NULL;
+
+    const struct device *last = &view->devices[view->device_count - 1];
+    const char *end = strstr(last->name, "/device:");
+    if (!end || last->incarnation == worker->incarnation)
+        return NULL;
+    if (!(spec->client =
+              arena_string(arena, (struct span){last->name, (size_t)(end - last->name)})))
+        return arena_failure(arena);
+    spec->client_incarnation = last->incarnation;
+    clients_introduce(worker->clients, view->session.cluster, last->name, last->incarnation);
+    return NULL;
+}
+
+static struct status *create_context(void *service, struct rpc_call *call)
+{
+    const struct server *server = service;
+    const Tensorflow__Eager__CreateContextRequest *request = rpc_message(call);
+    int64_t seconds = MAX(0, MIN(request->keep_alive_secs, KEEP_ALIVE_SECONDS_MAX));
+    struct creation *creation;
+
+    TRY(steps_check_serving(server->worker->steps));
+    ARENA_TRY(rpc_arena(call), creation, 1);
+    *creation =
+        (struct creation){{.done.run = inquiry_ended},
+                          server,
+                          call,
+                          {request->context_id, request->context_view_id, seconds * SECOND}};
+    TRY(read_view(call, request->server_def, request->cluster_device_attributes,
+                  request->n_cluster_device_attributes, &creation->spec.view));
+    TRY(identify_client(server->worker, rpc_arena(call), &creation->spec));
+    object_ref(call);
+    clients_inquire(server->worker->clients, &creation->inquiry);
+    return NULL;
 }
 
 static struct status *update_context(void *service, struct rpc_call *call)
@@ -149,7 +210,6 @@ static struct status *keep_alive(void *server, struct rpc_call *call)
     struct context *context;
 
     TRY(find_context(server, call, request->context_id, &context));
-    context->connection = rpc_connection(call);
     response.context_view_id = context->view_id;
     return rpc_reply(call, &response);
 }
@@ -166,7 +226,7 @@ static struct status *close_context(void *service, struct rpc_call *call)
 #define REQUEST(name) &tensorflow__eager__##name##_request__descriptor
 
 static const struct rpc_method methods[] = {
-    {"CreateContext", create_context, REQUEST(create_context), RPC_SLOW},
+    {"CreateContext", create_context, REQUEST(create_context)},
     {"UpdateContext", update_context, REQUEST(update_context)},
     {"Enqueue", handle_enqueue, NULL, RPC_LARGE},
     {"StreamingEnqueue", handle_streaming_enqueue, NULL, RPC_LARGE | RPC_STREAM},

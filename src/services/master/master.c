@@ -119,8 +119,7 @@ static bool is_abandoned(void *counted, const void *context)
     const struct master_session *session = counted;
     const struct expiry *expiry = context;
 
-    return session->last_used <= expiry->idle_since &&
-           !expiry->is_connected(expiry->context, session->connection);
+    return expiry_is_due(expiry, (struct client_trace){0, session->connection, session->last_used});
 }
 
 void master_expire(struct master *master, const struct expiry *expiry)

@@ -5,7 +5,7 @@
 #include "proto/worker.pb-c.h"
 
 /* It lives in the operation's arena. */
-struct compilation {
+struct routine_build {
     struct operation *operation;
     const Tensorflow__CallableOptions *signature;
     bool is_partial;
@@ -150,7 +150,7 @@ static int64_t collective_key_of(const Tensorflow__CallableOptions *signature)
     return options && options->experimental ? options->experimental->collective_graph_key : 0;
 }
 
-static struct status *fill(struct compilation *compilation, struct routine *routine,
+static struct status *fill(struct routine_build *compilation, struct routine *routine,
                            struct arena *scratch)
 {
     struct master_session *session = routine->session;
@@ -173,7 +173,7 @@ static struct status *fill(struct compilation *compilation, struct routine *rout
     return NULL;
 }
 
-static struct status *compile(struct compilation *compilation)
+static struct status *compile(struct routine_build *compilation)
 {
     struct operation *operation = compilation->operation;
     struct routine *routine = mem_zalloc(1, sizeof *routine);
@@ -196,7 +196,7 @@ static struct status *compile(struct compilation *compilation)
 /* Steps that miss the cache together each compile, and the first to finish is kept. */
 static void registered(void *context, struct status *status)
 {
-    struct compilation *compilation = context;
+    struct routine_build *compilation = context;
     struct shelf *cache = &compilation->operation->session->routines;
 
     if (!status && shelf_count(cache) == cache->limit)
@@ -208,13 +208,13 @@ static void registered(void *context, struct status *status)
 
 static void run_compilation(struct job *job)
 {
-    struct compilation *compilation = CONTAINER_OF(job, struct compilation, job);
+    struct routine_build *compilation = CONTAINER_OF(job, struct routine_build, job);
 
     operation_abort(compilation->operation, compile(compilation));
     operation_then(compilation->operation, registered, compilation);
 }
 
-static struct status *make_key(struct compilation *compilation)
+static struct status *make_key(struct routine_build *compilation)
 {
     Tensorflow__CallableOptions names = *compilation->signature;
     struct wire_writer key = {0};
@@ -230,19 +230,19 @@ static struct status *make_key(struct compilation *compilation)
 void routine_get(struct operation *operation, const Tensorflow__CallableOptions *signature,
                  bool is_partial, struct routine **routine, continuation *next, void *context)
 {
-    struct compilation *compilation = arena_alloc(operation->arena, 1, sizeof *compilation);
+    struct routine_build *compilation = arena_alloc(operation->arena, 1, sizeof *compilation);
 
     if (!compilation) {
         next(context, arena_failure(operation->arena));
         return;
     }
-    *compilation = (struct compilation){operation,
-                                        signature,
-                                        is_partial,
-                                        .routine = routine,
-                                        .next = next,
-                                        .context = context,
-                                        .job.run = run_compilation};
+    *compilation = (struct routine_build){operation,
+                                          signature,
+                                          is_partial,
+                                          .routine = routine,
+                                          .next = next,
+                                          .context = context,
+                                          .job.run = run_compilation};
 
     struct status *status = make_key(compilation);
     if (status)

@@ -21,6 +21,7 @@ static struct status *open_own_port(struct programs *programs, struct server *se
                                                     .depth_count = options->depth_count,
                                                     .threads = options->programs.serving_threads,
                                                     .pool = programs->disk_thread,
+                                                    .slow_pool = programs->disk_thread,
                                                     .timers = server->worker->timers},
                        &programs->rpc));
     programs->port = rpc_server_port(programs->rpc, tls);
@@ -35,7 +36,7 @@ static struct status *set_up(struct programs *programs, struct server *server,
     if (own->directory && !(programs->directory = mem_strdup(own->directory)))
         return status_no_memory();
     TRY(program_cache_new(options->live.programs.max_size, &programs->cache));
-    TRY(pool_new(1, &programs->disk_thread));
+    TRY(pool_new(PACE_SLOW, 1, &programs->disk_thread));
     if (own->listen)
         TRY(status_prefix(open_own_port(programs, server, options), "program_cache.listen: "));
     if (!own->upstream)

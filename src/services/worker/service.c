@@ -1,5 +1,6 @@
 #include "services/worker/service.h"
 
+#include "cluster/clients.h"
 #include "cluster/collectives/collectives.h"
 #include "proto/transfer.pb-c.h"
 #include "proto/worker.pb-c.h"
@@ -47,6 +48,8 @@ static struct status *create_session(void *context, struct rpc_call *call)
         spec.isolated = true;
     }
     TRY(sessions_create(worker->sessions, &spec));
+    clients_introduce(worker->clients, spec.cluster ? spec.cluster : worker->cluster, spec.master,
+                      (uint64_t)spec.master_incarnation);
     return rpc_reply(call, NULL);
 }
 

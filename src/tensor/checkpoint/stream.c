@@ -87,6 +87,7 @@ static struct status *get_checksum_so_far(struct stream *stream)
     return stored == expected ? NULL : damaged(stream);
 }
 
+/* NULL strings are skipped. */
 static struct status *get_strings(struct stream *stream, struct string **strings, int64_t count)
 {
     uint64_t length, total = 0;
@@ -95,10 +96,12 @@ static struct status *get_strings(struct stream *stream, struct string **strings
         TRY(get_length(stream, false, &length));
         if (length > bytes_left(stream) || (total += length) > bytes_left(stream))
             return damaged(stream);
-        if (length)
+        if (length && strings)
             TRY(string_new((struct span){NULL, length}, &strings[i]));
     }
     TRY(get_checksum_so_far(stream));
+    if (!strings)
+        return get_bytes(stream, NULL, total);
     for (int64_t i = 0; i < count; i++)
         if (strings[i])
             TRY(get_bytes(stream, strings[i]->data, strings[i]->size));
@@ -158,6 +161,18 @@ static struct status *get_runs(struct stream *stream, struct slice_walk walk, st
     return get_bytes(stream, NULL, bytes_left(stream));
 }
 
+static struct status *get_elements(struct stream *stream, enum dtype dtype, struct slice_walk walk,
+                                   struct tensor *tensor)
+{
+    const struct shape *shape = &walk.source->shape;
+
+    if (tensor)
+        return (dtype_is_boxed(dtype) ? get_boxed_runs : get_runs)(stream, walk, tensor);
+    if (dtype == DT_STRING)
+        return get_strings(stream, NULL, shape_product(shape, 0, shape->rank));
+    return get_bytes(stream, NULL, bytes_left(stream));
+}
+
 struct status *stream_check(const struct file *file, const struct entry *entry)
 {
     uint64_t count = (uint64_t)shape_product(&entry->shape, 0, entry->shape.rank);
@@ -189,9 +204,8 @@ struct status *stream_read(const struct file *file, const struct entry *entry,
                             .offset = entry->offset,
                             .end = entry->offset + entry->size,
                             .buffer = buffer};
-    struct slice_walk walk = slice_walk_start(source, target, &common);
-    struct status *status = dtype_is_boxed(tensor->dtype) ? get_boxed_runs(&stream, walk, tensor)
-                                                          : get_runs(&stream, walk, tensor);
+    struct status *status =
+        get_elements(&stream, entry->dtype, slice_walk_start(source, target, &common), tensor);
     if (!status && (bytes_left(&stream) || checksum_mask(stream.checksum) != entry->checksum))
         status = damaged(&stream);
     bulk_free(buffer, buffer_size);

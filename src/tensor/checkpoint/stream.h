@@ -11,7 +11,8 @@
 MUST_USE struct status *stream_check(const struct file *file, const struct entry *entry);
 
 /* The entry holds `source`. Copies what that has in common with `target` to `tensor`, which holds
- * `target`. `cancellation` may be NULL. */
+ * `target`. Without a tensor it only checks the entry, which must not be of variants.
+ * `cancellation` may be NULL. */
 MUST_USE struct status *stream_read(const struct file *file, const struct entry *entry,
                                     const struct slice *source, const struct slice *target,
                                     const struct cancellation *cancellation, struct tensor *tensor);

@@ -1,10 +1,17 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 #include "tensor/checkpoint/checkpoint.h"
-#include "tensor/checkpoint/index.h"
+#include "tensor/checkpoint/stored.h"
 
 /* How much is written between two looks at the cancellation. */
 #define STRIDE (16 * MIB)
+
+/* A deferred tensor that has been written, and that somebody else holds. */
+struct held {
+    struct held *next;
+    struct tensor *tensor;
+    struct entry entry;
+};
 
 struct checkpoint_writer {
     struct object object;
@@ -13,6 +20,7 @@ struct checkpoint_writer {
     struct string *prefix;
     struct index index;
     struct draft *data;
+    struct held *held; /* in the index's arena */
     uint32_t checksum; /* of the tensor being written */
 };
 
@@ -36,6 +44,7 @@ static void writer_destroy(void *self)
     object_unref(writer->index.arena);
     object_unref(writer->prefix);
     mem_free(writer);
+    budget_end_loan();
 }
 
 static struct status *start_writing(struct checkpoint_writer *writer, struct span prefix)
@@ -59,6 +68,7 @@ struct status *checkpoint_create(const struct storage *storage, struct span pref
     *new = (struct checkpoint_writer){
         .storage = storage, .cancellation = cancellation, .index.shard_count = 1};
     object_init(&new->object, writer_destroy);
+    budget_begin_loan();
 
     struct status *status = start_writing(new, prefix);
     if (status)
@@ -68,11 +78,15 @@ struct status *checkpoint_create(const struct storage *storage, struct span pref
     return status;
 }
 
+static struct status *check_cancellation(const struct checkpoint_writer *writer)
+{
+    return writer->cancellation ? object_ref(cancellation_reason(writer->cancellation)) : NULL;
+}
+
 static struct status *put_bytes(struct checkpoint_writer *writer, struct span bytes)
 {
     for (size_t done = 0; done < bytes.size; done += STRIDE) {
-        if (writer->cancellation)
-            TRY(object_ref(cancellation_reason(writer->cancellation)));
+        TRY(check_cancellation(writer));
         TRY(draft_write(writer->data, bytes.data + done, MIN(bytes.size - done, STRIDE),
                         &writer->checksum));
     }
@@ -150,21 +164,58 @@ static struct status *put_elements(struct checkpoint_writer *writer, const struc
     return NULL;
 }
 
+static struct status *fetch_from_stream(void *stream, void *to, size_t size)
+{
+    return tensor_stream_read(stream, to, size);
+}
+
+static struct status *put_stream(struct checkpoint_writer *writer, struct tensor_stream *stream,
+                                 size_t size)
+{
+    if (stream->plain)
+        return put_elements(writer, stream->plain);
+    for (size_t done = 0; done < size; done += STRIDE) {
+        TRY(check_cancellation(writer));
+        TRY(draft_write_from(writer->data, fetch_from_stream, stream, MIN(size - done, STRIDE),
+                             &writer->checksum));
+    }
+    return NULL;
+}
+
+static struct status *note_held(struct checkpoint_writer *writer, struct tensor *tensor,
+                                const struct entry *entry)
+{
+    struct held *held;
+
+    ARENA_TRY(writer->index.arena, held, 1);
+    TRY(arena_adopt(writer->index.arena, object_ref(tensor)));
+    *held = (struct held){writer->held, tensor, *entry};
+    writer->held = held;
+    return NULL;
+}
+
 static struct status *put_tensor(struct checkpoint_writer *writer, struct span key,
-                                 const struct tensor *tensor)
+                                 struct tensor *tensor)
 {
     struct entry entry = {
         .dtype = tensor->dtype, .shape = tensor->shape, .offset = draft_size(writer->data)};
+    struct tensor_stream stream;
 
     writer->checksum = 0;
-    TRY(put_elements(writer, tensor));
+    TRY(tensor_stream_open(&stream, tensor));
+    struct status *status = put_stream(writer, &stream, tensor_bytes(tensor));
+    tensor_stream_close(&stream);
+    TRY(status);
+
     entry.size = draft_size(writer->data) - entry.offset;
     entry.checksum = checksum_mask(writer->checksum);
+    if (tensor_is_deferred(tensor) && !object_is_unique(tensor))
+        TRY(note_held(writer, tensor, &entry));
     return index_add(&writer->index, key, &entry);
 }
 
 struct status *checkpoint_write(struct checkpoint_writer *writer, struct span name,
-                                const struct slice *slice, const struct tensor *tensor)
+                                const struct slice *slice, struct tensor *tensor)
 {
     struct text key = {0};
 
@@ -189,11 +240,36 @@ struct status *checkpoint_write(struct checkpoint_writer *writer, struct span na
     return status;
 }
 
+/* TensorFlow 2 holds a table's exports until its garbage collector runs, often for several saves.
+ * Each would go on collecting old rows. */
+static struct status *point_held_at_file(const struct checkpoint_writer *writer)
+{
+    struct status *status = NULL;
+    struct shard *shard;
+    struct file file;
+
+    TRY(draft_open(writer->data, &file));
+    TRY(shard_new(&file, &shard));
+    for (const struct held *held = writer->held; held && !status; held = held->next) {
+        struct tensor *stored;
+
+        if ((status = stored_new(held->entry.dtype, &held->entry.shape, NULL, 1, &stored)))
+            continue;
+        stored_add_piece(stored, shard, &held->entry, NULL);
+        deferred_replace(held->tensor, stored);
+        object_unref(stored);
+    }
+    object_unref(shard);
+    return status;
+}
+
 struct status *checkpoint_commit(struct checkpoint_writer *writer)
 {
     struct draft *index;
 
     TRY(draft_finish(writer->data));
+    if (writer->held)
+        object_unref(point_held_at_file(writer)); /* they are right without it, too */
     TRY(index_store(&writer->index, writer->storage, string_span(writer->prefix), &index));
 
     struct status *status = drafts_publish((struct draft *[]){writer->data, index}, 2);

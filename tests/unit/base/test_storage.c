@@ -148,7 +148,8 @@ START_TEST(odd_paths_and_files_get_errors)
     make_link("loop", "root/loop");
     ck_assert_int_eq(mkfifo("root/pipe", 0600), 0);
     assert_error(read_inside(storage, "root/pipe"), STATUS_FAILED_PRECONDITION, "not a regular");
-    assert_error(file_append(storage, span_of("root/pipe"), span_of("x")), STATUS_UNKNOWN, "pipe");
+    assert_error(file_append(storage, span_of("root/pipe"), span_of("x")), STATUS_NOT_FOUND,
+                 "pipe");
     assert_error(read_inside(storage, "root/deep"), STATUS_FAILED_PRECONDITION, "not a regular");
     assert_error(read_inside(storage, "root/file/x"), STATUS_FAILED_PRECONDITION, "Not a dir");
     assert_error(read_inside(storage, "root/loop"), STATUS_UNKNOWN, "symbolic links");

@@ -36,7 +36,7 @@ START_TEST(splits_cover_their_range_once)
     struct pool *pool;
     size_t wrong = 0;
 
-    assert_ok(pool_new(4, &pool));
+    assert_ok(pool_new(PACE_COMPUTE, 4, &pool));
     for (size_t i = 0; i < ARRAY_SIZE(splitters); i++) {
         splitters[i].pool = pool;
         splitters[i].job.run = split;

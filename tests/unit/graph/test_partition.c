@@ -61,16 +61,33 @@ static void part_ended(void *semaphore, struct status *status)
     sem_post(semaphore);
 }
 
+struct awaited {
+    struct compilation compilation;
+    struct plan *plan;
+    sem_t done;
+};
+
+static void compiled(struct compilation *compilation, struct status *status, struct plan *plan)
+{
+    struct awaited *awaited = CONTAINER_OF(compilation, struct awaited, compilation);
+
+    assert_ok(status);
+    awaited->plan = plan;
+    sem_post(&awaited->done);
+}
+
 static struct plan *compile(struct functions *functions, const struct part *part)
 {
     Tensorflow__FunctionDef *function;
-    struct plan *plan;
+    struct awaited awaited = {{functions, part->device->name, .done = compiled}};
 
     assert_ok(part_to_function(test_arena(), part, part->device->name, &function));
     assert_ok(library_add(test_library(), function, test_arena()));
-    assert_ok(functions_plan(functions, part->device->name, (struct attrs){0}, &plan));
-    assert_ok(arena_adopt(test_arena(), plan));
-    return plan;
+    sem_init(&awaited.done, 0, 0);
+    functions_compile(&awaited.compilation);
+    ck_assert_int_eq(sem_wait(&awaited.done), 0);
+    assert_ok(arena_adopt(test_arena(), awaited.plan));
+    return awaited.plan;
 }
 
 /* Of a graph with one argument and one result. */
@@ -94,7 +111,7 @@ static int run(float argument)
     sem_init(&ended, 0, 0);
     for (size_t i = 0; i < part_count; i++)
         run_start(&(struct run_request){compile(scope.functions, &parts[i]), &scope, NULL, &input,
-                                        &output, part_ended, &ended});
+                                        &output, .done = part_ended, .context = &ended});
     for (size_t i = 0; i < part_count; i++)
         sem_wait(&ended);
 

@@ -197,7 +197,7 @@ START_TEST(threads_visit_duplicates_once_and_in_order)
     static int64_t targets[9000];
     struct kernel_call call = {.pool = NULL};
 
-    assert_ok(pool_new(4, &call.pool));
+    assert_ok(pool_new(PACE_COMPUTE, 4, &call.pool));
     for (size_t s = 0; s < ARRAY_SIZE(sizes); s++) {
         struct row_pairs pairs = {sizes[s].count, sizes[s].width, targets};
         atomic_int_fast64_t visits = 0, out_of_order = 0;

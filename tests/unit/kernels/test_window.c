@@ -100,7 +100,7 @@ START_TEST(large_copies_are_cut_into_tiles_for_several_threads)
                                     SHAPE_OF(40001, 3)};
     struct pool *pool = NULL;
 
-    assert_ok(pool_new(3, &pool));
+    assert_ok(pool_new(PACE_COMPUTE, 3, &pool));
     for (size_t i = 0; i < ARRAY_SIZE(shapes); i++)
         for (size_t j = 0; j < ARRAY_SIZE(one_of_each_size); j++)
             check_copy(pool, one_of_each_size[j], shapes[i]);

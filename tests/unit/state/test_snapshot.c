@@ -4,9 +4,10 @@
 
 #include "base/memory.h"
 #include "exec/variable.h"
-#include "state/snapshot.h"
+#include "state/snapshot_folder.h"
 #include "support/daemon.h"
 #include "tensor/checkpoint/checkpoint.h"
+#include "tensor/moment.h"
 
 #define LENGTH 100000
 
@@ -19,6 +20,8 @@ static const struct name weights = {"", "weights", true}, step = {"", "step"},
                          other_step = {"other", "step", true}, unassigned = {"", "unassigned"},
                          anonymous = {""};
 
+static const struct resource_type *const types[] = {&resource_variable_type,
+                                                    &reference_variable_type, NULL};
 static struct snapshot_summary summary;
 
 static struct resources *new_task(void)
@@ -49,12 +52,18 @@ static struct variable *open_variable(struct resources *resources, struct name n
 
 static void assign(struct variable *variable, int32_t value)
 {
-    pthread_rwlock_wrlock(&variable->lock);
-    if (!variable->value)
-        assert_ok(tensor_new(DT_INT32, SHAPE_OF(LENGTH), &variable->value));
+    struct tensor *fresh;
+
+    latch_wait_for(&variable->resource.latch, LATCH_EXCLUSIVE);
+    if (!variable->value) {
+        assert_ok(tensor_new(DT_INT32, SHAPE_OF(LENGTH), &fresh));
+        variable_set(variable, fresh);
+    }
+    ck_assert(moments_claim(variable->value));
+    moments_keep_bytes(variable->value, 0, tensor_bytes(variable->value));
     for (int64_t i = 0; i < LENGTH; i++)
         ((int32_t *)variable->value->data)[i] = value;
-    pthread_rwlock_unlock(&variable->lock);
+    latch_release(&variable->resource.latch);
 }
 
 static void set(struct resources *resources, struct name name, int32_t value)
@@ -112,7 +121,7 @@ static struct resources *trained_task(void)
 static struct status *load_weights(const char *folder, int64_t *value)
 {
     struct resources *resources = new_task();
-    struct status *status = snapshot_load(resources, folder, &summary);
+    struct status *status = snapshot_load(resources, types, folder, &summary);
 
     if (!status)
         *value = summary.variables ? get(resources, weights) : -1;
@@ -139,6 +148,8 @@ START_TEST(an_export_has_the_named_variables_that_have_values)
     assert_ok(storage_new(WORDS("."), 1, "the task", &storage));
     assert_ok(snapshot_export(resources, storage, "exported", NULL, &summary));
     ck_assert_uint_eq(summary.variables, 3);
+    ck_assert_uint_eq(summary.left_out, 1);
+    ck_assert_uint_eq(summary.left_out_bytes, sizeof(int32_t) * LENGTH);
     ck_assert_uint_eq(summary.bytes, 3 * sizeof(int32_t) * LENGTH);
     ck_assert_int_eq(saved(storage, "weights"), 1);
     ck_assert_int_eq(saved(storage, "ps:step"), 2);
@@ -161,7 +172,7 @@ static void *train(void *variable)
     return NULL;
 }
 
-START_TEST(a_variable_is_caught_between_updates_with_or_without_room_to_copy_it)
+START_TEST(a_variable_is_caught_between_updates_and_is_not_copied)
 {
     struct resources *resources = trained_task();
     struct variable *variable = open_variable(resources, weights, NULL);
@@ -170,9 +181,7 @@ START_TEST(a_variable_is_caught_between_updates_with_or_without_room_to_copy_it)
 
     assert_ok(storage_new(WORDS("."), 1, "the task", &storage));
     ck_assert_int_eq(pthread_create(&trainer, NULL, train, variable), 0);
-    budget_exempt_thread();
     for (int round = 0; round < 10; round++) {
-        budget_set_limit(round % 2 ? GIB : 1);
         assert_ok(snapshot_export(resources, storage, "exported", NULL, &summary));
         ck_assert_int_ge(saved(storage, "weights"), 0);
     }
@@ -197,7 +206,7 @@ START_TEST(a_folder_is_loaded_once)
         object_unref(resources);
 
         resources = new_task();
-        assert_ok(snapshot_load(resources, "state/last/", &summary));
+        assert_ok(snapshot_load(resources, types, "state/last/", &summary));
         assert_ok(snapshot_retire("state/last"));
         ck_assert_uint_eq(summary.variables, 3);
         ck_assert_int_eq(get(resources, weights), run);
@@ -288,7 +297,6 @@ START_TEST(version_1_is_read_as_documented_and_later_ones_are_refused)
 END_TEST
 
 TEST_SUITE("snapshot", an_export_has_the_named_variables_that_have_values,
-           a_variable_is_caught_between_updates_with_or_without_room_to_copy_it,
-           a_folder_is_loaded_once, a_damaged_folder_is_an_error_and_is_never_deleted,
-           other_peoples_files_are_left_alone,
+           a_variable_is_caught_between_updates_and_is_not_copied, a_folder_is_loaded_once,
+           a_damaged_folder_is_an_error_and_is_never_deleted, other_peoples_files_are_left_alone,
            version_1_is_read_as_documented_and_later_ones_are_refused)

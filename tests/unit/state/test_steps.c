@@ -135,9 +135,9 @@ START_TEST(a_cut_aborts_all_but_lasting_steps)
 }
 END_TEST
 
-static bool connection_is_up(void *is_up, UNUSED uint64_t connection)
+static enum presence connection_is_up(void *is_up, UNUSED const struct client_trace *trace)
 {
-    return *(bool *)is_up;
+    return *(bool *)is_up ? CLIENT_PRESENT : CLIENT_HUNG_UP;
 }
 
 START_TEST(only_abandoned_steps_expire)
