@@ -24,6 +24,12 @@ test-services: $(PROGRAMS)
 test-drain: $(PROGRAMS)
 	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) tests/interop/test_drain.py
 
+# The tests of steps that meet saves, restores and departing clients. CI runs them under TSan.
+.PHONY: test-concurrent
+test-concurrent: $(PROGRAMS)
+	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) \
+		$(patsubst %,tests/interop/test_%.py,nearly_full stalls departures)
+
 $(BUILD)/bench/load: $(BUILD)/bench/load.o $(LIBRARY)
 	$(call link,-lnghttp2)
 test-services soak bench: $(BUILD)/bench/load

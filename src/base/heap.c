@@ -41,23 +41,34 @@ size_t heap_resident_size(void)
     return strtoull(after_size, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
 }
 
-/* malloc_trim reaches the holes in all arenas, but the free top of only the first. */
-static void fit(struct budget_usage usage, size_t headroom)
+static size_t below(size_t limit, size_t size)
+{
+    return limit - MIN(size, limit);
+}
+
+/* Returns how far the resident size is below the limit. malloc_trim reaches the holes in all
+ * arenas, but the free top of only the first. */
+static size_t fit(struct budget_usage usage)
 {
     static bool was_tight;
-    bool is_tight = heap_resident_size() > usage.used + headroom / 2;
+    size_t headroom = below(usage.limit, usage.used),
+           margin = below(usage.limit, heap_resident_size());
+    bool is_tight = margin < headroom / 2;
 
     if (is_tight || was_tight)
-        keep_at_top(is_tight ? MIN(headroom / 64, TOP_KEPT_MAX) : MIN(headroom / 16, TOP_KEPT_MAX));
+        keep_at_top(MIN(headroom / (is_tight ? 64 : 16), TOP_KEPT_MAX));
     if (is_tight)
         malloc_trim(0);
+    if (margin < headroom / 4)
+        bulk_release();
     was_tight |= is_tight;
+    return margin;
 }
 
 void heap_note_allocation(size_t size)
 {
     static _Thread_local size_t tally;
-    static atomic_size_t since_check;
+    static atomic_size_t since_check, margin;
     static atomic_flag is_checking = ATOMIC_FLAG_INIT;
 
     if ((tally += size) < TALLY_STEP)
@@ -65,12 +76,12 @@ void heap_note_allocation(size_t size)
 
     size_t allocated = since_check += tally;
     struct budget_usage usage = budget_usage();
-    size_t headroom = usage.limit - MIN(usage.used, usage.limit);
+    size_t interval = MIN(below(usage.limit, usage.used), (size_t)margin) / 8;
 
     tally = 0;
-    if (allocated < MAX(headroom / 8, MIB) || atomic_flag_test_and_set(&is_checking))
+    if (allocated < MAX(interval, MIB) || atomic_flag_test_and_set(&is_checking))
         return;
     since_check = 0;
-    fit(usage, headroom);
+    margin = fit(usage);
     atomic_flag_clear(&is_checking);
 }

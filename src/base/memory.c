@@ -132,6 +132,11 @@ void bulk_trim(void)
     pool_shrink(fresh);
 }
 
+void bulk_release(void)
+{
+    pool_shrink(0);
+}
+
 /* The pool may hold only a part of what the limit leaves over, and may raise the process's peak
  * only a little: blocks of many sizes would otherwise pile up in it. */
 static void pool_fit(void)

@@ -27,6 +27,9 @@ MUST_USE struct status *bulk_grow(void **block, size_t size, size_t new_size);
 /* Returns the pooled blocks that nobody has used since the last call to the system. */
 void bulk_trim(void);
 
+/* Returns them all. */
+void bulk_release(void);
+
 /* Counts memory that was allocated elsewhere against the limit. */
 MUST_USE struct status *budget_charge(size_t size);
 void budget_refund(size_t size);

@@ -21,6 +21,21 @@ static bool may_pass(const struct tensor *value, int64_t patience)
     return budget_has_loans() || clock_now() - moments_newest(value) < patience;
 }
 
+/* A moment that nobody has come to save, and for whose copy there is hardly room, is of no use to
+ * its holder. TensorFlow 2 leaves one behind whenever it restores a table. It must not stop
+ * training. */
+static struct status *evict_moments(struct tensor *value, int64_t patience)
+{
+    size_t bytes = tensor_bytes(value);
+
+    if (!moments_count(value) || bytes <= MAX(budget_spare(), budget_room() / 4))
+        return NULL;
+    if (may_pass(value, patience))
+        return kernel_wait_for_memory();
+    moments_abandon(value);
+    return NULL;
+}
+
 /* For `bytes` that are needed only because `value` is being read. */
 static struct status *wait_for_room(const struct tensor *value, size_t bytes)
 {
@@ -47,12 +62,14 @@ static struct status *replace_with_copy(struct tensor **value)
 
 struct status *update_all(struct tensor **value, bool may_alias, size_t own_readers)
 {
+    if (moments_count(*value) && tensor_bytes(*value) > budget_room())
+        TRY(evict_moments(*value, PATIENCE_FOR_ROWS));
     if (!moments_count(*value) && (may_alias || tensor_has_holders(*value, 1 + own_readers)))
         return NULL;
     return replace_with_copy(value);
 }
 
-static struct status *wait_for_room_to_keep(const struct tensor *value, size_t cost)
+static struct status *wait_for_room_to_keep(struct tensor *value, size_t cost)
 {
     bool is_little = moments_kept_bytes() + cost <= budget_usage().limit / KEPT_ANYWAY &&
                      2 * cost <= budget_room();
@@ -61,6 +78,9 @@ static struct status *wait_for_room_to_keep(const struct tensor *value, size_t c
         return NULL;
     if (may_pass(value, PATIENCE_FOR_ROWS))
         return kernel_wait_for_memory();
+    TRY(evict_moments(value, PATIENCE_FOR_ROWS));
+    if (!moments_count(value))
+        return NULL;
     return status_prefix(budget_check(cost), "an earlier read still holds the old rows: ");
 }
 
@@ -79,6 +99,11 @@ struct status *update_prepare_source(struct tensor **source)
     if (!tensor_was_checked(*source))
         return kernel_resolve(source);
     return kernel_needs_pace(PACE_SLOW);
+}
+
+struct status *update_make_way(struct tensor *old, const struct tensor *source)
+{
+    return old && tensor_is_deferred(source) ? evict_moments(old, PATIENCE_FOR_COPY) : NULL;
 }
 
 struct status *update_choose_target(struct tensor *old, bool reusable, struct tensor *source,

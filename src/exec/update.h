@@ -21,7 +21,10 @@ MUST_USE struct status *update_some(struct tensor **value, bool may_alias, int64
 /* Leaves an input deferred only if it is worth reading straight into its place. */
 MUST_USE struct status *update_prepare_source(struct tensor **source);
 
-/* Before replacing all of `old`, which may be NULL, with a prepared source. Gives a reference to
+/* The first step in replacing all of `old`, which may be NULL, with a prepared source. */
+MUST_USE struct status *update_make_way(struct tensor *old, const struct tensor *source);
+
+/* The second. Gives a reference to
  * where that should go: the source itself, `old` if it is `reusable` and nobody else's, or a new
  * tensor of `shape`. */
 MUST_USE struct status *update_choose_target(struct tensor *old, bool reusable,

@@ -125,6 +125,7 @@ struct status *variable_restore(struct variable *variable, struct tensor *stored
     struct tensor *old = variable->value, *target;
     bool fits = old && shape_equal(&old->shape, &stored->shape);
 
+    TRY(update_make_way(old, stored));
     if (fits && may_alias(variable) && !moments_count(old))
         target = object_ref(old);
     else

@@ -4,6 +4,7 @@
 
 #include <grpc/support/alloc.h>
 
+#include "base/heap.h"
 #include "base/memory.h"
 #include "rpc/incoming.h"
 
@@ -292,6 +293,7 @@ void call_begin(struct queue *queue, struct route *route, grpc_call *grpc)
         grpc_call_unref(grpc);
         return;
     }
+    heap_note_allocation(CALL_FOOTPRINT); /* a burst of calls takes memory that is not counted */
     object_init(&call->object, call_destroy);
     queue->server->holds++;
     call->queue = queue;

@@ -9,6 +9,9 @@
 #include "rpc/gate.h"
 #include "rpc/server.h"
 
+/* What gRPC and we hold for a call that waits, roughly. */
+#define CALL_FOOTPRINT (32 * KIB)
+
 /* A body that is expected to be smaller than this takes no room worth planning for. */
 #define SMALL_BODY (64 * KIB)
 

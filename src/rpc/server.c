@@ -8,8 +8,6 @@
 #include "rpc/internal.h"
 #include "rpc/runtime.h"
 
-/* What gRPC and we hold for a call that waits, roughly. */
-#define CALL_FOOTPRINT (32 * KIB)
 #define MIN_CALLS ((size_t)20000)
 
 /* A client that has read all our replies answers GOAWAY at once; a frozen one never does. */

@@ -28,6 +28,7 @@ struct chunk {
 };
 
 struct history {
+    struct object object; /* the tensor holds it, and each moment */
     pthread_mutex_t lock; /* guards the moments' fields too */
     struct list moments;
     atomic_size_t count;
@@ -36,7 +37,8 @@ struct history {
 
 struct moment {
     struct deferred deferred;
-    struct tensor *live; /* a reference */
+    struct history *history;
+    struct tensor *live; /* a reference; NULL once it has been abandoned */
     struct list link;
     bool is_shareable;      /* `live` is still this value */
     struct status *failure; /* to keep something */
@@ -56,14 +58,10 @@ static size_t moment_bytes(const struct moment *moment)
     return tensor_bytes(&moment->deferred.tensor);
 }
 
-void history_free(struct history *history)
+static void history_destroy(void *self)
 {
-    if (!history)
-        return;
-    pthread_mutex_lock(&history->lock); /* release_moment may have yet to unlock it */
-    pthread_mutex_unlock(&history->lock);
-    pthread_mutex_destroy(&history->lock);
-    mem_free(history);
+    pthread_mutex_destroy(&((struct history *)self)->lock);
+    mem_free(self);
 }
 
 size_t moments_count(const struct tensor *tensor)
@@ -253,7 +251,7 @@ static struct status *read_moment(struct deferred *deferred, size_t offset, size
                                   bool is_last)
 {
     struct moment *moment = moment_of(deferred);
-    struct history *history = moment->live->history;
+    struct history *history = moment->history;
     struct status *status = NULL;
 
     for (size_t begin = offset, end; begin < offset + size && !status; begin = end) {
@@ -281,7 +279,7 @@ static struct status *fill_from_moment(struct deferred *deferred, struct tensor 
 static struct tensor *peek_at_moment(struct deferred *deferred)
 {
     struct moment *moment = moment_of(deferred);
-    struct history *history = moment->live->history;
+    struct history *history = moment->history;
 
     pthread_mutex_lock(&history->lock);
     struct tensor *plain = moment->is_shareable ? object_ref(moment->live) : NULL;
@@ -289,33 +287,47 @@ static struct tensor *peek_at_moment(struct deferred *deferred)
     return plain;
 }
 
-static bool drop_unless_last(struct tensor *tensor)
-{
-    size_t references = tensor->object.references;
+/* Ending */
 
-    while (references > 1 &&
-           !atomic_compare_exchange_weak(&tensor->object.references, &references, references - 1))
-        continue;
-    return references > 1;
+/* With the lock held, or moments_claim could take the reference for a reader's, and the update
+ * would copy the whole tensor. */
+static void detach(struct moment *moment)
+{
+    list_remove(&moment->link);
+    object_unref(moment->live);
+    moment->live = NULL;
+    moment->is_shareable = false;
+    moment->history->count--;
 }
 
-/* The reference goes under the lock, or moments_claim could take it for a reader's, and the update
- * would copy the whole tensor. But the last one takes the lock with it. */
 static void release_moment(struct deferred *deferred)
 {
     struct moment *moment = moment_of(deferred);
-    struct history *history = moment->live->history;
 
-    pthread_mutex_lock(&history->lock);
-    list_remove(&moment->link);
-    bool was_dropped = drop_unless_last(moment->live);
-    history->count--;
-    pthread_mutex_unlock(&history->lock);
-
-    if (!was_dropped)
-        object_unref(moment->live);
+    pthread_mutex_lock(&moment->history->lock);
+    if (moment->live)
+        detach(moment);
+    pthread_mutex_unlock(&moment->history->lock);
     forget_chunks(moment, DIVIDE_UP(moment_bytes(moment), CHUNK));
     object_unref(moment->failure);
+    object_unref(moment->history);
+}
+
+void moments_abandon(struct tensor *tensor)
+{
+    static struct status abandoned = STATUS_CONSTANT(
+        STATUS_RESOURCE_EXHAUSTED, "it was not used, and server.memory_limit left no room for both "
+                                   "it and a later update or restore");
+    struct history *history = tensor->history;
+
+    pthread_mutex_lock(&history->lock);
+    LIST_EACH (moment, &history->moments, struct moment, link) {
+        detach(moment);
+        forget_chunks(moment, DIVIDE_UP(moment_bytes(moment), CHUNK));
+        if (!moment->failure)
+            moment->failure = &abandoned;
+    }
+    pthread_mutex_unlock(&history->lock);
 }
 
 /* Taking */
@@ -338,10 +350,11 @@ static struct status *add_history(struct tensor *tensor)
 
     if (!new)
         return status_no_memory();
+    object_init(&new->object, history_destroy);
     pthread_mutex_init(&new->lock, NULL);
     list_init(&new->moments);
     if (!atomic_compare_exchange_strong(&tensor->history, &none, new))
-        history_free(new);
+        object_unref(new);
     return NULL;
 }
 
@@ -361,6 +374,7 @@ struct status *moment_take(struct tensor *tensor, const struct shape *shape, boo
 
     struct history *history = tensor->history;
     pthread_mutex_lock(&history->lock);
+    new->history = object_ref(history);
     new->live = object_ref(tensor);
     list_append(&history->moments, &new->link);
     history->count++;

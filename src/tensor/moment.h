@@ -10,11 +10,6 @@
 /* Every update serves each moment, so there are never more of one tensor. */
 #define MOMENTS_MAX 8
 
-struct history;
-
-/* For the tensor's destructor. Accepts NULL. */
-void history_free(struct history *history);
-
 /* Whether moment_take would make one: the elements are not boxed, nor few, nor have too many. */
 bool moment_is_possible(const struct tensor *tensor, const struct shape *shape);
 
@@ -38,6 +33,9 @@ size_t moments_cost(const struct tensor *tensor, int64_t row_count, size_t row_b
  * moment that fails, when it is read. */
 void moments_keep(struct tensor *tensor, const int64_t *rows, int64_t row_count, size_t row_bytes);
 void moments_keep_bytes(struct tensor *tensor, size_t begin, size_t end);
+
+/* Ends the moments of a tensor that has some: reading them fails from now on. */
+void moments_abandon(struct tensor *tensor);
 
 /* tensor_grow, for a tensor that has been claimed. */
 MUST_USE struct status *moments_grow(struct tensor **tensor, int64_t rows);

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "tensor/moment.h"
 #include "tensor/numeric.h"
 
 /* Up to here the elements follow the header in one allocation. */
@@ -25,7 +24,7 @@ static void tensor_free(struct tensor *tensor)
     if (bytes > INLINE_MAX)
         bulk_free(tensor->data, bytes);
     object_unref(tensor->owner);
-    history_free(tensor->history);
+    object_unref(tensor->history);
     bulk_free(tensor, block_size(bytes));
 }
 

@@ -1,4 +1,8 @@
+import contextlib
 import signal
+import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
@@ -18,9 +22,43 @@ def start(tmp_path):
         # On two cores the default is one thread, which would hide races between them.
         if "server = {" not in settings:
             settings += "server = { };"
-        settings = settings.replace("server = {", "server = { serving_threads = 2;")
+        if "serving_threads" not in settings:
+            settings = settings.replace("server = {", "server = { serving_threads = 2;")
         tasks.append(Task(tmp_path, settings, jobs))
         return tasks[-1]
     yield start
     for task in tasks:
         task.cluster.close()
+
+
+class OddDisk:
+    """Works the switches of odd_disk.c."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    @contextlib.contextmanager
+    def being(self, trouble, after=0):
+        (self.folder / trouble).write_bytes(bytes(after))
+        try:
+            yield
+        finally:
+            (self.folder / trouble).unlink()
+
+    def await_victim(self):
+        deadline = time.monotonic() + 120
+        while not (self.folder / "waiting").exists():
+            assert time.monotonic() < deadline
+            time.sleep(0.002)
+
+
+@pytest.fixture
+def odd_disk(tmp_path_factory, monkeypatch):
+    """For daemons that are started afterwards."""
+    folder = tmp_path_factory.mktemp("disk")
+    subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", folder / "odd_disk.so",
+                    Path(__file__).with_name("odd_disk.c")], check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(folder / "odd_disk.so"))
+    monkeypatch.setenv("ODD_DISK", str(folder))
+    monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0")
+    return OddDisk(folder)

@@ -94,6 +94,7 @@ static struct status *choose_target(struct tensor **column, struct tensor *sourc
 {
     int64_t rows = shape->dims[0], old_rows = (*column)->shape.dims[0];
 
+    TRY(update_make_way(*column, source));
     if (!must_fit_exactly && old_rows < rows && tensor_is_deferred(source) &&
         tensor_is_exclusive(*column)) {
         TRY(tensor_grow(column, rows));

@@ -1,0 +1,74 @@
+/* Preloaded into the daemon, it makes the disk behave as a troubled NFS server does. Files in the
+ * folder $ODD_DISK turn the troubles on:
+ *
+ *     stale   renaming fails with ESTALE
+ *     stuck   large reads and writes wait until it is gone, but for as many as it has bytes.
+ *             The file `waiting` then appears.
+ */
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LARGE 65536
+#define NEXT(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
+
+struct path {
+    char string[PATH_MAX];
+};
+
+static struct path flag(const char *name)
+{
+    struct path path;
+
+    snprintf(path.string, sizeof path.string, "%s/%s", getenv("ODD_DISK"), name);
+    return path;
+}
+
+static void wait_if_stuck(int fd, size_t size)
+{
+    struct stat file;
+
+    if (size < LARGE || fstat(fd, &file) < 0 || !S_ISREG(file.st_mode) ||
+        stat(flag("stuck").string, &file) < 0 ||
+        (file.st_size && truncate(flag("stuck").string, file.st_size - 1) == 0))
+        return;
+    close(open(flag("waiting").string, O_CREAT | O_WRONLY | O_CLOEXEC, 0600));
+    while (access(flag("stuck").string, F_OK) == 0)
+        poll(NULL, 0, 2);
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved */
+ssize_t write(int fd, const void *data, size_t size)
+{
+    wait_if_stuck(fd, size);
+    return NEXT(write)(fd, data, size);
+}
+
+ssize_t pread(int fd, void *data, size_t size, off_t offset)
+{
+    wait_if_stuck(fd, size);
+    return NEXT(pread)(fd, data, size, offset);
+}
+
+int renameat(int from_folder, const char *from, int to_folder, const char *to)
+{
+    if (access(flag("stale").string, F_OK) < 0)
+        return NEXT(renameat)(from_folder, from, to_folder, to);
+    errno = ESTALE;
+    return -1;
+}
+
+int renameat2(int from_folder, const char *from, int to_folder, const char *to, unsigned flags)
+{
+    if (!flags)
+        return renameat(from_folder, from, to_folder, to);
+    errno = EINVAL;
+    return -1;
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -1,0 +1,18 @@
+"""State that fills 85% of server.memory_limit can be trained, saved, restored and restarted."""
+
+import sys
+import tempfile
+
+import pytest
+
+from cluster import HERE, daemon_under_test, run_to_end
+
+
+@pytest.mark.skipif(not daemon_under_test(), reason="stock tasks have no memory limit")
+@pytest.mark.parametrize("kind", ["huge", "many", "table"])
+@pytest.mark.parametrize("mode", ["graph", "strategy"])
+def test_a_model_of_most_of_the_memory(mode, kind, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(HERE))
+    with tempfile.TemporaryDirectory(prefix="tw") as scratch:
+        print(run_to_end([sys.executable, HERE / "clients/nearly_full.py", mode, kind, scratch],
+                         seconds=600))
