@@ -14,8 +14,9 @@
 struct pool {
     pthread_mutex_t lock;
     pthread_cond_t work_arrived, helper_left;
-    struct list jobs;
+    struct list jobs, urgent;
     size_t queued, running, thread_count;
+    size_t threads_for_jobs; /* that those which are not urgent may still take */
     atomic_size_t submitted; /* the queued jobs that are not helpers */
     enum pace pace;
     bool stopping;
@@ -50,9 +51,10 @@ static void *serve(void *argument)
     pthread_setname_np(pthread_self(), pool->pace == PACE_SLOW ? "tw-slow" : "tw-compute");
     pthread_mutex_lock(&pool->lock);
     while (pool->queued || pool->running || !pool->stopping) {
-        struct job *job = LIST_FIRST(&pool->jobs, struct job, link);
+        bool is_ordinary = list_is_empty(&pool->urgent);
+        struct job *job = LIST_FIRST(is_ordinary ? &pool->jobs : &pool->urgent, struct job, link);
 
-        if (!job) {
+        if (!job || (is_ordinary && !pool->threads_for_jobs)) {
             pthread_cond_wait(&pool->work_arrived, &pool->lock);
             continue;
         }
@@ -60,10 +62,14 @@ static void *serve(void *argument)
         pool->queued--;
         pool->submitted -= job->run != help;
         pool->running++;
+        pool->threads_for_jobs -= is_ordinary;
         pthread_mutex_unlock(&pool->lock);
         job->run(job);
         pthread_mutex_lock(&pool->lock);
         pool->running--;
+        pool->threads_for_jobs += is_ordinary;
+        if (is_ordinary && !list_is_empty(&pool->urgent))
+            pthread_cond_signal(&pool->work_arrived); /* for a job that waited for this one */
     }
     pthread_cond_broadcast(&pool->work_arrived);
     pthread_mutex_unlock(&pool->lock);
@@ -80,7 +86,9 @@ struct status *pool_new(enum pace pace, size_t threads, struct pool **pool)
     pthread_cond_init(&new->work_arrived, NULL);
     pthread_cond_init(&new->helper_left, NULL);
     list_init(&new->jobs);
+    list_init(&new->urgent);
     new->pace = pace;
+    new->threads_for_jobs = threads - (pace == PACE_SLOW && threads > 1);
     for (; new->thread_count < threads; new->thread_count++) {
         int error = pthread_create(&new->threads[new->thread_count], NULL, serve, new);
 
@@ -109,29 +117,29 @@ void pool_free(struct pool *pool)
     mem_free(pool);
 }
 
-static void enqueue(struct pool *pool, struct list *before, struct job *job)
+static void enqueue(struct pool *pool, struct list *queue, struct job *job)
 {
-    list_append(before, &job->link);
+    list_append(queue, &job->link);
     pool->queued++;
     pthread_cond_signal(&pool->work_arrived);
 }
 
-static void submit(struct pool *pool, struct job *job, bool is_first)
+static void submit(struct pool *pool, struct list *queue, struct job *job)
 {
     pthread_mutex_lock(&pool->lock);
     pool->submitted++;
-    enqueue(pool, is_first ? pool->jobs.next : &pool->jobs, job);
+    enqueue(pool, queue, job);
     pthread_mutex_unlock(&pool->lock);
 }
 
 void pool_submit(struct pool *pool, struct job *job)
 {
-    submit(pool, job, false);
+    submit(pool, &pool->jobs, job);
 }
 
-void pool_submit_first(struct pool *pool, struct job *job)
+void pool_submit_urgent(struct pool *pool, struct job *job)
 {
-    submit(pool, job, true);
+    submit(pool, &pool->urgent, job);
 }
 
 enum pace thread_pace(void)

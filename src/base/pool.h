@@ -26,8 +26,9 @@ void pool_free(struct pool *pool);
 
 void pool_submit(struct pool *pool, struct job *job);
 
-/* Ahead of those that wait: for a short job that should not queue behind a whole restore. */
-void pool_submit_first(struct pool *pool, struct job *job);
+/* For a job that should not wait behind saves and restores, as compiling should not. These go
+ * first, and a slow pool keeps a thread for them. */
+void pool_submit_urgent(struct pool *pool, struct job *job);
 
 /* That of the calling thread. */
 enum pace thread_pace(void);

@@ -138,7 +138,7 @@ static enum answer read_answer(struct status *status, struct wire_reader reply,
 static void count_down(struct inquiry *inquiry)
 {
     if (inquiry && --inquiry->pending == 0)
-        pool_submit_first(inquiry->pool, &inquiry->done);
+        pool_submit_urgent(inquiry->pool, &inquiry->done);
 }
 
 /* Until it has answered once, the address may be one that means another host from here. */

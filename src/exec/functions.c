@@ -238,7 +238,7 @@ void functions_compile(struct compilation *compilation)
     list_append(leader ? &leader->followers : &functions->under_way, &compilation->link);
     pthread_mutex_unlock(&functions->lock);
     if (!leader)
-        pool_submit_first(pool, &compilation->job);
+        pool_submit_urgent(pool, &compilation->job);
 }
 
 bool functions_remove(struct functions *functions, const char *name)

@@ -235,7 +235,9 @@ static void received(struct tag *tag, UNUSED bool ok)
     }
     call->job.run = handle;
     if ((route->method->flags & RPC_SLOW) || size > BODY_SLOW_SIZE)
-        pool_submit_first(call->queue->server->slow_pool, &call->job);
+        pool_submit_urgent(call->queue->server->slow_pool, &call->job);
+    else if (size > REQUEST_HEAVY_SIZE)
+        pool_submit(call->queue->server->pool, &call->job);
     else
         handle(&call->job);
 }

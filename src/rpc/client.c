@@ -177,7 +177,7 @@ static void ended(struct tag *tag, UNUSED bool ok)
 
     call->job.run = deliver;
     if (body_size(&call->reply) > BODY_SLOW_SIZE)
-        pool_submit_first(call->channel->server->slow_pool, &call->job);
+        pool_submit_urgent(call->channel->server->slow_pool, &call->job);
     else
         deliver(&call->job);
 }

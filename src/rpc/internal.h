@@ -15,7 +15,9 @@
 /* A body that is expected to be smaller than this takes no room worth planning for. */
 #define SMALL_BODY (64 * KIB)
 
-/* Decoding a larger message would hold a serving thread for more than a few milliseconds. */
+/* Larger ones would hold a serving thread for milliseconds. A request may be a function, which is
+ * far dearer to decode than a reply's tensor. */
+#define REQUEST_HEAVY_SIZE MIB
 #define BODY_SLOW_SIZE (32 * MIB)
 
 /* The tag of every operation: it says what to do when that completes. */

@@ -125,6 +125,17 @@ def test_a_bad_checkpoint_changes_nothing(task, tmp_path, damage, code):
     assert floats(fetching(task, corners)) == [2, 2]
 
 
+def test_graphs_compile_while_the_disk_holds_every_thread_that_it_can(odd_disk, start, tmp_path):
+    task = start('server = { compute_threads = 1; };')
+    task.assign({"big": np.ones(MIB, np.float32), "small": 5.0})
+    with odd_disk.being("stuck"):
+        saves = [task.run(save(str(tmp_path / f"saved{index}"))) for index in range(8)]
+        odd_disk.await_victim()
+        assert floats(fetching(task, tf.function(lambda: read("small") + 1))) == [6]
+    assert {wire.outcome(call) for call in saves} == {"OK"}
+    task.stop()
+
+
 def test_a_stale_file_handle_is_an_error_that_clients_retry(task, odd_disk, tmp_path):
     with odd_disk.being("stale"):
         assert wire.outcome(task.run(save(str(tmp_path / "saved")))) == "ABORTED"

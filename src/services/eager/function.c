@@ -199,6 +199,6 @@ struct status *function_start(struct execution *execution, const char *name)
     TRY(find_split(self));
     if (self->split && !deferred_argument(self))
         return start_parts(self);
-    pool_submit_first(execution->call->context->worker->slow_pool, &self->job);
+    pool_submit_urgent(execution->call->context->worker->slow_pool, &self->job);
     return NULL;
 }

@@ -131,7 +131,7 @@ static void devices_known(void *context, struct status *status)
     if (status)
         finish(creation, status);
     else
-        pool_submit(creation->session->master->worker->pool, &creation->job);
+        pool_submit_urgent(creation->session->master->worker->slow_pool, &creation->job);
 }
 
 /* In a cluster that the client brings, this task is the one at the address that it dialled. */

@@ -250,5 +250,5 @@ void routine_get(struct operation *operation, const Tensorflow__CallableOptions 
     else if ((*routine = shelf_find(&operation->session->routines, compilation->key)))
         next(context, arena_adopt(operation->arena, *routine));
     else
-        pool_submit(operation->master->worker->pool, &compilation->job);
+        pool_submit_urgent(operation->master->worker->slow_pool, &compilation->job);
 }

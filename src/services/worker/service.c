@@ -159,7 +159,7 @@ static const struct rpc_method methods[] = {
     {"CreateWorkerSession", create_session, REQUEST(create_worker_session)},
     {"DeleteWorkerSession", delete_session, REQUEST(delete_worker_session), RPC_SLOW},
     {"RegisterGraph", register_graph, REQUEST(register_graph), RPC_LARGE | RPC_SLOW},
-    {"DeregisterGraph", deregister_graph, REQUEST(deregister_graph)},
+    {"DeregisterGraph", deregister_graph, REQUEST(deregister_graph), RPC_SLOW},
     {"RunGraph", handle_run_graph, NULL, RPC_LARGE, .depth = 100},
     {"CleanupGraph", clean_up_graph, REQUEST(cleanup_graph), .depth = 100},
     {"CleanupAll", clean_up_all, REQUEST(cleanup_all), RPC_SLOW},
