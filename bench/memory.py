@@ -42,7 +42,8 @@ def measure(cluster: Cluster, size: int) -> dict[str, float]:
     own = tf.distribute.Server(cluster.spec, job_name="worker", task_index=0)
     trainer = GraphTrainer(own.target, lambda make: Variables(size, 1, make))
     pid, prefix = cluster.processes["ps", 0].pid, str(cluster.scratch / "saved")
-    ps, saves = Worker(cluster.spec["ps"][0]), []
+    ps = Worker(cluster.spec["ps"][0])
+    saves: list[dict[str, float]] = []
 
     def train() -> None:
         trainer.initialize()
@@ -58,7 +59,8 @@ def measure(cluster: Cluster, size: int) -> dict[str, float]:
                for name, work in phases.items()}
     trainer.session.close()
     for name in saves[0]:
-        figures[name] = (max if "worst" in name else statistics.median)([s[name] for s in saves])
+        values = [each[name] for each in saves]
+        figures[name] = max(values) if "worst" in name else statistics.median(values)
     return figures
 
 

@@ -74,7 +74,7 @@ void heap_note_allocation(size_t size)
     if ((tally += size) < TALLY_STEP)
         return;
 
-    size_t allocated = since_check += tally;
+    size_t allocated = atomic_fetch_add(&since_check, tally) + tally;
     struct budget_usage usage = budget_usage();
     size_t interval = MIN(below(usage.limit, usage.used), (size_t)margin) / 8;
 

@@ -43,7 +43,7 @@ static bool has_descriptors(struct acceptor *acceptor)
 static bool watch(struct acceptor *acceptor, int fd, int copy, const union socket_address *peer)
 {
     struct address address = address_from_socket(peer);
-    struct connection *connection;
+    struct connection *connection = NULL;
     struct status *status =
         dup3(fd, copy, O_CLOEXEC) < 0
             ? status_no_memory()

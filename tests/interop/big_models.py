@@ -90,7 +90,8 @@ class GraphTrainer:
         with tf.Graph().as_default() as self.graph, tf.device(PS):
             self.model = build(lambda value, name: v1.Variable(value, name=name, use_resource=True))
             self.start = v1.placeholder(tf.int64, [])
-            self.filling, self.summing = self.model.fill(self.start), self.model.column_sum(self.start)
+            self.filling = self.model.fill(self.start)
+            self.summing = self.model.column_sum(self.start)
             self.training = tf.group(self.model.train())
             self.saver = v1.train.Saver(sharded=True, max_to_keep=1)
             self.initializer = v1.global_variables_initializer()

@@ -13,7 +13,8 @@ INT32, INT64 = dict(type="DT_INT32"), dict(type="DT_INT64")
 
 def filled(op_id, count, value=1):
     dims = dict(dtype="DT_INT32", tensor_shape=dict(dim=[dict(size=1)]), int_val=[count])
-    return op(op_id, "Fill", dict(tensor=dims), dict(tensor=floats(value)), T=FLOAT, index_type=INT32)
+    return op(op_id, "Fill", dict(tensor=dims), dict(tensor=floats(value)), T=FLOAT,
+              index_type=INT32)
 
 
 def make_model(context, mib):

@@ -99,7 +99,7 @@ def test_a_stuck_writer_holds_up_only_an_update_that_has_no_room(task, odd_disk,
     assert task.ask("memory")["old_row_bytes"] == 0
 
 
-def test_readers_of_a_variable_that_is_being_restored_wait_and_can_give_up(task, odd_disk, tmp_path):
+def test_readers_of_a_variable_being_restored_wait_and_can_give_up(task, odd_disk, tmp_path):
     task.run(save(str(tmp_path / "saved"))).result()
     task.run(add_to_corners).result()
     with odd_disk.being("stuck", after=READS_PER_PASS + READS_PER_PASS // 2):
@@ -114,9 +114,9 @@ def test_readers_of_a_variable_that_is_being_restored_wait_and_can_give_up(task,
     assert floats(patient) == [1, 1]
 
 
-@pytest.mark.parametrize("damage, code", [("printf x | dd of={} bs=1 seek=67108860 conv=notrunc",
-                                           "DATA_LOSS"),
-                                          ("truncate -s -1 {}", "DATA_LOSS"), ("rm {}", "NOT_FOUND")])
+@pytest.mark.parametrize("damage, code", [
+    ("printf x | dd of={} bs=1 seek=67108860 conv=notrunc", "DATA_LOSS"),
+    ("truncate -s -1 {}", "DATA_LOSS"), ("rm {}", "NOT_FOUND")])
 def test_a_bad_checkpoint_changes_nothing(task, tmp_path, damage, code):
     task.run(save(str(tmp_path / "saved"))).result()
     task.run(add_to_corners).result()

@@ -72,7 +72,8 @@ def test_version_1_opens_whole(start, tmp_path):
 def test_every_mutable_table_comes_back(start, tmp_path):
     def tables():
         return [
-            tf.raw_ops.MutableHashTableV2(key_dtype=tf.string, value_dtype=tf.int64, shared_name="a"),
+            tf.raw_ops.MutableHashTableV2(key_dtype=tf.string, value_dtype=tf.int64,
+                                          shared_name="a"),
             tf.raw_ops.MutableHashTableOfTensorsV2(key_dtype=tf.int64, value_dtype=tf.string,
                                                    value_shape=[2], shared_name="b"),
             tf.raw_ops.MutableDenseHashTableV2(empty_key=tf.constant([0, 0], tf.int64),

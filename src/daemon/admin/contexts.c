@@ -13,6 +13,7 @@ static json_t *context_json(struct admin_call *call, struct context *context,
 {
     struct view *view = context_view(context);
     struct holdings_total held = {0};
+    size_t handle_bytes = handles_bytes(&context->handles);
     int64_t now = clock_now();
 
     for (size_t i = 0; i < holding_count; i++) {
@@ -26,9 +27,9 @@ static json_t *context_json(struct admin_call *call, struct context *context,
         "view",               (json_int_t)context->view_id,
         "task",               admin_text(call, view->session->task),
         "handles",            (json_int_t)handles_count(&context->handles),
-        "handle_bytes",       (json_int_t)handles_bytes(&context->handles),
+        "handle_bytes",       (json_int_t)handle_bytes,
         "resources",          (json_int_t)held.count,
-        "bytes",              (json_int_t)(held.bytes + handles_bytes(&context->handles)),
+        "bytes",              (json_int_t)held.bytes + (json_int_t)handle_bytes,
         "steps",              (json_int_t)context->operation_count,
         "age_seconds",        clock_seconds(now - context->created),
         "idle_seconds",       clock_seconds(MAX(now - context->last_used, 0)),

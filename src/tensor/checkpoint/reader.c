@@ -194,12 +194,11 @@ static struct status *read_record(struct reading *reading, const struct record *
     if (entry->is_partitioned)
         TRY(check_coverage(entry, reading->wanted));
 
-    reading->may_defer = allowance && entry->dtype != DT_VARIANT;
+    reading->may_defer = entry->dtype != DT_VARIANT;
     TRY(each_piece(reading, count_piece));
     if (reading->may_defer && reading->stored_bytes >= MAX(*allowance, DEFERRED_MIN_BYTES))
         return defer(reading);
-    if (allowance)
-        *allowance -= MIN(reading->stored_bytes, *allowance);
+    *allowance -= MIN(reading->stored_bytes, *allowance);
     TRY(tensor_new(entry->dtype, &reading->wanted->shape, &reading->tensor));
     return each_piece(reading, read_piece);
 }
@@ -233,5 +232,5 @@ struct status *checkpoint_read_or_defer(struct checkpoint_reader *reader, struct
 struct status *checkpoint_read(struct checkpoint_reader *reader, struct span name,
                                const struct slice *slice, enum dtype dtype, struct tensor **tensor)
 {
-    return checkpoint_read_or_defer(reader, name, slice, dtype, NULL, tensor);
+    return checkpoint_read_or_defer(reader, name, slice, dtype, &(size_t){SIZE_MAX}, tensor);
 }
