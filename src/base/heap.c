@@ -27,6 +27,13 @@ void heap_tune(void)
     keep_at_top(TOP_KEPT_MAX);
 }
 
+size_t heap_in_use(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+
+    return heap.uordblks + heap.hblkhd;
+}
+
 size_t heap_resident_size(void)
 {
     FILE *file = fopen("/proc/self/statm", "re");

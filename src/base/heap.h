@@ -11,5 +11,9 @@ void heap_tune(void);
 /* After enough of these, checks the resident size, and has malloc give pages back if it is high. */
 void heap_note_allocation(size_t size);
 
+/* What malloc has handed out and not got back, whether it is counted or not. It locks each arena.
+ */
+size_t heap_in_use(void);
+
 /* The process's, in bytes; 0 if it cannot be read. */
 size_t heap_resident_size(void);

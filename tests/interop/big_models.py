@@ -108,7 +108,14 @@ class GraphTrainer:
             self.session.run(self.filling, {self.start: start})
 
     def step(self):
-        self.session.run(self.training)
+        """TensorFlow's master draws request ids from a seed of 32 bits, so in some 100,000 steps
+        one repeats. Any server then refuses that step before it has run."""
+        try:
+            self.session.run(self.training)
+        except tf.errors.AbortedError as error:
+            if "was received twice" not in error.message:
+                raise
+            self.session.run(self.training)
 
     def total(self):
         return sum(float(self.session.run(self.summing, {self.start: start}))

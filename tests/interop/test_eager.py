@@ -1,8 +1,8 @@
 """EagerService from a bare client: contexts, queues, the drain and memory."""
 
+import itertools
 import signal
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from task import DAEMON, Task
 
 pytestmark = pytest.mark.skipif(not DAEMON, reason="stock TensorFlow has no admin socket")
 
+SMALLEST_BLOCK, MOST_STRETCHES = 32, 10
 NO_HANDLE = "INVALID_ARGUMENT: Unable to find the relevant tensor remote_handle"
 NO_CONTEXT = "ABORTED: Unable to find a context_id matching the specified one"
 FLOATS = dict(list=dict(type=["DT_FLOAT"]))
@@ -245,25 +246,30 @@ def test_a_full_daemon_refuses_tensors_and_takes_releases(task):
 
 
 def footprint(task):
-    """What the daemon counts, and what the system does."""
-    pages = int(Path(f"/proc/{task.process.pid}/statm").read_text().split()[1])
-    return np.array([task.ask("stats")["memory_used_bytes"], pages * 4096])
+    """What the daemon counts, and all that it has from malloc. The resident size cannot tell a leak
+    from free memory, which piles up in the arena of each thread that gets a turn."""
+    memory = task.ask("memory")
+    return [memory["used_bytes"], memory["heap_bytes"]]
 
 
-def assert_flat(task, work, warm_up, rounds, stretch=10):
-    """A leak raises the resident size in every stretch of rounds. The allocator raises it in a few
-    jumps, whenever a thread's arena first takes over work from another's."""
-    for index in range(warm_up):
-        work(index)
-    footprints = [footprint(task)]
-    for first in range(warm_up, warm_up + rounds, stretch):
-        for index in range(first, first + stretch):
-            work(index)
-        footprints.append(footprint(task))
-    counted, resident = np.diff(footprints, axis=0).T
-    assert counted.sum() < 50_000
-    # A sanitizer keeps freed memory aside, and checks for leaks itself at the exit.
-    assert task.is_sanitized() or np.mean(resident <= 0) >= 0.25, resident
+def assert_flat(task, work, warm_up, rounds, per_round=1):
+    """A round does a thing `per_round` times. If that leaks even malloc's smallest block, the heap
+    grows in every stretch of `rounds`. Each thread's cache of blocks grows too, but is soon full,
+    and the last request may not have been freed yet. Returns how many rounds it ran."""
+    indices, growth = itertools.count(), []
+    for _ in range(warm_up):
+        work(next(indices))
+    while len(growth) < MOST_STRETCHES:
+        before = footprint(task)
+        for _ in range(rounds):
+            work(next(indices))
+        counted, heap = np.subtract(footprint(task), before)
+        # A sanitizer has a malloc of its own, and checks for leaks itself at the exit.
+        is_heap_flat = task.is_sanitized() or heap < SMALLEST_BLOCK / 2 * per_round * rounds
+        if is_heap_flat and counted < 50_000:
+            return next(indices)
+        growth.append((int(counted), int(heap)))
+    pytest.fail(f"the counted memory or the heap grew in every stretch: {growth}")
 
 
 def test_memory_is_flat_over_100000_ops(task):
@@ -279,8 +285,8 @@ def test_memory_is_flat_over_100000_ops(task):
         write(*repeated, *(op(0, "NoOp", _tag=dict(i=index * 100 + i)) for i in range(100)))
         assert len(next(replies).queue_response) == 1100
 
-    assert_flat(task, work, 25, 170)
-    assert task.ask("contexts")["contexts"][0]["steps"] == 195 * 600
+    rounds = assert_flat(task, work, 25, 170, per_round=100)
+    assert task.ask("contexts")["contexts"][0]["steps"] == rounds * 600
 
 
 def test_memory_is_flat_over_2000_contexts(task):
@@ -293,4 +299,4 @@ def test_memory_is_flat_over_2000_contexts(task):
                         dict(operation=component(4, index, 1)))
         context.call("CloseContext")
 
-    assert_flat(task, work, 200, 2000, stretch=200)
+    assert_flat(task, work, 200, 2000)

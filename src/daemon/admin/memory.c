@@ -85,9 +85,10 @@ static json_t *totals_json(size_t used, size_t resources, size_t handles)
     size_t kept = moments_kept_bytes(), known = resources + handles + kept;
 
     /* clang-format off */
-    return json_pack("{sI sI sI sI sI sI sI s[] s[]}",
+    return json_pack("{sI sI sI sI sI sI sI sI s[] s[]}",
         "limit_bytes",    (json_int_t)budget_usage().limit,
         "resident_bytes", (json_int_t)heap_resident_size(),
+        "heap_bytes",     (json_int_t)heap_in_use(),
         "used_bytes",     (json_int_t)used,
         "resource_bytes", (json_int_t)resources,
         "handle_bytes",   (json_int_t)handles,
