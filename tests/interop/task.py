@@ -18,10 +18,14 @@ DAEMON = cluster.daemon_under_test()
 class Task:
     def __init__(self, scratch, settings, jobs=None):
         self.cluster = cluster.Cluster(jobs or {"ps": 1}, ["ps"], scratch, DAEMON)
-        self.restart(settings)
+        self.cluster.start("ps", settings=settings)
+        self._connect()
 
     def restart(self, settings):
         self.cluster.restart("ps", 0, settings=settings)
+        self._connect()
+
+    def _connect(self):
         self.worker = wire.Worker(self.cluster.spec["ps"][0])
         self.process = self.cluster.processes["ps", 0]
 
