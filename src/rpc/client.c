@@ -6,6 +6,13 @@
 #include "rpc/body.h"
 #include "rpc/internal.h"
 
+/* gRPC widens its windows to suit the link, until whole replies that wait at the gate lie in its
+ * buffers. A channel that is made with less room than this keeps to a window that is a little
+ * slower.
+ */
+#define ROOM_FOR_WIDE_WINDOWS GIB
+#define NARROW_WINDOW MIB
+
 /* A stock server drops a connection that pings more often than every five minutes. */
 #define PING_INTERVAL (6 * MINUTE)
 
@@ -49,7 +56,11 @@ struct status *rpc_channel_new(struct rpc_server *server, const char *address, b
         INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
         /* gRPC makes this the socket's TCP_USER_TIMEOUT as well. */
         INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, (int)(server->peer_timeout / MILLISECOND)),
+        /* The last two are for narrow windows. */
+        INTEGER_ARGUMENT(GRPC_ARG_HTTP2_BDP_PROBE, 0),
+        INTEGER_ARGUMENT(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, NARROW_WINDOW),
     };
+    size_t count = ARRAY_SIZE(arguments) - (budget_room() < ROOM_FOR_WIDE_WINDOWS ? 0 : 2);
     char target[512];
 
     /* With its scheme given, an address from a client cannot name a UNIX socket or an xDS server.
@@ -65,8 +76,7 @@ struct status *rpc_channel_new(struct rpc_server *server, const char *address, b
         tls ? tls_channel_credentials(&server->tls) : grpc_insecure_credentials_create();
     object_init(&new->object, channel_destroy);
     new->server = server;
-    new->grpc = grpc_channel_create(target, credentials,
-                                    &(grpc_channel_args){ARRAY_SIZE(arguments), arguments});
+    new->grpc = grpc_channel_create(target, credentials, &(grpc_channel_args){count, arguments});
     grpc_channel_credentials_release(credentials);
     *channel = new;
     return NULL;
