@@ -115,8 +115,7 @@ struct status *variable_open_range(struct variable *variable, int64_t begin, int
 
     /* Two rows, since the range need not start at a multiple of its length. */
     TRY(update_some(&variable->value, may_alias(variable), 2, (size_t)(end - begin) * size));
-    if (moments_count(variable->value))
-        moments_keep_bytes(variable->value, (size_t)begin * size, (size_t)end * size);
+    moments_keep_bytes(variable->value, (size_t)begin * size, (size_t)end * size);
     return NULL;
 }
 

@@ -188,16 +188,10 @@ void contexts_close(struct contexts *contexts, uint64_t id, uint64_t view_id)
 
 bool contexts_drop(struct contexts *contexts, uint64_t id)
 {
-    struct list removed = LIST_INIT(removed);
-
     pthread_mutex_lock(&contexts->change_lock);
-    pthread_mutex_lock(&contexts->lock);
-    struct context *context = find(contexts, id);
-    if (context)
-        remove_context(contexts, context, &removed);
-    unlock_and_close(contexts, &removed, &closed);
+    bool was_there = find(contexts, id) && close_unless_later(contexts, id, UINT64_MAX);
     pthread_mutex_unlock(&contexts->change_lock);
-    return context;
+    return was_there;
 }
 
 static void close_all(struct contexts *contexts, struct status *reason)

@@ -164,8 +164,14 @@ void moments_keep(struct tensor *tensor, const int64_t *rows, int64_t row_count,
 
 void moments_keep_bytes(struct tensor *tensor, size_t begin, size_t end)
 {
-    for (int64_t grain = (int64_t)(begin / GRAIN); (size_t)grain * GRAIN < end; grain++)
-        moments_keep(tensor, &grain, 1, GRAIN);
+    struct history *history = tensor->history;
+
+    for (; begin < end && moments_count(tensor); begin += BYTES_AT_ONCE) {
+        pthread_mutex_lock(&history->lock);
+        LIST_EACH (moment, &history->moments, struct moment, link)
+            keep_range(moment, begin, MIN(begin + BYTES_AT_ONCE, end));
+        pthread_mutex_unlock(&history->lock);
+    }
 }
 
 size_t moments_cost(const struct tensor *tensor, int64_t row_count, size_t row_bytes)

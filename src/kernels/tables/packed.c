@@ -256,17 +256,9 @@ static struct status *remove_keys(struct table *table, const struct batch *batch
     return NULL;
 }
 
-static struct shape shape_of_values(const struct table *table, int64_t rows)
-{
-    struct shape shape = *SHAPE_OF(rows, table->value_width);
-
-    shape.rank = 1 + table->options.value_shape.rank;
-    return shape;
-}
-
 static struct status *import(struct table *table, const struct batch *batch)
 {
-    struct shape values = shape_of_values(table, batch->count);
+    struct shape values = table_values_shape(table, batch->count);
     bool is_lost;
 
     TRY(grow_index(table, batch->count));
@@ -364,7 +356,7 @@ struct status *packed_table_new(const struct table_kind *kind, const struct tabl
     if (!new)
         return status_no_memory();
 
-    struct shape values = shape_of_values(new, 0);
+    struct shape values = table_values_shape(new, 0);
     struct status *status;
     if ((status = tensor_new(options->key_dtype, SHAPE_OF(0), &new->keys)) ||
         (status = tensor_new(options->value_dtype, &values, &new->values)))

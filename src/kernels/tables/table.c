@@ -35,6 +35,14 @@ void *table_new(const struct table_kind *kind, const struct table_options *optio
 
 /* Columns */
 
+struct shape table_values_shape(const struct table *table, int64_t rows)
+{
+    struct shape shape = *SHAPE_OF(rows, table->value_width);
+
+    shape.rank = 1 + table->options.value_shape.rank;
+    return shape;
+}
+
 static int64_t width_of(const struct table *table, const struct tensor *column)
 {
     return column == table->keys ? table->key_width : table->value_width;
@@ -187,8 +195,7 @@ static void describe(const struct resource *resource, struct resource_descriptio
     const struct table *table = table_of(resource);
 
     *description = (struct resource_description){table->options.value_dtype, true,
-                                                 *SHAPE_OF(table->size, table->value_width)};
-    description->shape.rank = 1 + table->options.value_shape.rank;
+                                                 table_values_shape(table, table->size)};
     description->elements = table->values->data;
     description->count =
         table->kind == &dense_table_kind ? table->values->count : table->size * table->value_width;

@@ -100,6 +100,9 @@ static inline void *table_value(const struct table *table, const struct tensor *
     return tensor_element(values, row * table->value_width);
 }
 
+/* The shape of so many values. */
+struct shape table_values_shape(const struct table *table, int64_t rows);
+
 /* Whether two runs of `count` integers or strings are equal. */
 static inline bool keys_equal(enum dtype dtype, const void *a, const void *b, int64_t count)
 {

@@ -112,12 +112,12 @@ static struct status *resolve_arguments(struct function_call *self)
         struct tensor *tensor = object_ref(argument->tensor);
         struct status *status = tensor_resolve(&tensor);
 
-        argument->tensor = tensor;
         if (status) {
             object_unref(tensor);
             return status;
         }
         TRY(arena_adopt(self->execution->call->arena, tensor));
+        argument->tensor = tensor;
     }
     return NULL;
 }
