@@ -2,7 +2,7 @@
  * memory limit. One thread at a time may allocate. */
 #pragma once
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 struct arena; /* a counted object */
 

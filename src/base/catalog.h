@@ -4,9 +4,9 @@
 
 #include <pthread.h>
 
+#include "base/buffer.h"
 #include "base/list.h"
 #include "base/map.h"
-#include "base/text.h"
 
 #define CATALOG_UNBOUNDED SIZE_MAX
 

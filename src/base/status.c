@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
-#include "base/text.h"
 
 struct status *status_no_memory(void)
 {

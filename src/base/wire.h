@@ -2,7 +2,7 @@
  * straight from gRPC's buffers, and written by pointing at them. Nothing here takes locks. */
 #pragma once
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 enum wire_type {
     WIRE_VARINT = 0,

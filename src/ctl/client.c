@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 #define SYSTEM_FOLDERS "/run/tensorworker*"
 #define PATIENCE_SECONDS 30

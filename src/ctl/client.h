@@ -1,7 +1,7 @@
 /* The client's side of the admin protocol. */
 #pragma once
 
-#include "daemon/admin/protocol.h"
+#include "admin/protocol.h"
 
 /* The socket of the one daemon that this user runs or, if there is none, that the system runs.
  * None at all is UNAVAILABLE, and several are INVALID_ARGUMENT. */

@@ -5,8 +5,8 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
+#include "admin/call.h"
 #include "base/memory.h"
-#include "daemon/admin/handlers.h"
 #include "daemon/config/units.h"
 #include "daemon/heartbeat.h"
 #include "daemon/http.h"

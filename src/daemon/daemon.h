@@ -4,7 +4,7 @@
 
 #include <sysexits.h>
 
-#include "daemon/admin/socket.h"
+#include "admin/socket.h"
 #include "daemon/config/config.h"
 #include "daemon/drain.h"
 #include "daemon/preemption.h"

@@ -6,7 +6,7 @@
 #include "daemon/daemon.h"
 #include "daemon/heartbeat.h"
 #include "daemon/snapshots.h"
-#include "state/holdings.h"
+#include "task/holdings.h"
 
 #define POLL_INTERVAL (2 * MILLISECOND)
 #define PROGRESS_INTERVAL (100 * MILLISECOND)

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "daemon/admin/socket.h"
+#include "admin/socket.h"
 #include "daemon/background.h"
 
 struct daemon;

@@ -6,8 +6,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "daemon/config/host_port.h"
 
 #define MAX_CONNECTIONS 64U

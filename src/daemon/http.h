@@ -3,7 +3,7 @@
 
 #include <systemd/sd-event.h>
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 struct http;
 

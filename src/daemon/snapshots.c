@@ -1,10 +1,10 @@
 #include "daemon/snapshots.h"
 
 #include "base/log.h"
-#include "exec/variable.h"
 #include "kernels/tables/table.h"
-#include "state/holdings.h"
-#include "state/snapshot_folder.h"
+#include "resource/variable.h"
+#include "task/holdings.h"
+#include "task/snapshot_folder.h"
 
 static const struct resource_type *const kept_types[] = {
     &resource_variable_type, &reference_variable_type, &table_type, NULL};

@@ -2,8 +2,8 @@
  */
 #pragma once
 
-#include "state/snapshot.h"
-#include "state/worker.h"
+#include "task/core.h"
+#include "task/snapshot.h"
 
 /* `tensorworkerctl snapshot`. */
 MUST_USE struct status *daemon_export_snapshot(struct worker *worker, const char *prefix,

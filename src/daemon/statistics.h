@@ -1,8 +1,8 @@
 /* The counters, as JSON and as Prometheus's text. */
 #pragma once
 
-#include "daemon/counters.h"
 #include "daemon/daemon.h"
+#include "task/sample.h"
 
 /* With `before`, totals become rates since then, under KEY_per_second, and idle methods are left
  * out. NULL if memory ran out. */

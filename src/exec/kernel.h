@@ -8,14 +8,14 @@
  * element values are always the kernel's to check.
  *
  * The call owns every input, output and scratch block, so `run` may return an error at any point.
- * It may also return KERNEL_AGAIN (exec/obstacle.h), as long as it has changed nothing.
+ * It may also return KERNEL_AGAIN (resource/obstacle.h), as long as it has changed nothing.
  */
 #pragma once
 
 #include "base/arena.h"
 #include "base/cancel.h"
 #include "base/pool.h"
-#include "exec/obstacle.h"
+#include "resource/obstacle.h"
 #include "tensor/tensor.h"
 
 struct kernel_call;

@@ -1,8 +1,8 @@
 #include <ctype.h>
 
-#include "exec/environment.h"
+#include "exec/device.h"
 #include "exec/run.h"
-#include "exec/variable.h"
+#include "resource/variable.h"
 
 static struct status *check_container(struct span name)
 {

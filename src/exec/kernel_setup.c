@@ -1,6 +1,6 @@
 #include <assert.h>
 
-#include "exec/environment.h"
+#include "exec/device.h"
 #include "graph/graph.h"
 #include "tensor/codec.h"
 

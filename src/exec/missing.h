@@ -1,7 +1,7 @@
 /* Tells a user about all the ops that we lack at once, rather than one per attempt. */
 #pragma once
 
-#include "exec/environment.h"
+#include "exec/device.h"
 #include "graph/library.h"
 
 /* NOT_FOUND, naming each op without a kernel among the nodes and the functions that they use, with

@@ -1,7 +1,7 @@
 #include "exec/parking.h"
 
 #include "base/memory.h"
-#include "exec/resource.h"
+#include "resource/resource.h"
 
 /* The more tasks are stalled the less often they are tried, so that trying takes little of a core.
  */

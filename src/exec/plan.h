@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "exec/environment.h"
+#include "exec/device.h"
 #include "graph/graph.h"
 
 #define EDGE_CONTROL UINT32_MAX

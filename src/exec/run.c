@@ -7,7 +7,7 @@
 #include "base/memory.h"
 #include "exec/dataflow.h"
 #include "exec/parking.h"
-#include "exec/variable.h"
+#include "resource/variable.h"
 #include "tensor/deferred.h"
 
 /* A kernel that took longer than these last time goes to the pool, and to a slow thread. */

@@ -2,10 +2,10 @@
  * others on the compute pool or a slow thread, and one that waits holds no thread. */
 #pragma once
 
-#include "exec/collective.h"
+#include "collectives/collective.h"
 #include "exec/functions.h"
-#include "exec/rendezvous.h"
 #include "exec/trace.h"
+#include "step/receive.h"
 
 #define RUN_MAX_DEPTH 1000
 

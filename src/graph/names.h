@@ -2,7 +2,7 @@
  * into the text that it came from. */
 #pragma once
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 #define NAME_UNSET (-1)
 

@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 /* An IPv4 address is held in its IPv6-mapped form. */
 struct address {

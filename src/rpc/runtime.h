@@ -1,7 +1,7 @@
 /* What gRPC has once per process. Any thread may call these. */
 #pragma once
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 /* Each start must be matched by a stop. */
 void runtime_start(void);

@@ -23,7 +23,7 @@ struct handle {
     struct object object;
     const char *device, *container, *name, *type_name;
     uint64_t type_hash; /* TensorFlow's, kept for a handle that is only passing through */
-    void *binding;      /* a reference that exec/resource.c keeps; NULL if it came over the wire */
+    void *binding; /* a reference that resource/resource.c keeps; NULL if it came over the wire */
 };
 
 /* Copies `fields`, strings included, and takes a reference to its binding. */

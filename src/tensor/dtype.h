@@ -1,7 +1,7 @@
 /* Element types, with TensorFlow's numbers. */
 #pragma once
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 enum dtype {
     DT_INVALID,

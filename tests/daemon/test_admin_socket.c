@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/admin/socket.h"
+#include "admin/socket.h"
 #include "support/daemon.h"
 
 #define STATUS_REQUEST "{\"version\": 1, \"command\": \"status\"}\n"

@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/admin/socket.h"
+#include "admin/socket.h"
 #include "fuzz/fuzz.h"
 
 static void echo(void *was_called, struct admin_request *request)

@@ -1,9 +1,9 @@
 /* The checkpoint reader. The input is a message of the fields below. Unless it gives the index file
  * whole, the index is made of its keys and values, so that mutations get past the checksums. */
-#include "tensor/checkpoint/checkpoint.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/index.h"
 #include "fuzz/invent.h"
-#include "state/worker.h"
-#include "tensor/checkpoint/index.h"
+#include "task/core.h"
 
 enum {
     FIELD_KEY = 1,

@@ -1,5 +1,5 @@
 /* The reply to a fused receive. The input's first byte says how many tensors were asked for. */
-#include "cluster/fusion/frame.h"
+#include "transport/fusion/frame.h"
 
 #include "fuzz/invent.h"
 

@@ -3,11 +3,11 @@
  * several times with one input changed, which finds inputs that it accepts and then strays from
  * them. What still waits at the end is cancelled. With FUZZ_TRACE set, every try is printed. */
 #include "base/memory.h"
-#include "exec/variable.h"
 #include "fuzz/invent.h"
 #include "fuzz/ports.h"
 #include "graph/signature.h"
 #include "kernels/registry.h"
+#include "resource/variable.h"
 #include "support/task.h"
 #include "tensor/codec.h"
 

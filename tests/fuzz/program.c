@@ -1,8 +1,8 @@
 /* The program cache's files. The input is one without its checksum, which is added here. */
 #include "base/checksum.h"
 #include "fuzz/fuzz.h"
-#include "state/programs/format.h"
-#include "state/worker.h"
+#include "program_cache/format.h"
+#include "task/core.h"
 
 #define FILE_NAME "program"
 

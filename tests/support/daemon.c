@@ -9,8 +9,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/hash.h"
-#include "base/text.h"
 
 #define MAX_WORDS 32
 #define LOG_TAIL 1500

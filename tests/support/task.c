@@ -1,8 +1,8 @@
 #include "support/task.h"
 
-#include "exec/variable.h"
 #include "graph/signature.h"
 #include "kernels/registry.h"
+#include "resource/variable.h"
 #include "support/must.h"
 
 #define SESSION "test"

@@ -4,8 +4,8 @@
 
 #include <semaphore.h>
 
-#include "state/step_scope.h"
 #include "support/blueprint.h"
+#include "task/step_scope.h"
 
 /* Afterwards budget_usage changes only with what tests do. */
 void parse_all_signatures(void);

@@ -1,5 +1,5 @@
 /* The commands that configure, drain and stop the daemon. */
-#include "daemon/admin/handlers.h"
+#include "admin/call.h"
 #include "daemon/snapshots.h"
 
 struct status *admin_config(struct admin_call *call)

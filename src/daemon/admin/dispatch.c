@@ -1,9 +1,9 @@
+#include "admin/call.h"
 #include "base/memory.h"
-#include "daemon/admin/handlers.h"
 
 static struct status *(*const handlers[])(struct admin_call *call) = {
 #define COMMAND(name, ...) admin_##name,
-#include "daemon/admin/commands.def"
+#include "admin/commands.def"
 #undef COMMAND
 };
 

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "admin/call.h"
 #include "base/memory.h"
-#include "cluster/collectives/collectives.h"
-#include "cluster/collectives/leader.h"
-#include "daemon/admin/handlers.h"
+#include "collectives/collectives.h"
+#include "collectives/leader.h"
 #include "daemon/http.h"
 #include "daemon/statistics.h"
 #include "kernels/registry.h"

@@ -1,6 +1,6 @@
 /* The command `top`: a frame of rates every second, sent as progress. The last is the result. */
+#include "admin/call.h"
 #include "base/memory.h"
-#include "daemon/admin/handlers.h"
 #include "daemon/statistics.h"
 
 #define INTERVAL (SECOND / MICROSECOND)

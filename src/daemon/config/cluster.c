@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "daemon/config/host_port.h"
 
 struct task {

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-#include "state/cluster_spec.h"
+#include "transport/cluster_spec.h"
 
 #define CLUSTER_MAX_TASK INT32_MAX
 

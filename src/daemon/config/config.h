@@ -5,7 +5,7 @@
 #include <jansson.h>
 
 #include "base/log.h"
-#include "services/server.h"
+#include "task/task.h"
 
 /* A string that is not set is NULL. */
 struct config {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 static bool is_host_name(const char *host)
 {

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "base/text.h"
+#include "base/buffer.h"
 
 #define UNLIMITED UINT64_MAX
 

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "cluster/collectives/collectives.h"
-#include "daemon/admin/protocol.h"
+#include "admin/protocol.h"
+#include "collectives/collectives.h"
 #include "daemon/config/cluster.h"
 #include "daemon/config/host_port.h"
 #include "daemon/config/machine.h"

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/buffer.h"
 #include "base/memory.h"
-#include "base/text.h"
 
 #define MAX_BYTES MIB
 #define MAX_INCLUDES 64

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/buffer.h"
 #include "base/clock.h"
-#include "base/text.h"
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "kernels/array/window.h"
-#include "kernels/containers/bundle.h"
+#include "kernels/containers/tensor_list.h"
 #include "kernels/registry.h"
 #include "tensor/numeric.h"
 

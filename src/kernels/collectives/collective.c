@@ -1,5 +1,6 @@
 /* The collective ops. The first versions take their group and instance from attributes, and the
- * second from inputs. These kernels only check and allocate: exec/collective.h does the rest. */
+ * second from inputs. These kernels only check and allocate: collectives/collective.h does the
+ * rest. */
 #include "base/clock.h"
 #include "exec/run.h"
 #include "kernels/collectives/folding.h"

@@ -1,7 +1,7 @@
 /* The arithmetic of an all-reduce. */
 #pragma once
 
-#include "exec/collective.h"
+#include "collectives/collective.h"
 #include "kernels/sparse/combine.h"
 
 /* Made once per node; any thread may use it. */

@@ -2,7 +2,7 @@
  * same memory if nobody else holds the input. So a loop that pushes n elements takes n steps. */
 #include <inttypes.h>
 
-#include "kernels/containers/bundle.h"
+#include "kernels/containers/tensor_list.h"
 #include "kernels/registry.h"
 
 struct list_attributes {

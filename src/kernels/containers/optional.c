@@ -1,7 +1,7 @@
 /* Optionals, in which the branches of a conditional leave values for its gradient. */
 #include <inttypes.h>
 
-#include "kernels/containers/bundle.h"
+#include "kernels/containers/tensor_list.h"
 #include "kernels/registry.h"
 
 struct declared_shapes {

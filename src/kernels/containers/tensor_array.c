@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
-#include "kernels/containers/bundle.h"
+#include "kernels/containers/tensor_list.h"
 
 static size_t count_bytes(struct resource *resource)
 {

@@ -2,7 +2,7 @@
  * and owns its gradient arrays. The caller holds its lock, except to make one. */
 #pragma once
 
-#include "exec/resource.h"
+#include "resource/resource.h"
 
 struct array_settings {
     enum dtype dtype;

@@ -1,5 +1,5 @@
 /* The ops of tf.train.Saver and tf.train.Checkpoint. */
-#include "tensor/checkpoint/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 
 #include <inttypes.h>
 

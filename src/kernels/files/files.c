@@ -2,9 +2,9 @@
 #include <fnmatch.h>
 #include <stdlib.h>
 
-#include "base/draft.h"
-#include "base/file.h"
 #include "kernels/registry.h"
+#include "storage/draft.h"
+#include "storage/file.h"
 
 /* Links can make a small tree endless. */
 #define MATCHES_MAX (1 << 22)

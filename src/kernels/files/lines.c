@@ -1,6 +1,6 @@
 #include "kernels/files/lines.h"
 
-#include "base/file.h"
+#include "storage/file.h"
 
 static struct status *split_file(const struct file *file, struct arena *arena, struct lines *lines)
 {

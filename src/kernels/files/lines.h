@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "base/storage.h"
+#include "storage/storage.h"
 
 struct lines {
     struct span *list; /* without their LF or CR LF */

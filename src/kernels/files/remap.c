@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "base/map.h"
+#include "checkpoint/checkpoint.h"
 #include "kernels/files/lines.h"
 #include "kernels/registry.h"
-#include "tensor/checkpoint/checkpoint.h"
 
 #define ABSENT (-1)
 

@@ -1,7 +1,7 @@
 /* Sums of many tensors, and of a tensor and a bias. */
 #include <inttypes.h>
 
-#include "kernels/containers/bundle.h"
+#include "kernels/containers/tensor_list.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/math/reduction.h"
 #include "kernels/registry.h"

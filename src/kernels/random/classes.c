@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "exec/environment.h"
+#include "exec/device.h"
 #include "kernels/files/lines.h"
 #include "kernels/strings/number.h"
 

@@ -2,11 +2,11 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/log.h"
 #include "kernels/registry.h"
 #include "kernels/strings/describe.h"
 #include "kernels/strings/output.h"
+#include "storage/file.h"
 
 /* A message is cut long before this many elements. */
 #define MESSAGE_ELEMENTS_MAX 4096

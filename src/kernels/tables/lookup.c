@@ -1,7 +1,7 @@
 /* The ops that read and change lookup tables. Their inputs are the table, keys, and values. */
-#include "exec/update.h"
 #include "kernels/registry.h"
 #include "kernels/tables/table.h"
+#include "resource/update.h"
 
 #define LOOKAHEAD 4
 

@@ -1,7 +1,7 @@
 #include "kernels/tables/table.h"
 
 #include "base/memory.h"
-#include "exec/update.h"
+#include "resource/update.h"
 
 static struct table *table_of(const struct resource *resource)
 {

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "exec/resource.h"
+#include "resource/resource.h"
 
 #define NO_ROW (-1)
 

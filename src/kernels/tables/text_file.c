@@ -1,10 +1,10 @@
 /* Filling a static table from a file with an entry on each line. */
 #include <inttypes.h>
 
-#include "base/file.h"
 #include "kernels/registry.h"
 #include "kernels/strings/number.h"
 #include "kernels/tables/table.h"
+#include "storage/file.h"
 
 /* Any other source is the number of a column. */
 enum {

@@ -1,6 +1,6 @@
 #include "kernels/variables/access.h"
 
-#include "exec/update.h"
+#include "resource/update.h"
 
 struct status *require_variable(struct kernel_call *call, size_t index, enum dtype dtype,
                                 enum status_code if_missing, struct variable **variable)

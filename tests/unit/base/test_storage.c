@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/checksum.h"
-#include "base/draft.h"
-#include "base/file.h"
 #include "base/memory.h"
+#include "storage/draft.h"
+#include "storage/file.h"
 #include "support/daemon.h"
 
 #define TASK "/job:ps/task:7"

@@ -1,5 +1,5 @@
+#include "base/buffer.h"
 #include "base/memory.h"
-#include "base/text.h"
 #include "support/test.h"
 
 #define assert_span(span, string) ck_assert(span_equal(span, span_of(string)))

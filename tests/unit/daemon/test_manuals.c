@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "daemon/admin/protocol.h"
+#include "admin/protocol.h"
 #include "daemon/config/file.h"
 #include "daemon/config/settings.h"
 #include "support/daemon.h"

@@ -6,9 +6,9 @@
 #include "graph/lower.h"
 #include "graph/partition.h"
 #include "kernels/registry.h"
-#include "state/step_scope.h"
 #include "support/graph_text.h"
 #include "support/test.h"
+#include "task/step_scope.h"
 
 #define A "/job:a/replica:0/task:0/device:CPU:0"
 #define B "/job:b/replica:0/task:0/device:CPU:0"

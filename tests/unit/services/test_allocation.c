@@ -7,9 +7,9 @@
 #include "base/memory.h"
 #include "proto/worker.pb-c.h"
 #include "rpc/client.h"
-#include "services/server.h"
 #include "support/task.h"
 #include "support/test.h"
+#include "task/task.h"
 
 #define PATH(method) "/tensorflow.WorkerService/" method
 #define WORKER "/job:worker/replica:0/task:0/device:CPU:0"

@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "base/memory.h"
-#include "exec/variable.h"
-#include "state/snapshot_folder.h"
+#include "checkpoint/checkpoint.h"
+#include "resource/variable.h"
 #include "support/daemon.h"
-#include "tensor/checkpoint/checkpoint.h"
+#include "task/snapshot_folder.h"
 #include "tensor/moment.h"
 
 #define LENGTH 100000

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "state/worker.h"
 #include "support/test.h"
+#include "task/core.h"
 
 #define KEY span_of("key")
 

@@ -6,8 +6,8 @@
 
 #include "base/checksum.h"
 #include "base/memory.h"
+#include "checkpoint/checkpoint.h"
 #include "support/daemon.h"
-#include "tensor/checkpoint/checkpoint.h"
 
 #define INDEX "model.index"
 #define DATA "model.data-00000-of-00001"

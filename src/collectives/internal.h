@@ -1,0 +1,114 @@
+/* The inside of collectives.h. For this folder. */
+#pragma once
+
+#include "base/catalog.h"
+#include "collectives/collectives.h"
+#include "collectives/leader.h"
+#include "collectives/schedule.h"
+
+struct collectives {
+    struct worker *worker;
+    struct peers *peers;
+    char *configured_leader; /* may be NULL */
+    atomic_int max_chunk;
+    struct group_leader *leader;
+    struct catalog groups, instances; /* what other leaders have answered */
+
+    pthread_mutex_t lock;
+    struct step *eager_step; /* opened when first needed */
+    struct status *stopped;
+    struct catalog sequences; /* used under the lock, like what is in it */
+};
+
+/* Sets `leader` to the task in `cluster` that the setting names, or else `named`; to NULL if that
+ * is `own_task`, or neither names one. */
+MUST_USE struct status *collectives_find_leader(const struct collectives *collectives,
+                                                const char *named, const char *own_task,
+                                                const struct cluster_spec *cluster,
+                                                const struct cluster_task **leader);
+
+/* Passes a cancellation on to an operation, and holds a reference to it meanwhile. */
+struct relay {
+    struct cancel_hook hook;
+    struct cancellation *source; /* NULL unless it has been added */
+    struct operation *operation;
+};
+
+/* A move under way. */
+struct transfer {
+    struct operation *operation;
+    const struct move *move;
+    const char *name;                /* its key in RecvBuf */
+    const struct cluster_task *task; /* the peer's */
+    struct offer offer;              /* of a send */
+    atomic_bool is_on_offer;
+    struct receive wait; /* of a receive: only for the list of waits */
+    int64_t request_id;
+};
+
+/* This task's part in one collective: it agrees with the leader, then exchanges buffers. A counted
+ * object in its own arena. It ends when nothing is pending; what it borrows lasts until then. */
+struct operation {
+    struct object object;
+    struct arena *arena;
+    struct collectives *collectives;
+    struct collective *collective;
+    const struct session *session;
+    struct step *step; /* a reference: where its buffers wait */
+    bool is_eager;
+    atomic_size_t pending;
+
+    /* Cancelled with the first failure, which ends whatever is pending. */
+    struct cancellation cancellation;
+    struct cancel_hook stop;
+    struct relay from_caller, from_step;
+
+    /* The agreement. */
+    const struct cluster_task *leader; /* NULL: this task */
+    struct question question;
+    struct receive leader_wait;
+    struct span group_name; /* its key in the cache */
+    struct group *_Atomic group;
+    int rank;
+
+    /* The exchange. The count is set once the transfers may be looked at. */
+    struct transfer *transfers;
+    atomic_size_t transfer_count;
+    atomic_bool has_agreed;
+
+    /* The watch. */
+    struct timer timer;
+    int64_t deadline;
+    atomic_bool is_probing;
+    size_t probe_count;
+    const struct member *suspect;
+    const struct transfer *awaited; /* by the suspect; NULL during the agreement */
+};
+
+/* operation.c: the function behind worker->run_collective. */
+void operation_run(struct collectives *collectives, const struct session *session,
+                   struct step *step, struct collective *collective);
+
+/* Consumes `status`, which may be NULL. The first failure counts. The caller holds a reference or
+ * a pending count. */
+void operation_fail(struct operation *operation, struct status *status);
+
+/* Ends one pending thing, and consumes its `status`. The operation may be gone afterwards. */
+void operation_leave(struct operation *operation, struct status *status);
+
+/* agreement.c: takes over one pending count, and hands it to exchange_start if all goes well. */
+void agreement_start(struct operation *operation);
+
+/* Makes the next operation ask the leader again, in case a member has restarted. */
+void agreement_forget(struct operation *operation);
+
+/* exchange.c */
+void exchange_start(struct operation *operation, int source_rank);
+void exchange_retract(struct operation *operation, struct status *reason);
+MUST_USE struct status *find_member_task(const struct operation *operation,
+                                         const struct member *member,
+                                         const struct cluster_task **task);
+
+/* watch.c: the timeout, and looking out for members that have died. */
+void watch_start(struct operation *operation);
+void watch_stop(struct operation *operation);

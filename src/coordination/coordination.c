@@ -1,0 +1,259 @@
+/* The agent and the leader outlast the last enrolment, since stock tasks keep their registration
+ * from one client to the next. They are replaced when a later client asks for other settings. */
+#include "coordination/coordination.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "coordination/agent.h"
+#include "coordination/leader.h"
+
+#define FAREWELL_TIME SECOND
+
+/* A reference to each. All are NULL until coordination is first turned on. */
+struct roles {
+    struct coordination_settings *settings;
+    struct agent *agent;
+    struct leader *leader; /* NULL if another task leads */
+};
+
+struct coordination {
+    struct object object;
+    struct worker *worker;
+    struct peers *peers;
+
+    pthread_mutex_t lock;
+    struct roles roles;
+    size_t enrolments;
+    bool is_stopped;
+};
+
+struct enrolment {
+    struct object object;
+    struct coordination *coordination;
+};
+
+/* Clients match on these words. */
+static struct status not_enabled =
+    STATUS_CONSTANT(STATUS_INTERNAL, "Coordination service is not enabled.");
+
+static struct roles borrow_roles(struct coordination *coordination)
+{
+    pthread_mutex_lock(&coordination->lock);
+    struct roles roles = {object_ref(coordination->roles.settings),
+                          object_ref(coordination->roles.agent),
+                          object_ref(coordination->roles.leader)};
+    pthread_mutex_unlock(&coordination->lock);
+    return roles;
+}
+
+static void roles_done(const struct roles *roles)
+{
+    object_unref(roles->leader);
+    object_unref(roles->agent);
+    object_unref(roles->settings);
+}
+
+static void roles_stop(const struct roles *roles, int64_t patience)
+{
+    if (roles->agent)
+        agent_stop(roles->agent, patience);
+    if (roles->leader)
+        leader_stop(roles->leader);
+    roles_done(roles);
+}
+
+static void coordination_destroy(void *self)
+{
+    struct coordination *coordination = self;
+
+    roles_done(&coordination->roles);
+    pthread_mutex_destroy(&coordination->lock);
+    mem_free(coordination);
+}
+
+struct status *coordination_new(struct worker *worker, struct peers *peers,
+                                struct coordination **coordination)
+{
+    struct coordination *new = mem_alloc(sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    *new = (struct coordination){.worker = worker, .peers = peers};
+    object_init(&new->object, coordination_destroy);
+    pthread_mutex_init(&new->lock, NULL);
+    *coordination = new;
+    return NULL;
+}
+
+void coordination_stop(struct coordination *coordination)
+{
+    if (!coordination)
+        return;
+    pthread_mutex_lock(&coordination->lock);
+    bool was_stopped = coordination->is_stopped;
+    coordination->is_stopped = true;
+    pthread_mutex_unlock(&coordination->lock);
+
+    if (!was_stopped) {
+        struct roles roles = borrow_roles(coordination);
+
+        roles_stop(&roles, FAREWELL_TIME);
+    }
+}
+
+void coordination_free(struct coordination *coordination)
+{
+    object_unref(coordination);
+}
+
+/* Enrolling */
+
+static void enrolment_destroy(void *self)
+{
+    struct coordination *coordination = ((struct enrolment *)self)->coordination;
+
+    pthread_mutex_lock(&coordination->lock);
+    if (!--coordination->enrolments && !coordination->is_stopped)
+        agent_leave(coordination->roles.agent);
+    pthread_mutex_unlock(&coordination->lock);
+    object_unref(coordination);
+    mem_free(self);
+}
+
+/* With the lock held. Sets `retired` to the roles that the caller must stop. */
+static struct status *take_roles(struct coordination *coordination,
+                                 struct coordination_settings *settings, struct roles *retired)
+{
+    struct roles new = {object_ref(settings)};
+    struct status *status =
+        agent_new(settings, coordination->worker, coordination->peers, &new.agent);
+
+    if (!status && settings->leads)
+        status =
+            leader_new(settings, coordination->worker->timers, coordination->peers, &new.leader);
+    if (status)
+        roles_done(&new);
+    TRY(status);
+    log_info("coordination is on for %zu tasks, led by " TASK_FORMAT, settings->tasks->count,
+             settings->leader->job, settings->leader->index);
+    *retired = coordination->roles;
+    coordination->roles = new;
+    return NULL;
+}
+
+/* With the lock held. */
+static struct status *join(struct coordination *coordination,
+                           struct coordination_settings *settings, struct roles *retired)
+{
+    const struct roles *roles = &coordination->roles;
+
+    if (coordination->is_stopped)
+        return status_new(STATUS_UNAVAILABLE, "the server has stopped");
+    if (!roles->settings || !coordination_settings_agree(roles->settings, settings)) {
+        if (coordination->enrolments)
+            log_warning("coordination keeps its settings, although a client has brought others");
+        else
+            TRY(take_roles(coordination, settings, retired));
+    }
+    if (roles->leader)
+        leader_set_cluster(roles->leader, settings->cluster);
+    agent_join(roles->agent, settings->cluster);
+    coordination->enrolments++;
+    return NULL;
+}
+
+static struct status *enrol(struct coordination *coordination,
+                            struct coordination_settings *settings, struct enrolment **enrolment)
+{
+    struct enrolment *new = mem_alloc(sizeof *new);
+    struct roles retired = {0};
+
+    if (!new)
+        return status_no_memory();
+    pthread_mutex_lock(&coordination->lock);
+    struct status *status = join(coordination, settings, &retired);
+    pthread_mutex_unlock(&coordination->lock);
+    roles_stop(&retired, 0);
+
+    if (status)
+        mem_free(new);
+    TRY(status);
+    object_init(&new->object, enrolment_destroy);
+    new->coordination = object_ref(coordination);
+    *enrolment = new;
+    return NULL;
+}
+
+struct status *coordination_enrol(struct coordination *coordination,
+                                  const struct coordination_request *request,
+                                  struct enrolment **enrolment)
+{
+    struct coordination_settings *settings;
+
+    *enrolment = NULL;
+    TRY(coordination_settings_read(request, &settings));
+
+    struct status *status = settings ? enrol(coordination, settings, enrolment) : NULL;
+    object_unref(settings);
+    return status;
+}
+
+bool coordination_is_on(struct coordination *coordination)
+{
+    pthread_mutex_lock(&coordination->lock);
+    bool is_on = coordination->enrolments > 0;
+    pthread_mutex_unlock(&coordination->lock);
+    return is_on;
+}
+
+/* Reaching the roles */
+
+bool coordination_announce_preemption(struct coordination *coordination)
+{
+    if (!coordination_is_on(coordination))
+        return false;
+
+    struct roles roles = borrow_roles(coordination);
+    agent_announce_preemption(roles.agent);
+    roles_done(&roles);
+    return true;
+}
+
+struct status *coordination_leader(struct coordination *coordination, struct leader **leader)
+{
+    pthread_mutex_lock(&coordination->lock);
+    *leader = object_ref(coordination->roles.leader);
+    pthread_mutex_unlock(&coordination->lock);
+    return *leader ? NULL : &not_enabled;
+}
+
+struct status *coordination_take_error(struct coordination *coordination, const char *job,
+                                       int index, struct status *error)
+{
+    struct roles roles = borrow_roles(coordination);
+
+    if (!roles.agent)
+        return &not_enabled;
+    agent_take_error(roles.agent, &(struct listed_task){job, index, TASK_FAILED, error});
+    roles_done(&roles);
+    return NULL;
+}
+
+struct status *coordination_report(struct coordination *coordination, struct arena *arena,
+                                   struct coordination_report *report)
+{
+    struct roles roles = borrow_roles(coordination);
+
+    *report = (struct coordination_report){0};
+    if (!roles.agent)
+        return NULL;
+
+    struct status *status = arena_adopt(arena, object_ref(roles.settings));
+    if (!status) {
+        report->leader = roles.settings->leader;
+        report->leads = roles.settings->leads;
+        status = agent_report(roles.agent, arena, report);
+    }
+    roles_done(&roles);
+    return status;
+}

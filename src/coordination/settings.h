@@ -1,0 +1,45 @@
+/* What a client's configuration asks of coordination. Immutable once read and counted, so any
+ * thread may use it. */
+#pragma once
+
+#include "base/message.h"
+#include "coordination/coordination.h"
+#include "proto/coordination.pb-c.h"
+
+#define COORDINATED_TASKS_MAX 100000
+#define COORDINATION_PATH(method) "/tensorflow.CoordinationService/" method
+
+/* For printf: "cannot reach " TASK_FORMAT, job, index. */
+#define TASK_FORMAT "/job:%s/replica:0/task:%d"
+
+struct coordination_settings {
+    struct object object;
+    struct arena *arena;
+    const Tensorflow__CoordinationServiceConfig *config;
+    struct text serialized; /* `config`, as it came */
+
+    const struct cluster_spec *cluster;
+    const struct cluster_spec *tasks; /* those that are coordinated; by name only */
+    struct cluster_task self;
+    const struct cluster_task *leader; /* in `cluster` */
+    bool leads, registers;
+    int64_t heartbeat_timeout, register_timeout;
+    int64_t shutdown_timeout; /* 0: each task signs off alone */
+};
+
+/* Sets `settings` to NULL if the request leaves coordination off. */
+MUST_USE struct status *coordination_settings_read(const struct coordination_request *request,
+                                                   struct coordination_settings **settings);
+
+/* Whether they differ in nothing but addresses. */
+bool coordination_settings_agree(const struct coordination_settings *a,
+                                 const struct coordination_settings *b);
+
+/* A client's milliseconds, limited to what can be added to the time. */
+int64_t coordination_duration(int64_t milliseconds);
+
+/* The error that another task has described. Its code is never OK. */
+NEVER_NULL MUST_USE struct status *coordination_error(int code, struct span message);
+
+/* It borrows the job's name. */
+Tensorflow__CoordinatedTask coordinated_task(const struct cluster_task *task);

@@ -1,0 +1,215 @@
+#include "eager/context.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/memory.h"
+#include "graph/names.h"
+#include "task/core.h"
+
+/* Distinct pairs of an op and its attributes. A seeded random op starts its sequence again if it
+ * drops out. */
+#define OP_PLANS_MAX 2048
+
+static void view_destroy(void *self)
+{
+    object_unref(((struct view *)self)->arena);
+}
+
+static struct status *make_view(const struct context *context, const struct view_spec *spec,
+                                struct arena *arena, struct view **view)
+{
+    struct session_spec session = spec->session;
+    char handle[sizeof "eager_18446744073709551615"];
+    struct view *new;
+
+    ARENA_TRY(arena, new, 1);
+    *new = (struct view){.device_count = spec->device_count, .arena = arena};
+    object_init(&new->object, view_destroy);
+    if (spec->kept)
+        TRY(arena_adopt(arena, object_ref(spec->kept)));
+    ARENA_TRY(arena, new->devices, spec->device_count);
+    for (size_t i = 0; i < spec->device_count; i++) {
+        new->devices[i] = spec->devices[i];
+        if (!(new->devices[i].name = arena_string(arena, span_of(spec->devices[i].name))))
+            return arena_failure(arena);
+    }
+
+    snprintf(handle, sizeof handle, "eager_%" PRIu64, context->id);
+    session.handle = handle;
+    session.is_eager = true;
+    if ((session.environment = context->environment))
+        session.isolated = session.environment->resources != context->worker->resources;
+    TRY(session_new(context->worker, &session, &new->session));
+    TRY(arena_adopt(arena, new->session));
+    *view = new;
+    return NULL;
+}
+
+static struct status *view_new(const struct context *context, const struct view_spec *spec,
+                               struct view **view)
+{
+    struct arena *arena;
+
+    TRY(arena_new(&arena));
+    struct status *status = make_view(context, spec, arena, view);
+    if (status)
+        object_unref(arena);
+    return status;
+}
+
+static void context_destroy(void *self)
+{
+    struct context *context = self;
+
+    for (struct step *step; (step = catalog_pop(&context->open_steps)); object_unref(step))
+        worker_clean_up_step(context->worker, step_id(step));
+    catalog_done(&context->open_steps);
+    catalog_done(&context->op_plans);
+    catalog_done(&context->splits);
+    catalog_done(&context->components);
+    handles_done(&context->handles);
+    object_unref(context->functions);
+    object_unref(context->view);
+    object_unref(context->step);
+    pthread_mutex_destroy(&context->lock);
+    mem_free(context);
+}
+
+static struct status *set_up(struct context *context, const struct context_spec *spec)
+{
+    struct library *library;
+
+    TRY(view_new(context, &spec->view, &context->view));
+    context->environment = context->view->session->environment;
+    TRY(library_new(&library));
+    struct status *status = functions_new(context->environment, library, &context->functions);
+    object_unref(library);
+    TRY(status);
+    return steps_open_lasting(context->worker->steps, (int64_t)context->id, &context->step);
+}
+
+struct status *context_new(struct worker *worker, const struct context_spec *spec,
+                           struct context **context)
+{
+    const char *client = spec->client ? spec->client : "";
+    struct context *new = mem_alloc(sizeof *new + strlen(client) + 1);
+
+    if (!new)
+        return status_no_memory();
+    *new = (struct context){.id = spec->id,
+                            .worker = worker,
+                            .keep_alive = spec->keep_alive,
+                            .created = clock_now(),
+                            .client = memcpy(new + 1, client, strlen(client) + 1),
+                            .client_incarnation = spec->client_incarnation,
+                            .view_id = spec->view_id,
+                            .last_used = clock_now(),
+                            .connection = spec->view.session.connection};
+    object_init(&new->object, context_destroy);
+    pthread_mutex_init(&new->lock, NULL);
+    handles_init(&new->handles);
+    catalog_init(&new->components, CATALOG_UNBOUNDED);
+    catalog_init(&new->splits, CATALOG_UNBOUNDED);
+    catalog_init(&new->op_plans, OP_PLANS_MAX);
+    catalog_init(&new->open_steps, CATALOG_UNBOUNDED);
+
+    struct status *status = set_up(new, spec);
+    if (status)
+        object_unref(new);
+    else
+        *context = new;
+    return status;
+}
+
+void context_close(struct context *context, struct status *reason)
+{
+    cancellation_cancel(step_cancellation(context->step), reason);
+    worker_clean_up_step(context->worker, step_id(context->step));
+}
+
+void context_leave(struct context *context)
+{
+    if (context)
+        context->last_used = clock_now();
+    object_unref(context);
+}
+
+struct view *context_view(struct context *context)
+{
+    pthread_mutex_lock(&context->lock);
+    struct view *view = object_ref(context->view);
+    pthread_mutex_unlock(&context->lock);
+    return view;
+}
+
+/* Leaves in `*view` the one that is not needed any more. */
+static struct status *advance(struct context *context, uint64_t view_id, struct view **view)
+{
+    struct view *old = context->view;
+
+    if (view_id != context->view_id + 1)
+        return invalid_argument("context %" PRIu64 " is at view %" PRIu64
+                                ", and cannot be updated to view %" PRIu64,
+                                context->id, (uint64_t)context->view_id, view_id);
+    if (*view) {
+        if (!string_equal((*view)->session->task, old->session->task))
+            return invalid_argument("an update cannot rename %s to %s", old->session->task,
+                                    (*view)->session->task);
+        context->view = *view;
+        *view = old;
+    }
+    context->view_id = view_id;
+    return NULL;
+}
+
+struct status *context_update(struct context *context, uint64_t view_id,
+                              const struct view_spec *spec)
+{
+    struct view *view = NULL;
+
+    if (spec)
+        TRY(view_new(context, spec, &view));
+    pthread_mutex_lock(&context->lock);
+    struct status *status = advance(context, view_id, &view);
+    pthread_mutex_unlock(&context->lock);
+    object_unref(view);
+    return status;
+}
+
+static bool text_fits(struct span part, struct span ours)
+{
+    return !part.size || span_equal(part, ours);
+}
+
+static bool number_fits(int part, int ours)
+{
+    return part == NAME_UNSET || part == ours;
+}
+
+bool context_has_device(const struct context *context, struct span name)
+{
+    struct span device = span_of(context->environment->device);
+    struct device_name given, ours;
+
+    if (!name.size || span_equal(name, device))
+        return true;
+    return device_name_parse(name, &given) && device_name_parse(device, &ours) &&
+           text_fits(given.job, ours.job) && number_fits(given.replica, ours.replica) &&
+           number_fits(given.task, ours.task) && text_fits(given.type, ours.type) &&
+           number_fits(given.id, ours.id);
+}
+
+struct status *context_keep_step(struct context *context, struct step *step)
+{
+    int64_t id = step_id(step);
+
+    return catalog_put(&context->open_steps, KEY_OF(id), step);
+}
+
+void context_clean_up_step(struct context *context, int64_t step_id)
+{
+    catalog_remove(&context->open_steps, KEY_OF(step_id));
+    if ((uint64_t)step_id != context->id)
+        worker_clean_up_step(context->worker, step_id);
+}

@@ -1,0 +1,204 @@
+/* A function that arrived whole. Its parts run side by side under one step, here and on other
+ * tasks, and each result stays on the task that made it. */
+#include "eager/components.h"
+#include "eager/execution.h"
+#include "task/core.h"
+#include "tensor/codec.h"
+#include "tensor/deferred.h"
+
+/* It lives in the call's arena. */
+struct function_call {
+    struct execution *execution;
+    const char *name;
+    struct job job;
+    struct span *devices; /* where each argument is */
+    struct split *split;
+    struct component_argument *arguments;
+    struct component_call *components;
+    struct shape *shapes; /* of the results on other tasks */
+    const char **homes;   /* for each result, its device; "" for this task's */
+    atomic_size_t parts_running;
+    atomic_bool has_failed;
+};
+
+static struct status *keep_results(struct function_call *self)
+{
+    struct wire_writer *response = &self->execution->call->response;
+    size_t kept = 0;
+
+    for (size_t i = 0; i < self->split->result_count; i++) {
+        if (self->homes[i][0])
+            shape_encode(response, RESPONSE_SHAPE, &self->shapes[i]);
+        else
+            TRY(execution_keep(self->execution, kept++, (int64_t)i));
+        wire_write_bytes_field(response, RESPONSE_DEVICE, span_of(self->homes[i]));
+    }
+    return NULL;
+}
+
+/* Consumes `status`. The first failure cancels the other parts, and is the one reported. */
+static void part_ended(void *context, struct status *status)
+{
+    struct function_call *self = context;
+    struct cancellation *cancellation = step_cancellation(self->execution->step);
+
+    if (status) {
+        self->has_failed = true;
+        cancellation_cancel(cancellation, status);
+        object_unref(status);
+    }
+    if (--self->parts_running)
+        return;
+    status = self->has_failed ? object_ref(cancellation_reason(cancellation)) : keep_results(self);
+    for (size_t i = 0; i < self->split->remote_count; i++)
+        component_clean_up(&self->components[i], !status);
+    execution_end(self->execution, status);
+}
+
+/* A client sends the handle of its own variable as a tensor, which must go back to it. */
+static struct status *locate(struct execution *execution, const struct operand *input,
+                             struct component_argument *argument, struct span *device)
+{
+    struct context *context = execution->call->context;
+
+    argument->handle = input->handle;
+    if (!operand_is_here(context, input)) {
+        *device = input->origin.size ? input->origin : input->device;
+        return input->dtype == DT_RESOURCE ? handles_add_foreign(&context->handles, input->handle)
+                                           : NULL;
+    }
+    TRY(operand_find(context, input, false, &argument->tensor));
+    TRY(arena_adopt(execution->call->arena, argument->tensor));
+
+    const struct tensor *tensor = argument->tensor;
+    const struct handle *resource =
+        tensor->dtype == DT_RESOURCE && tensor->count ? tensor_box(tensor, 0) : NULL;
+    bool is_foreign = resource && !resource->binding && resource->device[0];
+    *device = span_of(is_foreign ? resource->device : context->environment->device);
+    return NULL;
+}
+
+static struct status *find_split(struct function_call *self)
+{
+    struct execution *execution = self->execution;
+    const struct operation *operation = execution->operation;
+
+    TRY(context_split(execution->call->context,
+                      &(struct split_request){self->name, operation->node, self->devices,
+                                              operation->input_count, execution->view},
+                      &self->split));
+    return self->split ? arena_adopt(execution->call->arena, self->split) : NULL;
+}
+
+/* The next argument for another task that is deferred, and so cannot be sent as it is. */
+static struct component_argument *deferred_argument(const struct function_call *self)
+{
+    for (size_t i = 0; i < self->split->remote_count; i++) {
+        const struct part *part = self->split->remotes[i].part;
+
+        for (size_t j = 0; j < part->argument_count; j++) {
+            struct component_argument *argument = &self->arguments[part->arguments[j]];
+
+            if (argument->tensor && tensor_is_deferred(argument->tensor))
+                return argument;
+        }
+    }
+    return NULL;
+}
+
+static struct status *resolve_arguments(struct function_call *self)
+{
+    for (struct component_argument *argument; (argument = deferred_argument(self));) {
+        struct tensor *tensor = object_ref(argument->tensor);
+        struct status *status = tensor_resolve(&tensor);
+
+        if (status) {
+            object_unref(tensor);
+            return status;
+        }
+        TRY(arena_adopt(self->execution->call->arena, tensor));
+        argument->tensor = tensor;
+    }
+    return NULL;
+}
+
+static struct status *prepare_components(struct function_call *self)
+{
+    struct execution *execution = self->execution;
+    const struct operation *operation = execution->operation;
+    const struct split *split = self->split;
+    struct arena *arena = execution->call->arena;
+
+    ARENA_TRY(arena, self->components, split->remote_count);
+    ARENA_TRY(arena, self->shapes, split->result_count);
+    for (size_t i = 0; i < split->remote_count; i++) {
+        const struct part *part = split->remotes[i].part;
+
+        if (part->result_count && operation->id == NO_OPERATION_ID)
+            return invalid_argument("a function with results on other tasks needs an id");
+        for (size_t j = 0; j < part->result_count; j++)
+            self->homes[part->results[j]] = part->device->name;
+        self->components[i] =
+            (struct component_call){.peers = execution->call->peers,
+                                    .remote = &split->remotes[i],
+                                    .context_id = execution->call->context->id,
+                                    .operation_id = operation->id,
+                                    .step_id = step_id(execution->step),
+                                    .cancellation = step_cancellation(execution->step),
+                                    .arguments = self->arguments,
+                                    .shapes = self->shapes,
+                                    .done = part_ended,
+                                    .context = self};
+    }
+    return NULL;
+}
+
+static struct status *start_parts(struct function_call *self)
+{
+    struct execution *execution = self->execution;
+    const struct split *split = self->split;
+    ARENA_TRY(execution->call->arena, self->homes, split->result_count);
+    for (size_t i = 0; i < split->result_count; i++)
+        self->homes[i] = "";
+    if (split->remote_count)
+        TRY(prepare_components(self));
+    if ((execution->plan = split->plan))
+        TRY(execution_bind(execution, split->local->arguments));
+
+    self->parts_running = split->remote_count + 1;
+    for (size_t i = 0; i < split->remote_count; i++)
+        component_run(&self->components[i]);
+    if (split->plan)
+        execution_run(execution, part_ended, self);
+    else
+        part_ended(self, NULL);
+    return NULL;
+}
+
+static void start_slowly(struct job *job)
+{
+    struct function_call *self = CONTAINER_OF(job, struct function_call, job);
+    struct status *status = self->split ? NULL : find_split(self);
+
+    if (status || (status = resolve_arguments(self)) || (status = start_parts(self)))
+        execution_end(self->execution, status);
+}
+
+struct status *function_start(struct execution *execution, const char *name)
+{
+    const struct operation *operation = execution->operation;
+    struct arena *arena = execution->call->arena;
+    struct function_call *self;
+
+    ARENA_TRY(arena, self, 1);
+    *self = (struct function_call){execution, name, .job.run = start_slowly};
+    ARENA_TRY(arena, self->devices, operation->input_count);
+    ARENA_TRY(arena, self->arguments, operation->input_count);
+    for (size_t i = 0; i < operation->input_count; i++)
+        TRY(locate(execution, &operation->inputs[i], &self->arguments[i], &self->devices[i]));
+    TRY(find_split(self));
+    if (self->split && !deferred_argument(self))
+        return start_parts(self);
+    pool_submit_urgent(execution->call->context->worker->slow_pool, &self->job);
+    return NULL;
+}

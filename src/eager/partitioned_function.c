@@ -1,0 +1,234 @@
+#include "eager/partitioned_function.h"
+
+#include <inttypes.h>
+
+#include "base/hash.h"
+#include "base/memory.h"
+#include "exec/missing.h"
+#include "graph/chains.h"
+#include "graph/lower.h"
+#include "graph/names.h"
+#include "task/core.h"
+
+/* A function has one for each view and each arrangement of its arguments. */
+#define SPLITS_PER_FUNCTION 64
+
+struct splits {
+    struct object object;
+    struct catalog catalog;
+};
+
+struct splitting {
+    struct context *context;
+    const struct split_request *request;
+    struct library *library;
+    struct arena *arena;
+    struct device *devices; /* this task's comes first */
+    size_t device_count;
+    struct graph graph;
+    uint64_t serial;
+};
+
+static struct status *list_devices(struct splitting *self)
+{
+    const struct view *view = self->request->view;
+    const char *own = self->context->environment->device;
+
+    ARENA_TRY(self->arena, self->devices, view->device_count + 1);
+    self->devices[self->device_count++] = (struct device){own, self->context->worker->incarnation};
+    for (size_t i = 0; i < view->device_count; i++)
+        if (!string_equal(view->devices[i].name, own))
+            self->devices[self->device_count++] = view->devices[i];
+    return NULL;
+}
+
+static struct status *pin_arguments(struct splitting *self)
+{
+    const struct split_request *request = self->request;
+    size_t count = 0;
+
+    for (struct node *node = self->graph.nodes; node < self->graph.nodes + self->graph.node_count;
+         node++) {
+        if (node->role != NODE_ARGUMENT)
+            continue;
+        if (attrs_find(node->attrs, "index")->i != (int64_t)count)
+            return invalid_argument("function %s has an _Arg node in its body", request->function);
+        if (count < request->argument_count &&
+            !(node->device = arena_string(self->arena, request->devices[count])))
+            return arena_failure(self->arena);
+        count++;
+    }
+    if (count != request->argument_count)
+        return invalid_argument("function %s takes %zu inputs, not %zu", request->function, count,
+                                request->argument_count);
+    return NULL;
+}
+
+static struct status *count_results(const struct splitting *self, size_t *count)
+{
+    for (size_t i = 0; i < self->graph.node_count; i++) {
+        const struct node *node = &self->graph.nodes[i];
+
+        if (node->role == NODE_RESULT && attrs_find(node->attrs, "index")->i != (int64_t)(*count)++)
+            return invalid_argument("function %s has a _Retval node in its body",
+                                    self->request->function);
+    }
+    return NULL;
+}
+
+static struct status *place(struct splitting *self)
+{
+    const Tensorflow__FunctionDef *function;
+    Tensorflow__NodeDef *call;
+
+    TRY(message_decode(self->arena, &tensorflow__node_def__descriptor,
+                       wire_reader_of(self->request->node), &call));
+    TRY(library_find(self->library, call->op, self->arena, &function));
+    if (!function)
+        return not_found("Function %s is not defined.", call->op);
+    TRY(graph_from_function(self->arena, function, ATTRS_OF(call), self->library, &self->graph));
+    TRY(pin_arguments(self));
+    TRY(graph_lower(self->arena, self->library, &self->graph, NULL));
+    TRY(list_devices(self));
+    return graph_place(&self->graph,
+                       &(struct placement){self->devices, self->device_count, .is_soft = true});
+}
+
+static struct status *add_local(struct splitting *self, const struct part *part,
+                                struct split *split)
+{
+    struct environment *environment = self->context->environment;
+    struct graph graph = part->graph;
+    Tensorflow__FunctionDef *def;
+
+    TRY(part_to_function(self->arena, part, self->request->function, &def));
+    TRY(check_for_missing_ops(environment, self->library, def->node_def, def->n_node_def));
+    split->local = part;
+    TRY(graph_join_chains(self->arena, &graph));
+    return plan_compile(environment, &graph, self->arena, false, &split->plan);
+}
+
+static struct status *add_remote(struct splitting *self, const struct part *part,
+                                 struct split *split)
+{
+    const struct cluster_spec *cluster = self->request->view->session->cluster;
+    struct remote_part *remote = &split->remotes[split->remote_count];
+    const char *name = arena_printf(self->arena, "%s_partitioned_%" PRIu64 "_%zu",
+                                    self->request->function, self->serial, split->remote_count++);
+    struct device_name device;
+
+    if (!name)
+        return arena_failure(self->arena);
+    if (!device_name_parse(span_of(part->device->name), &device) ||
+        !(remote->task = cluster_spec_find(cluster, device.job, device.task)))
+        return invalid_argument("%s unknown device: its task is not in the cluster",
+                                part->device->name);
+    remote->part = part;
+    TRY(part_to_function(self->arena, part, name, &remote->function));
+    return library_select(self->library, remote->function->node_def, remote->function->n_node_def,
+                          self->arena, &remote->library);
+}
+
+static struct status *cut(struct splitting *self, struct split *split)
+{
+    struct part *parts;
+    size_t count;
+
+    TRY(arena_adopt(self->arena, object_ref(self->request->view)));
+    TRY(place(self));
+    TRY(count_results(self, &split->result_count));
+    TRY(graph_partition(
+        self->arena, &self->graph,
+        &(struct partitioning){self->devices, self->device_count, .by_device = true, self->serial},
+        &parts, &count));
+    ARENA_TRY(self->arena, split->remotes, count);
+    for (size_t i = 0; i < count; i++)
+        TRY((parts[i].device == self->devices ? add_local : add_remote)(self, &parts[i], split));
+    return NULL;
+}
+
+static void split_destroy(void *self)
+{
+    struct split *split = self;
+
+    object_unref(split->plan);
+    object_unref(split->arena);
+    mem_free(split);
+}
+
+static struct status *split_new(struct context *context, const struct split_request *request,
+                                struct split **split)
+{
+    struct split *new = mem_zalloc(1, sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    object_init(&new->object, split_destroy);
+
+    struct status *status = arena_new(&new->arena);
+    if (!status)
+        status = cut(&(struct splitting){context, request, functions_library(context->functions),
+                                         new->arena, .serial = random_id()},
+                     new);
+    if (status)
+        object_unref(new);
+    else
+        *split = new;
+    return status;
+}
+
+static void splits_destroy(void *self)
+{
+    catalog_done(&((struct splits *)self)->catalog);
+    mem_free(self);
+}
+
+/* A split that cannot be kept is only made again. */
+static void keep(struct context *context, struct span function, struct span key,
+                 const struct split *split)
+{
+    struct splits *splits = catalog_get(&context->splits, function);
+
+    if (!splits) {
+        if (!(splits = mem_alloc(sizeof *splits)))
+            return;
+        object_init(&splits->object, splits_destroy);
+        catalog_init(&splits->catalog, SPLITS_PER_FUNCTION);
+        object_unref(catalog_put(&context->splits, function, splits));
+    }
+    object_unref(catalog_put(&splits->catalog, key, split));
+    object_unref(splits);
+}
+
+static struct status *find_or_make(struct context *context, const struct split_request *request,
+                                   struct span key, struct split **split)
+{
+    struct splits *splits = catalog_get(&context->splits, span_of(request->function));
+    struct split *found = splits ? catalog_get(&splits->catalog, key) : NULL;
+
+    object_unref(splits);
+    if (!found && thread_pace() == PACE_SLOW) {
+        TRY(split_new(context, request, &found));
+        keep(context, span_of(request->function), key, found);
+    }
+    *split = found;
+    return NULL;
+}
+
+/* A split keeps its view, so the view's address tells it from any other. */
+struct status *context_split(struct context *context, const struct split_request *request,
+                             struct split **split)
+{
+    struct wire_writer key = {0};
+
+    wire_write_varint(&key, (uintptr_t)request->view);
+    wire_write_bytes_field(&key, 1, request->node);
+    for (size_t i = 0; i < request->argument_count; i++)
+        wire_write_bytes_field(&key, 2, request->devices[i]);
+
+    struct status *status = wire_writer_status(&key);
+    if (!status)
+        status = find_or_make(context, request, text_span(&key.own), split);
+    wire_writer_done(&key);
+    return status;
+}

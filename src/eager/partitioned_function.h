@@ -1,0 +1,38 @@
+/* A function that arrived whole, placed and cut into a part for each device that it touches. A
+ * counted object that does not change, but for `is_registered`; any thread may use it. */
+#pragma once
+
+#include "eager/context.h"
+#include "graph/partition.h"
+
+/* A part for another task, as that task must be told of it. */
+struct remote_part {
+    const struct part *part;
+    const struct cluster_task *task;
+    Tensorflow__FunctionDef *function;
+    Tensorflow__FunctionDefLibrary *library;
+    atomic_bool is_registered;
+};
+
+struct split {
+    struct object object;
+    size_t result_count;
+    const struct part *local; /* NULL, as is the plan, if this task has nothing to do */
+    struct plan *plan;
+    struct remote_part *remotes;
+    size_t remote_count;
+    struct arena *arena;
+};
+
+struct split_request {
+    const char *function;
+    struct span node;           /* the call, as an encoded NodeDef */
+    const struct span *devices; /* where each argument is */
+    size_t argument_count;
+    struct view *view;
+};
+
+/* A reference. The context keeps the splits of a function until that is removed. Only a slow thread
+ * makes a new one; any other gets NULL. */
+MUST_USE struct status *context_split(struct context *context, const struct split_request *request,
+                                      struct split **split);

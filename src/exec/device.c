@@ -1,0 +1,98 @@
+#include "exec/device.h"
+
+#include "base/memory.h"
+#include "graph/graph.h"
+
+/* It lives in its own arena, with the state. */
+struct shared_state {
+    struct map_entry entry;
+    struct arena *arena;
+    void *state;
+};
+
+static void environment_destroy(void *self)
+{
+    struct environment *environment = self;
+
+    MAP_EACH (shared, &environment->shared_states, struct shared_state, entry) {
+        map_remove(&environment->shared_states, &shared->entry);
+        object_unref(shared->arena);
+    }
+    object_unref(environment->resources);
+    object_unref(environment->storage);
+    pthread_mutex_destroy(&environment->lock);
+    mem_free(environment);
+}
+
+struct status *environment_new(const struct environment *fields, struct environment **environment)
+{
+    size_t device_size = strlen(fields->device) + 1;
+    struct environment *new = mem_alloc(sizeof *new + device_size);
+
+    if (!new)
+        return status_no_memory();
+    *new = (struct environment){.device = memcpy(new + 1, fields->device, device_size),
+                                .resources = object_ref(fields->resources),
+                                .storage = object_ref(fields->storage),
+                                .pool = fields->pool,
+                                .slow_pool = fields->slow_pool,
+                                .stalls = fields->stalls,
+                                .find_kernel = fields->find_kernel};
+    object_init(&new->object, environment_destroy);
+    pthread_mutex_init(&new->lock, NULL);
+    *environment = new;
+    return NULL;
+}
+
+static struct status *add_state(struct environment *environment, struct span key,
+                                struct kernel_setup *setup, struct arena *home)
+{
+    struct arena *arena = setup->arena;
+    struct shared_state *shared;
+    char *kept_key = arena_string(arena, key);
+
+    if (!kept_key)
+        return arena_failure(arena);
+    ARENA_TRY(arena, shared, 1);
+    TRY(arena_adopt(arena, object_ref(home)));
+    TRY(kernel_prepare(setup));
+    *shared = (struct shared_state){.arena = arena, .state = setup->state};
+    return map_insert(&environment->shared_states, &shared->entry, kept_key, key.size);
+}
+
+static struct status *find_or_add_state(struct environment *environment, struct span key,
+                                        struct kernel_setup *setup, struct arena *home)
+{
+    const struct shared_state *shared =
+        MAP_FIND(&environment->shared_states, key.data, key.size, struct shared_state, entry);
+
+    if (shared) {
+        setup->state = shared->state;
+        return NULL;
+    }
+    TRY(arena_new(&setup->arena));
+    struct status *status = add_state(environment, key, setup, home);
+    if (status)
+        object_unref(setup->arena);
+    return status;
+}
+
+struct status *environment_share_state(struct environment *environment, struct kernel_setup *setup,
+                                       struct arena *home)
+{
+    const struct node *node = setup->node;
+    struct wire_writer key = {0};
+
+    wire_write(&key, node->name, strlen(node->name) + 1);
+    wire_write(&key, node->op, strlen(node->op) + 1);
+    attrs_fingerprint(node->attrs, node->signature, &key);
+
+    struct status *status = wire_writer_status(&key);
+    if (!status) {
+        pthread_mutex_lock(&environment->lock);
+        status = find_or_add_state(environment, text_span(&key.own), setup, home);
+        pthread_mutex_unlock(&environment->lock);
+    }
+    wire_writer_done(&key);
+    return status;
+}

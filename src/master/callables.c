@@ -1,0 +1,136 @@
+/* A callable is a signature that a client has named once, and then runs by its number. */
+#include <inttypes.h>
+
+#include "base/memory.h"
+#include "master/exchange.h"
+#include "tensor/codec.h"
+
+struct callable {
+    struct object object;
+    struct routine *routine;
+    Tensorflow__RunOptions options; /* only its plain fields */
+};
+
+/* It lives in the call's arena. */
+struct making {
+    struct rpc_call *rpc;
+    struct operation *operation;
+    struct routine *routine;
+    const Tensorflow__RunOptions *options;
+};
+
+static struct span key_of(const int64_t *handle)
+{
+    return (struct span){(const char *)handle, sizeof *handle};
+}
+
+static void callable_destroy(void *self)
+{
+    struct callable *callable = self;
+
+    object_unref(callable->routine);
+    mem_free(callable);
+}
+
+static struct status *shelve(const struct making *making, int64_t *handle)
+{
+    struct master_session *session = making->operation->session;
+    struct callable *callable = mem_zalloc(1, sizeof *callable);
+
+    if (!callable)
+        return status_no_memory();
+    object_init(&callable->object, callable_destroy);
+    callable->routine = object_ref(making->routine);
+    if (making->options) {
+        callable->options.trace_level = making->options->trace_level;
+        callable->options.timeout_in_ms = making->options->timeout_in_ms;
+        callable->options.output_partition_graphs = making->options->output_partition_graphs;
+    }
+    *handle = (int64_t)++session->serial;
+
+    struct status *status = shelf_add(&session->callables, key_of(handle), callable);
+    object_unref(callable);
+    return status;
+}
+
+static void made(void *context, struct status *status)
+{
+    Tensorflow__MakeCallableResponse response = TENSORFLOW__MAKE_CALLABLE_RESPONSE__INIT;
+    struct making making = *(struct making *)context;
+
+    if (status || (status = shelve(&making, &response.handle)))
+        rpc_finish(making.rpc, status, NULL);
+    else
+        rpc_reply(making.rpc, &response);
+    operation_end(making.operation);
+}
+
+struct status *handle_make_callable(void *master, struct rpc_call *rpc)
+{
+    const Tensorflow__MakeCallableRequest *request = rpc_message(rpc);
+    struct making *making;
+
+    TRY(master_check_id(master, request->request_id, "MakeCallable"));
+    if (!request->options)
+        return invalid_argument("a callable needs its options");
+    ARENA_TRY(rpc_arena(rpc), making, 1);
+    *making = (struct making){.rpc = rpc, .options = request->options->run_options};
+    TRY(master_session_operate(master, rpc, request->session_handle, &making->operation));
+    routine_get(making->operation, request->options, false, &making->routine, made, making);
+    return NULL;
+}
+
+static struct status *open_run(struct master_session *session, struct exchange *exchange)
+{
+    const Tensorflow__RunCallableRequest *request = rpc_message(exchange->rpc);
+    struct callable *callable = shelf_find(&session->callables, key_of(&request->handle));
+
+    if (!callable)
+        return invalid_argument("No such callable handle: %" PRId64, request->handle);
+    exchange->routine = callable->routine;
+    exchange->options = &callable->options;
+
+    struct status *status = exchange_open(exchange, session);
+    if (status) {
+        object_unref(callable);
+        return status;
+    }
+    TRY(arena_adopt(exchange->operation->arena, callable));
+
+    const Tensorflow__CallableOptions *signature = exchange->routine->signature;
+    if (request->n_feed != signature->n_feed)
+        return invalid_argument("the callable takes %zu feeds, not %zu", signature->n_feed,
+                                request->n_feed);
+    TRY(exchange_init(exchange, signature->n_feed, signature->n_fetch));
+    for (size_t i = 0; i < request->n_feed; i++)
+        TRY(status_prefix(tensor_decode(wire_reader_of(span_of_bytes(request->feed[i])),
+                                        &exchange->feeds[i].tensor),
+                          "cannot feed %s: ", signature->feed[i]));
+    return NULL;
+}
+
+struct status *handle_run_callable(void *master, struct rpc_call *rpc)
+{
+    const Tensorflow__RunCallableRequest *request = rpc_message(rpc);
+    struct master_session *session;
+    struct exchange *exchange;
+
+    TRY(master_check_id(master, request->request_id, "RunCallable"));
+    ARENA_TRY(rpc_arena(rpc), exchange, 1);
+    exchange->rpc = rpc;
+    TRY(master_session_find(master, rpc, request->session_handle, &session));
+    exchange_run_whole(exchange, open_run(session, exchange));
+    object_unref(session);
+    return NULL;
+}
+
+struct status *handle_release_callable(void *master, struct rpc_call *rpc)
+{
+    const Tensorflow__ReleaseCallableRequest *request = rpc_message(rpc);
+    struct master_session *session;
+
+    TRY(master_session_find(master, rpc, request->session_handle, &session));
+    object_unref(shelf_take(&session->callables, key_of(&request->handle)));
+    object_unref(session);
+    return rpc_reply(rpc, NULL);
+}

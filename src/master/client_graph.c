@@ -1,0 +1,194 @@
+#include "master/client_graph.h"
+
+#include "base/memory.h"
+
+static void client_graph_destroy(void *self)
+{
+    struct client_graph *graph = self;
+
+    map_clear(&graph->names);
+    object_unref(graph->arena);
+    mem_free(graph);
+}
+
+static const struct node *find(const struct client_graph *graph, struct span name)
+{
+    const struct map_entry *entry = graph ? map_find(&graph->names, name.data, name.size) : NULL;
+
+    return entry ? &graph->graph.nodes[entry - graph->entries] : NULL;
+}
+
+/* Points `*array` at a copy with room for `more` pointers. */
+static struct status *make_room(struct arena *arena, void *array, size_t count, size_t more)
+{
+    void **old, **new;
+
+    ARENA_TRY(arena, new, count + more);
+    memcpy(&old, array, sizeof old);
+    if (count)
+        memcpy(new, old, count * sizeof *new);
+    memcpy(array, &new, sizeof new);
+    return NULL;
+}
+
+static struct status *add_functions(struct client_graph *graph, struct library *library,
+                                    const Tensorflow__FunctionDefLibrary *more)
+{
+    Tensorflow__FunctionDefLibrary *all = graph->def.library;
+    struct arena *home = graph->extensions[graph->version];
+
+    /* A client sends its whole library each time, so only what is new is kept. */
+    TRY(make_room(graph->arena, &all->function, all->n_function, more->n_function));
+    for (size_t i = 0; i < more->n_function; i++) {
+        const Tensorflow__OpDef *signature = more->function[i]->signature;
+        const Tensorflow__FunctionDef *known;
+
+        TRY(library_find(library, signature ? signature->name : "", graph->arena, &known));
+        if (known)
+            continue;
+        TRY(message_copy(home, more->function[i], &all->function[all->n_function]));
+        TRY(library_add(library, all->function[all->n_function++], graph->arena));
+    }
+    if (!more->n_gradient)
+        return NULL;
+    all->n_gradient = more->n_gradient;
+    ARENA_TRY(graph->arena, all->gradient, more->n_gradient);
+    for (size_t i = 0; i < more->n_gradient; i++)
+        TRY(message_copy(home, more->gradient[i], &all->gradient[i]));
+    return NULL;
+}
+
+static struct status *inherit(struct client_graph *graph, const struct client_graph *previous)
+{
+    struct arena *arena = graph->arena;
+    Tensorflow__FunctionDefLibrary *functions;
+
+    ARENA_TRY(arena, functions, 1);
+    tensorflow__function_def_library__init(functions);
+    tensorflow__graph_def__init(&graph->def);
+    if (previous) {
+        graph->version = previous->version + 1;
+        graph->extensions = previous->extensions;
+        graph->def = previous->def;
+        *functions = *previous->def.library;
+    }
+    graph->def.library = functions;
+    TRY(make_room(arena, &functions->function, functions->n_function, 0));
+    TRY(make_room(arena, &functions->gradient, functions->n_gradient, 0));
+    TRY(make_room(arena, &graph->extensions, (size_t)graph->version, 1));
+    for (int64_t i = 0; i < graph->version; i++)
+        TRY(arena_adopt(arena, object_ref(graph->extensions[i])));
+    TRY(arena_new(&graph->extensions[graph->version]));
+    return arena_adopt(arena, graph->extensions[graph->version]);
+}
+
+static struct status *add_definitions(struct client_graph *graph, struct library *library,
+                                      const Tensorflow__GraphDef *more)
+{
+    struct arena *home = graph->extensions[graph->version];
+    Tensorflow__GraphDef *def = &graph->def;
+
+    TRY(library_add_all(library, def->library, graph->arena));
+    if (more->library)
+        TRY(add_functions(graph, library, more->library));
+    if (more->versions)
+        TRY(message_copy(home, more->versions, &def->versions));
+    TRY(make_room(graph->arena, &def->node, def->n_node, more->n_node));
+    for (size_t i = 0; i < more->n_node; i++)
+        TRY(message_copy(home, more->node[i], &def->node[def->n_node++]));
+    return NULL;
+}
+
+static struct status *place(struct client_graph *graph, const struct client_graph *previous,
+                            struct placement placement)
+{
+    bool *pinned;
+
+    ARENA_TRY(graph->arena, pinned, graph->graph.node_count);
+    ARENA_TRY(graph->arena, graph->entries, graph->graph.node_count);
+    for (size_t i = 0; i < graph->graph.node_count; i++) {
+        struct node *node = &graph->graph.nodes[i];
+        struct span name = span_of(node->name);
+        const struct node *before = find(previous, name);
+
+        if (node->role == NODE_ARGUMENT || node->role == NODE_RESULT)
+            return invalid_argument("'%s' is an %s outside any function", node->name, node->op);
+        pinned[i] = before && before->signature->is_stateful && string_equal(before->op, node->op);
+        if (pinned[i])
+            node->device = before->device;
+        TRY(map_insert(&graph->names, &graph->entries[i], name.data, name.size));
+    }
+    placement.pinned = pinned;
+    return graph_place(&graph->graph, &placement);
+}
+
+static struct status *build(struct client_graph *graph, const struct client_graph *previous,
+                            const Tensorflow__GraphDef *more, struct library *library)
+{
+    TRY(arena_new(&graph->arena));
+    TRY(inherit(graph, previous));
+    TRY(add_definitions(graph, library, more));
+    TRY(graph_from_def(graph->arena, &graph->def, library, &graph->graph));
+    return graph_lower(graph->arena, library, &graph->graph, &graph->moved);
+}
+
+struct status *client_graph_extend(const struct client_graph *previous,
+                                   const Tensorflow__GraphDef *more, struct placement placement,
+                                   struct client_graph **graph)
+{
+    static const Tensorflow__GraphDef nothing = TENSORFLOW__GRAPH_DEF__INIT;
+    struct client_graph *new = mem_zalloc(1, sizeof *new);
+    struct library *library = NULL;
+    struct status *status;
+
+    if (!new)
+        return status_no_memory();
+    object_init(&new->object, client_graph_destroy);
+    if ((status = library_new(&library)) ||
+        (status = build(new, previous, more ? more : &nothing, library)) ||
+        (status = place(new, previous, placement)))
+        object_unref(new);
+    else
+        *graph = new;
+    object_unref(library);
+    return status;
+}
+
+static struct status *parse(const struct client_graph *graph, const char *name,
+                            struct endpoint *endpoint)
+{
+    struct span rest = span_of(name);
+    const struct node *node = find(graph, span_take_until(&rest, ':'));
+    uint64_t output = 0;
+
+    if (!node || node >= graph->graph.nodes + graph->def.n_node ||
+        (rest.size && !span_to_unsigned(rest, 10, &output)))
+        return not_found("'%s' is not in the graph", name);
+    *endpoint = (struct endpoint){(uint32_t)(node - graph->graph.nodes), MIN(output, UINT32_MAX)};
+    return NULL;
+}
+
+struct status *client_graph_find_node(const struct client_graph *graph, const char *name,
+                                      uint32_t *index)
+{
+    struct endpoint found;
+
+    TRY(parse(graph, name + (name[0] == '^'), &found));
+    *index = found.node;
+    return NULL;
+}
+
+struct status *client_graph_find_tensor(const struct client_graph *graph, const char *name,
+                                        struct endpoint *tensor)
+{
+    struct endpoint found;
+
+    TRY(parse(graph, name, &found));
+
+    const struct moved_outputs *moved = &graph->moved[found.node];
+    size_t count = moved->outputs ? moved->count : graph->graph.nodes[found.node].outputs.count;
+    if (found.output >= count)
+        return invalid_argument("there is no tensor '%s': its node has %zu outputs", name, count);
+    *tensor = moved->outputs ? moved->outputs[found.output] : found;
+    return NULL;
+}

@@ -1,0 +1,211 @@
+/* CreateSession: finds the tasks' devices, places the graph, and makes the worker sessions. */
+#include "collectives/collectives.h"
+#include "coordination/coordination.h"
+#include "master/session.h"
+#include "proto/worker.pb-c.h"
+#include "transport/devices.h"
+
+/* It lives in the call's arena. */
+struct creation {
+    struct rpc_call *rpc;
+    const Tensorflow__CreateSessionRequest *request;
+    struct master_session *session;
+    struct operation *operation;
+    struct job job;
+    bool has_own_cluster;
+};
+
+static void finish(void *context, struct status *status)
+{
+    struct creation *creation = context;
+    struct master_session *session = creation->session;
+    struct operation *operation = creation->operation;
+    Tensorflow__CreateSessionResponse response = TENSORFLOW__CREATE_SESSION_RESPONSE__INIT;
+
+    session->last_used = clock_now();
+    session->connection = rpc_connection(creation->rpc);
+    if (!status)
+        status = shelf_add(&session->master->sessions, span_of(session->handle), session);
+    response.session_handle = session->handle;
+    if (status)
+        rpc_finish(creation->rpc, status, NULL);
+    else
+        rpc_reply(creation->rpc, &response);
+    operation_end(operation);
+}
+
+static void create_remote_session(struct creation *creation, const struct cluster_task *task)
+{
+    const struct master_session *session = creation->session;
+    Tensorflow__CreateWorkerSessionRequest request =
+        TENSORFLOW__CREATE_WORKER_SESSION_REQUEST__INIT;
+    Tensorflow__ServerDef server = TENSORFLOW__SERVER_DEF__INIT;
+    struct wire_writer message = {0};
+
+    server.cluster = creation->has_own_cluster ? session->config->cluster_def : NULL;
+    server.job_name = (char *)task->job;
+    server.task_index = task->index;
+    server.protocol = "grpc";
+    if (session->collective_leader[0])
+        server.default_session_config = bytes_of_span(session->encoded_config);
+    request.session_handle = (char *)session->handle;
+    request.server_def = &server;
+    request.isolate_session_state =
+        creation->has_own_cluster || session->config->isolate_session_state;
+    request.master_task = (char *)session->master->worker->task;
+    request.master_incarnation = (int64_t)session->master->worker->incarnation;
+    if (session->config->share_cluster_devices_in_session) {
+        request.cluster_device_attributes = session->roster.attributes;
+        request.n_cluster_device_attributes = session->roster.device_count;
+    }
+    message_encode(&message, &request);
+    operation_call(creation->operation,
+                   &(struct errand){task, WORKER_METHOD("CreateWorkerSession")}, &message);
+}
+
+/* A task expires the sessions of a master that is idle and not connected, so it stays connected. */
+static struct status *keep_channels(struct master_session *session)
+{
+    for (size_t i = 1; i < session->roster.task_count; i++) {
+        struct rpc_channel *channel;
+        struct peer *peer;
+
+        TRY(peers_begin_call(session->master->server->peers, &session->roster.tasks[i].task, &peer,
+                             &channel));
+        peer_end_call(peer, false);
+        object_unref(peer);
+        TRY(arena_adopt(session->arena, channel));
+    }
+    return NULL;
+}
+
+static struct status *create_worker_sessions(struct creation *creation)
+{
+    struct master_session *session = creation->session;
+    const struct worker *worker = session->master->worker;
+    const struct cluster_task *self = &session->roster.tasks[0].task;
+
+    TRY(collectives_leader_in_config(session->arena, session->encoded_config,
+                                     &session->collective_leader));
+    TRY(sessions_create(
+        worker->sessions,
+        &(struct session_spec){.handle = session->handle,
+                               .job = self->job,
+                               .index = self->index,
+                               .cluster = creation->has_own_cluster ? session->cluster : NULL,
+                               .isolated = creation->has_own_cluster ||
+                                           session->config->isolate_session_state,
+                               .collective_leader = session->collective_leader,
+                               .master = worker->task,
+                               .master_incarnation = (int64_t)worker->incarnation,
+                               .connection = rpc_connection(creation->rpc)}));
+    session->has_worker_sessions = true;
+    for (size_t i = 1; i < session->roster.task_count; i++)
+        create_remote_session(creation, &session->roster.tasks[i].task);
+    return NULL;
+}
+
+static struct status *set_up(struct creation *creation)
+{
+    struct master_session *session = creation->session;
+
+    TRY(roster_complete(session->arena, session->master->worker, &session->roster));
+    TRY(keep_channels(session));
+    TRY(master_session_extend(session, -1, creation->request->graph_def));
+    return create_worker_sessions(creation);
+}
+
+static void run_set_up(struct job *job)
+{
+    struct creation *creation = CONTAINER_OF(job, struct creation, job);
+
+    operation_abort(creation->operation, set_up(creation));
+    operation_then(creation->operation, finish, creation);
+}
+
+static void devices_known(void *context, struct status *status)
+{
+    struct creation *creation = context;
+
+    creation->job.run = run_set_up;
+    if (status)
+        finish(creation, status);
+    else
+        pool_submit_urgent(creation->session->master->worker->slow_pool, &creation->job);
+}
+
+/* In a cluster that the client brings, this task is the one at the address that it dialled. */
+static struct status *find_self(const struct cluster_spec *cluster, const char *target,
+                                struct cluster_task *self)
+{
+    struct span address = span_of(target);
+    size_t matches = 0;
+
+    span_take_prefix(&address, "grpc://");
+    for (size_t i = 0; i < cluster->count; i++) {
+        if (span_equal(address, span_of(cluster->tasks[i].address))) {
+            *self = cluster->tasks[i];
+            matches++;
+        }
+    }
+    if (matches == 1)
+        return NULL;
+    return invalid_argument("the session's cluster_def must have one task at the master's address, "
+                            "%.*s, and has %zu",
+                            SPAN_ARGS(address), matches);
+}
+
+static struct status *choose_tasks(struct creation *creation)
+{
+    struct master_session *session = creation->session;
+    const Tensorflow__SessionConfig *config = session->config;
+    const struct worker *worker = session->master->worker;
+    struct cluster_task self = {worker->job, worker->index, ""};
+    struct enrolment *enrolment;
+
+    TRY(cluster_from_def(session->arena, config->cluster_def, &session->cluster));
+    creation->has_own_cluster = session->cluster;
+    if (creation->has_own_cluster)
+        TRY(find_self(session->cluster, creation->request->target, &self));
+    else
+        session->cluster = worker->cluster;
+    session->task = arena_printf(session->arena, "/job:%s/replica:0/task:%d", self.job, self.index);
+    if (!session->task)
+        return arena_failure(session->arena);
+    TRY(roster_choose(session->arena, session->cluster, self, config->device_filters,
+                      config->n_device_filters, &session->roster));
+
+    /* Before any waiting: the tasks that it waits for may be waiting for their leader. */
+    TRY(coordination_enrol(session->master->server->coordination,
+                           &(struct coordination_request){session->encoded_config, session->cluster,
+                                                          self.job, self.index, .is_master = true},
+                           &enrolment));
+    return enrolment ? arena_adopt(session->arena, enrolment) : NULL;
+}
+
+struct status *handle_create_session(void *context, struct rpc_call *rpc)
+{
+    struct master *master = context;
+    struct creation *creation;
+
+    TRY(steps_check_serving(master->worker->steps));
+    ARENA_TRY(rpc_arena(rpc), creation, 1);
+    *creation = (struct creation){.rpc = rpc, .request = rpc_message(rpc)};
+    TRY(master_session_new(master, creation->request->config, &creation->session));
+
+    struct status *status = operation_new(master, creation->session, &creation->operation);
+    object_unref(creation->session); /* the operation holds it */
+    TRY(status);
+
+    if ((status = operation_follow(creation->operation, rpc)) ||
+        (status = choose_tasks(creation))) {
+        finish(creation, status);
+        return NULL;
+    }
+    /* A little early, or the client's own deadline would hide which task is missing. */
+    int64_t timeout = creation->session->config->operation_timeout_in_ms;
+    operation_limit(creation->operation, timeout - MIN(timeout / 4, 250));
+    roster_ask(&creation->session->roster, creation->operation);
+    operation_then(creation->operation, devices_known, creation);
+    return NULL;
+}

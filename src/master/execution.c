@@ -1,0 +1,354 @@
+#include "master/execution.h"
+
+#include "base/hash.h"
+#include "base/memory.h"
+#include "collectives/collectives.h"
+#include "proto/worker.pb-c.h"
+#include "task/step_scope.h"
+
+enum {
+    RUN_GRAPH_STEP_STATS = 2,
+    RUN_GRAPH_PARTITION_GRAPH = 4,
+    RUN_GRAPH_STATUS_CODE = 5,
+    RUN_GRAPH_STATUS_MESSAGE = 6,
+    METADATA_STEP_STATS = 1,
+    METADATA_PARTITION_GRAPHS = 3,
+};
+
+struct execution {
+    struct object object;
+    struct operation *operation;
+    const struct routine *routine;
+    Tensorflow__ExecutorOpts options;
+    int64_t id;
+    struct step *step;
+    struct step_scope scope;
+
+    /* Whichever of the step and the operation is cancelled, the other follows. While they are
+     * added, each holds a reference. */
+    struct cancel_hook step_cancelled, operation_cancelled;
+    atomic_bool has_started;
+
+    /* For the caller of execution_new. */
+    struct execution **result;
+    continuation *next;
+    void *context;
+
+    pthread_mutex_t lock;
+    struct list watches;
+    bool has_ended;
+    struct status *outcome;
+
+    struct wire_writer metadata[]; /* from each of the other tasks */
+};
+
+static void clean_up(struct execution *execution)
+{
+    const struct routine *routine = execution->routine;
+    struct master *master = execution->operation->master;
+    Tensorflow__CleanupGraphRequest request = TENSORFLOW__CLEANUP_GRAPH_REQUEST__INIT;
+
+    request.step_id = execution->id;
+    for (size_t i = 0; execution->has_started && i < routine->part_count; i++)
+        master_send_chore(master, routine->parts[i].task, WORKER_METHOD("CleanupGraph"), &request);
+    worker_clean_up_step(master->worker, execution->id);
+}
+
+static void execution_destroy(void *self)
+{
+    struct execution *execution = self;
+
+    if (execution->step)
+        clean_up(execution);
+    for (size_t i = 0; i < execution->routine->part_count; i++)
+        wire_writer_done(&execution->metadata[i]);
+    object_unref(execution->scope.scope.trace);
+    object_unref(execution->step);
+    object_unref(execution->outcome);
+    operation_end(execution->operation);
+    pthread_mutex_destroy(&execution->lock);
+    mem_free(execution);
+}
+
+static struct status *begin_step(struct execution *execution)
+{
+    const struct worker *worker = execution->operation->master->worker;
+    const struct registered_graph *local = execution->routine->local;
+
+    TRY(steps_enter(worker->steps, execution->id, execution->routine->session->connection,
+                    &execution->step));
+    step_leave(execution->step); /* each call of the client enters it for itself */
+    if (!local)
+        return NULL;
+    step_scope_init(&execution->scope, worker, local->session, execution->step, local->functions);
+    return execution->options.record_timeline ? trace_new(&execution->scope.scope.trace) : NULL;
+}
+
+static void numbered(void *context, struct status *status, int64_t id)
+{
+    struct execution *execution = context;
+    continuation *next = execution->next;
+
+    context = execution->context;
+    execution->id = id;
+    execution->operation->step_id = id;
+    if (!status)
+        status = begin_step(execution);
+    *execution->result = status ? NULL : execution;
+    if (status)
+        object_unref(execution);
+    next(context, status);
+}
+
+static void number_step(struct execution *execution)
+{
+    struct operation *operation = execution->operation;
+    const struct master_session *session = operation->session;
+
+    if (!execution->routine->collective_key) {
+        numbered(execution, NULL, (int64_t)(random_id() >> 1));
+        return;
+    }
+
+    collectives_take_step_id(
+        operation->master->worker->collectives,
+        &(struct step_id_request){.graph_key = execution->routine->collective_key,
+                                  .task = session->task,
+                                  .leader = session->collective_leader,
+                                  .cluster = session->cluster,
+                                  .cancellation = &operation->cancellation,
+                                  .done = numbered,
+                                  .context = execution});
+}
+
+void execution_new(struct operation *operation, const struct routine *routine,
+                   const Tensorflow__RunOptions *options, struct execution **execution,
+                   continuation *next, void *context)
+{
+    struct execution *new =
+        mem_zalloc(1, sizeof *new + routine->part_count * sizeof new->metadata[0]);
+
+    if (!new) {
+        *execution = NULL;
+        operation_end(operation);
+        next(context, status_no_memory());
+        return;
+    }
+    *new = (struct execution){.operation = operation,
+                              .routine = routine,
+                              .options = TENSORFLOW__EXECUTOR_OPTS__INIT,
+                              .result = execution,
+                              .next = next,
+                              .context = context};
+    object_init(&new->object, execution_destroy);
+    new->options.record_timeline = options && options->trace_level;
+    new->options.record_partition_graphs = options && options->output_partition_graphs;
+    pthread_mutex_init(&new->lock, NULL);
+    list_init(&new->watches);
+    number_step(new);
+}
+
+struct operation *execution_operation(const struct execution *execution)
+{
+    return execution->operation;
+}
+
+const struct routine *execution_routine(const struct execution *execution)
+{
+    return execution->routine;
+}
+
+struct step *execution_step(const struct execution *execution)
+{
+    return execution->step;
+}
+
+static void step_cancelled(struct cancel_hook *hook, struct status *reason)
+{
+    struct execution *execution = CONTAINER_OF(hook, struct execution, step_cancelled);
+
+    operation_abort(execution->operation, object_ref(reason));
+    object_unref(execution);
+}
+
+static void operation_cancelled(struct cancel_hook *hook, struct status *reason)
+{
+    struct execution *execution = CONTAINER_OF(hook, struct execution, operation_cancelled);
+
+    cancellation_cancel(step_cancellation(execution->step), reason);
+    object_unref(execution);
+}
+
+static void add_hook(struct execution *execution, struct cancellation *cancellation,
+                     struct cancel_hook *hook)
+{
+    object_ref(execution);
+
+    struct status *reason = cancellation_add(cancellation, hook);
+    if (reason)
+        hook->cancelled(hook, reason);
+    object_unref(reason);
+}
+
+static void ended(void *context, struct status *status)
+{
+    struct execution *execution = context;
+    struct operation *operation = execution->operation;
+    struct list watches = LIST_INIT(watches);
+
+    if (cancellation_remove(step_cancellation(execution->step), &execution->step_cancelled))
+        object_unref(execution);
+    if (cancellation_remove(&operation->cancellation, &execution->operation_cancelled))
+        object_unref(execution);
+    if (status)
+        cancellation_cancel(step_cancellation(execution->step), status);
+    if (execution->routine->collective_key)
+        collectives_retire_step_id(operation->master->worker->collectives,
+                                   execution->routine->collective_key, execution->id);
+
+    pthread_mutex_lock(&execution->lock);
+    execution->has_ended = true;
+    execution->outcome = status;
+    list_move_all(&watches, &execution->watches);
+    pthread_mutex_unlock(&execution->lock);
+
+    LIST_EACH (watch, &watches, struct end_watch, link)
+        watch->ended(watch, object_ref(status));
+    object_unref(execution);
+}
+
+static void copy_field(struct wire_writer *writer, uint32_t number, struct wire_reader bytes)
+{
+    size_t size = bytes.left;
+
+    wire_write_header(writer, number, size);
+
+    char *room = text_extend(&writer->own, size);
+    if (room && !wire_read(&bytes, room, size))
+        wire_writer_fail(writer, status_new(STATUS_INTERNAL, "a field is shorter than it was"));
+}
+
+/* Traces and graphs are passed on as they came, since we know only some of their fields. */
+static struct status *part_answered(void *metadata, struct wire_reader reply)
+{
+    char message[STATUS_MESSAGE_MAX] = "";
+    uint64_t code = STATUS_OK;
+    struct wire_field field;
+
+    while (reply.left) {
+        if (!wire_read_field(&reply, &field) ||
+            (wire_field_is(&field, RUN_GRAPH_STATUS_MESSAGE, WIRE_BYTES) &&
+             !wire_read(&field.bytes, message, MIN(field.bytes.left, sizeof message - 1))))
+            return status_new(STATUS_INTERNAL, "the answer to RunGraph is malformed");
+        if (wire_field_is(&field, RUN_GRAPH_STATUS_CODE, WIRE_VARINT))
+            code = field.value < STATUS_CODE_COUNT ? field.value : STATUS_UNKNOWN;
+        if (wire_field_is(&field, RUN_GRAPH_STEP_STATS, WIRE_BYTES))
+            copy_field(metadata, METADATA_STEP_STATS, field.bytes);
+        if (wire_field_is(&field, RUN_GRAPH_PARTITION_GRAPH, WIRE_BYTES))
+            copy_field(metadata, METADATA_PARTITION_GRAPHS, field.bytes);
+    }
+    return code ? status_new((enum status_code)code, "%s", message) : NULL;
+}
+
+static void start_there(struct execution *execution, size_t index)
+{
+    const struct routine_part *part = &execution->routine->parts[index];
+    Tensorflow__RunGraphRequest request = TENSORFLOW__RUN_GRAPH_REQUEST__INIT;
+    struct wire_writer message = {0};
+
+    request.session_handle = execution->routine->session->handle;
+    request.create_worker_session_called = true;
+    request.graph_handle = part->handle;
+    request.step_id = execution->id;
+    request.exec_opts = &execution->options;
+    request.store_errors_in_response_body = true;
+    request.request_id = (int64_t)random_id();
+    message_encode(&message, &request);
+    operation_call(execution->operation,
+                   &(struct errand){part->task, WORKER_METHOD("RunGraph"),
+                                    .answered = part_answered,
+                                    .context = &execution->metadata[index]},
+                   &message);
+}
+
+static void ended_here(void *operation, struct status *status)
+{
+    operation_release(operation, status);
+}
+
+static struct status *start_here(struct execution *execution)
+{
+    const struct master_session *session = execution->routine->session;
+    struct session_name name = {session->handle, true, session->connection};
+    struct registered_graph *graph;
+
+    /* The routine has it already, but this is how a worker session learns that it is in use. */
+    TRY(sessions_find_graph(session->master->worker->sessions, &name,
+                            execution->routine->local->handle, &graph));
+    operation_hold(execution->operation);
+    run_start(&(struct run_request){.plan = graph->plan,
+                                    .scope = &execution->scope.scope,
+                                    .done = ended_here,
+                                    .context = execution->operation});
+    object_unref(graph);
+    return NULL;
+}
+
+void execution_start(struct execution *execution)
+{
+    struct operation *operation = execution->operation;
+
+    if (atomic_exchange(&execution->has_started, true))
+        return;
+    execution->step_cancelled.cancelled = step_cancelled;
+    execution->operation_cancelled.cancelled = operation_cancelled;
+    add_hook(execution, step_cancellation(execution->step), &execution->step_cancelled);
+    add_hook(execution, &operation->cancellation, &execution->operation_cancelled);
+
+    for (size_t i = 0; i < execution->routine->part_count; i++)
+        start_there(execution, i);
+    if (execution->routine->local)
+        operation_abort(operation, start_here(execution));
+    operation_then(operation, ended, object_ref(execution));
+}
+
+void execution_watch(struct execution *execution, struct end_watch *watch)
+{
+    pthread_mutex_lock(&execution->lock);
+    bool has_ended = execution->has_ended;
+    if (!has_ended)
+        list_append(&execution->watches, &watch->link);
+    pthread_mutex_unlock(&execution->lock);
+
+    if (has_ended)
+        watch->ended(watch, object_ref(execution->outcome));
+}
+
+static struct status *describe_graph(const struct graph *graph, struct wire_writer *metadata)
+{
+    Tensorflow__GraphDef *def;
+    struct arena *scratch;
+
+    TRY(arena_new(&scratch));
+    struct status *status = graph_to_def(scratch, graph, &def);
+    if (!status)
+        message_encode_field(metadata, METADATA_PARTITION_GRAPHS, def);
+    object_unref(scratch);
+    return status;
+}
+
+void execution_describe(struct execution *execution, struct wire_writer *metadata)
+{
+    const struct registered_graph *local = execution->routine->local;
+
+    if (execution->scope.scope.trace) {
+        struct wire_writer stats = {0};
+
+        trace_take(execution->scope.scope.trace, local->session->environment->device, &stats);
+        wire_write_nested(metadata, METADATA_STEP_STATS, &stats);
+    }
+    if (local && execution->options.record_partition_graphs)
+        wire_writer_fail(metadata, describe_graph(&local->plan->graph, metadata));
+    for (size_t i = 0; i < execution->routine->part_count; i++)
+        wire_write_all(metadata, &execution->metadata[i]);
+}

@@ -1,0 +1,182 @@
+#include "master/session.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "proto/worker.pb-c.h"
+
+#define ROUTINES_MAX 256
+#define CALLABLES_MAX 10000
+#define PARTIAL_RUNS_MAX 10000
+
+static void delete_worker_sessions(struct master_session *session)
+{
+    Tensorflow__DeleteWorkerSessionRequest request =
+        TENSORFLOW__DELETE_WORKER_SESSION_REQUEST__INIT;
+
+    request.session_handle = session->handle;
+    for (size_t i = 1; i < session->roster.task_count; i++)
+        master_send_chore(session->master, &session->roster.tasks[i].task,
+                          WORKER_METHOD("DeleteWorkerSession"), &request);
+    sessions_delete(session->master->worker->sessions, session->handle);
+}
+
+static void master_session_destroy(void *self)
+{
+    struct master_session *session = self;
+
+    if (session->has_worker_sessions)
+        delete_worker_sessions(session);
+    shelf_done(&session->routines);
+    shelf_done(&session->callables);
+    shelf_done(&session->partial_runs);
+    object_unref(session->graph);
+    object_unref(session->arena);
+    pthread_mutex_destroy(&session->lock);
+    mem_free(session);
+}
+
+static struct status *keep_config(struct master_session *session,
+                                  const Tensorflow__SessionConfig *config)
+{
+    struct wire_writer writer = {0};
+
+    TRY(arena_new(&session->arena));
+    if (config)
+        message_encode(&writer, config);
+    TRY(arena_take_array(session->arena, &writer.own, 1, &session->encoded_config.data,
+                         &session->encoded_config.size));
+    return message_decode(session->arena, &tensorflow__session_config__descriptor,
+                          wire_reader_of(session->encoded_config), &session->config);
+}
+
+struct status *master_session_new(struct master *master, const Tensorflow__SessionConfig *config,
+                                  struct master_session **session)
+{
+    struct master_session *new = mem_zalloc(1, sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    object_init(&new->object, master_session_destroy);
+    new->master = master;
+    snprintf(new->handle, sizeof new->handle, "%016" PRIx64, random_id());
+    shelf_init(&new->routines, ROUTINES_MAX, "compiled graphs");
+    shelf_init(&new->callables, CALLABLES_MAX, "callables");
+    shelf_init(&new->partial_runs, PARTIAL_RUNS_MAX, "unfinished partial runs");
+    pthread_mutex_init(&new->lock, NULL);
+
+    struct status *status = keep_config(new, config);
+    if (status)
+        object_unref(new);
+    else
+        *session = new;
+    return status;
+}
+
+struct status *master_session_unknown(const char *handle)
+{
+    return status_new(STATUS_ABORTED,
+                      "Session %s is not found. Possibly, this master has restarted.", handle);
+}
+
+struct status *master_session_find(struct master *master, struct rpc_call *rpc, const char *handle,
+                                   struct master_session **session)
+{
+    struct master_session *found = shelf_find(&master->sessions, span_of(handle));
+
+    if (!found)
+        return master_session_unknown(handle);
+    found->last_used = clock_now();
+    found->connection = rpc_connection(rpc);
+    *session = found;
+    return NULL;
+}
+
+struct status *master_session_operate(struct master *master, struct rpc_call *rpc,
+                                      const char *handle, struct operation **operation)
+{
+    struct master_session *session;
+
+    TRY(steps_check_serving(master->worker->steps));
+    TRY(master_session_find(master, rpc, handle, &session));
+
+    struct status *status = operation_new(master, session, operation);
+    object_unref(session);
+    TRY(status);
+    operation_limit(*operation, session->config->operation_timeout_in_ms);
+    if ((status = operation_follow(*operation, rpc)))
+        operation_end(*operation);
+    return status;
+}
+
+/* What is on its shelves refers back to it, so it would never go by itself. */
+void master_session_close(struct master_session *session, struct status *reason)
+{
+    pthread_mutex_lock(&session->master->lock);
+    session->is_closed = true;
+    pthread_mutex_unlock(&session->master->lock);
+
+    operations_cancel(session->master, session, reason);
+    shelf_close(&session->partial_runs);
+    shelf_close(&session->callables);
+    shelf_close(&session->routines);
+    object_unref(session);
+}
+
+struct client_graph *master_session_graph(struct master_session *session)
+{
+    pthread_mutex_lock(&session->lock);
+    struct client_graph *graph = object_ref(session->graph);
+    pthread_mutex_unlock(&session->lock);
+    return graph;
+}
+
+static struct status *out_of_date(const struct client_graph *graph, int64_t version)
+{
+    return status_new(STATUS_ABORTED, "Current version is %" PRId64 " but caller expected %" PRId64,
+                      graph->version, version);
+}
+
+static void log_placement(const struct client_graph *graph, size_t first)
+{
+    for (size_t i = first; i < graph->def.n_node; i++)
+        log_debug("%s (%s) is on %s", graph->graph.nodes[i].name, graph->def.node[i]->op,
+                  graph->graph.nodes[i].device);
+}
+
+static struct status *extend(struct master_session *session, struct client_graph *previous,
+                             const Tensorflow__GraphDef *more)
+{
+    struct placement placement = {session->roster.devices, session->roster.device_count,
+                                  .is_soft = session->config->allow_soft_placement};
+    struct status *status = NULL;
+    struct client_graph *next;
+
+    TRY(client_graph_extend(previous, more, placement, &next));
+    if (session->config->log_device_placement)
+        log_placement(next, previous ? previous->def.n_node : 0);
+
+    pthread_mutex_lock(&session->lock);
+    if (session->graph == previous)
+        session->graph = next;
+    else
+        status = out_of_date(session->graph, next->version - 1);
+    pthread_mutex_unlock(&session->lock);
+    object_unref(status ? next : previous);
+    return status;
+}
+
+struct status *master_session_extend(struct master_session *session, int64_t version,
+                                     const Tensorflow__GraphDef *more)
+{
+    struct client_graph *previous = master_session_graph(session);
+    struct status *status = previous && previous->version != version
+                                ? out_of_date(previous, version)
+                                : extend(session, previous, more);
+
+    object_unref(previous);
+    return status;
+}

@@ -1,0 +1,59 @@
+/* A client's session on the master. A counted object; any thread may call these. Each of its tasks,
+ * this one included, has a worker session with the same handle until the last reference goes. */
+#pragma once
+
+#include "master/client_graph.h"
+#include "master/device_set.h"
+
+#define HANDLE_SIZE sizeof "0123456789abcdef"
+
+struct master_session {
+    struct object object;
+    struct master *master;
+    char handle[HANDLE_SIZE];
+
+    /* These do not change once the client has the handle. */
+    struct arena *arena;
+    Tensorflow__SessionConfig *config;
+    struct span encoded_config;
+    struct cluster_spec *cluster;
+    const char *task;              /* this one's name in the cluster */
+    const char *collective_leader; /* the task that the config names, or "" */
+    struct roster roster;
+    bool has_worker_sessions;
+
+    struct shelf routines, callables, partial_runs;
+    atomic_uint_fast64_t serial; /* numbers its routines and callables */
+    _Atomic int64_t last_used;
+    _Atomic uint64_t connection;
+    atomic_bool is_closed; /* set under the master's lock */
+
+    pthread_mutex_t lock;
+    struct client_graph *graph; /* under the lock */
+};
+
+/* Copies `config`, which may be NULL. The rest is for the caller to fill in. */
+MUST_USE struct status *master_session_new(struct master *master,
+                                           const Tensorflow__SessionConfig *config,
+                                           struct master_session **session);
+
+/* ABORTED, from which clients recover. */
+NEVER_NULL MUST_USE struct status *master_session_unknown(const char *handle);
+
+/* A reference, for a call of its client. */
+MUST_USE struct status *master_session_find(struct master *master, struct rpc_call *rpc,
+                                            const char *handle, struct master_session **session);
+
+/* A new operation in the session with that handle, which follows the call. */
+MUST_USE struct status *master_session_operate(struct master *master, struct rpc_call *rpc,
+                                               const char *handle, struct operation **operation);
+
+/* Consumes the reference that the master's shelf had. Borrows `reason`. */
+void master_session_close(struct master_session *session, struct status *reason);
+
+/* A reference to the latest version, or NULL before the first. */
+struct client_graph *master_session_graph(struct master_session *session);
+
+/* `version` is the one that the client has seen, or -1 for none. This may take long. */
+MUST_USE struct status *master_session_extend(struct master_session *session, int64_t version,
+                                              const Tensorflow__GraphDef *more);

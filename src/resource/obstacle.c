@@ -1,0 +1,71 @@
+#include "resource/obstacle.h"
+
+#include "base/clock.h"
+#include "resource/resource.h"
+
+struct status kernel_again = STATUS_CONSTANT(STATUS_OK, "the kernel must run again");
+
+static _Thread_local struct {
+    bool has_waited;
+    struct obstacle obstacle;
+} attempt;
+
+void obstacle_reset(bool has_waited, int64_t stalled_since)
+{
+    attempt.has_waited = has_waited;
+    attempt.obstacle.stalled_since = stalled_since;
+}
+
+struct obstacle obstacle_take(void)
+{
+    struct obstacle obstacle = attempt.obstacle;
+
+    attempt.obstacle = (struct obstacle){OBSTACLE_NONE};
+    return obstacle;
+}
+
+struct status *kernel_needs_pace(enum pace pace)
+{
+    if (thread_pace() >= pace)
+        return NULL;
+    attempt.obstacle.kind = OBSTACLE_PACE;
+    attempt.obstacle.pace = pace;
+    return KERNEL_AGAIN;
+}
+
+struct status *kernel_expect_work(size_t bytes)
+{
+    if (bytes <= HEAVY_BYTES)
+        return NULL;
+    return kernel_needs_pace(bytes > HUGE_BYTES ? PACE_SLOW : PACE_COMPUTE);
+}
+
+struct status *resource_acquire(struct resource *resource, enum latch_mode mode)
+{
+    if (latch_try(&resource->latch, mode, attempt.has_waited))
+        return NULL;
+    attempt.obstacle.kind = OBSTACLE_LATCH;
+    attempt.obstacle.resource = object_ref(resource);
+    attempt.obstacle.mode = mode;
+    return KERNEL_AGAIN;
+}
+
+void resource_release(struct resource *resource)
+{
+    latch_release(&resource->latch);
+}
+
+struct status *kernel_wait_for_memory(void)
+{
+    attempt.obstacle.kind = OBSTACLE_MEMORY;
+    if (!attempt.obstacle.stalled_since)
+        attempt.obstacle.stalled_since = clock_now();
+    return KERNEL_AGAIN;
+}
+
+int64_t kernel_time_stalled(void)
+{
+    int64_t since = attempt.obstacle.stalled_since;
+
+    return since ? clock_now() - since : 0;
+}

@@ -1,0 +1,40 @@
+#include "transport/devices.h"
+
+/* What every TensorFlow CPU device reports. Nothing enforces it. */
+#define NOMINAL_MEMORY (256 * MIB)
+
+Tensorflow__DeviceAttributes device_attributes(const struct worker *worker, const char *name)
+{
+    static Tensorflow__DeviceLocality anywhere = TENSORFLOW__DEVICE_LOCALITY__INIT;
+    Tensorflow__DeviceAttributes device = TENSORFLOW__DEVICE_ATTRIBUTES__INIT;
+
+    device.name = (char *)name;
+    device.device_type = "CPU";
+    device.memory_limit = NOMINAL_MEMORY;
+    device.locality = &anywhere;
+    device.incarnation = worker->incarnation;
+    device.xla_global_id = -1;
+    return device;
+}
+
+struct status *cluster_from_def(struct arena *arena, const Tensorflow__ClusterDef *def,
+                                struct cluster_spec **cluster)
+{
+    struct cluster_task *tasks;
+    size_t count = 0;
+
+    *cluster = NULL;
+    if (!def || !def->n_job)
+        return NULL;
+    for (size_t i = 0; i < def->n_job; i++)
+        count += def->job[i]->n_tasks;
+    ARENA_TRY(arena, tasks, count);
+
+    count = 0;
+    for (Tensorflow__JobDef **job = def->job; job < def->job + def->n_job; job++)
+        for (size_t i = 0; i < (*job)->n_tasks; i++)
+            tasks[count++] =
+                (struct cluster_task){(*job)->name, (*job)->tasks[i]->key, (*job)->tasks[i]->value};
+    TRY(cluster_spec_new(tasks, count, cluster));
+    return arena_adopt(arena, *cluster);
+}

@@ -1,0 +1,85 @@
+#include "transport/named_tensors.h"
+
+#include "tensor/codec.h"
+
+enum {
+    NAMED_NAME = 1,
+    NAMED_TENSOR = 2
+};
+
+static struct status *malformed(void)
+{
+    return invalid_argument("malformed request");
+}
+
+static struct status *add_named(struct arena *arena, struct wire_reader bytes, struct text *list)
+{
+    struct named_tensor named = {.name = span_of("")};
+    struct wire_field field;
+    char *name;
+
+    while (bytes.left) {
+        if (!wire_read_field(&bytes, &field))
+            return malformed();
+        if (wire_field_is(&field, NAMED_TENSOR, WIRE_BYTES))
+            named.encoded = field.bytes;
+        if (!wire_field_is(&field, NAMED_NAME, WIRE_BYTES))
+            continue;
+        ARENA_TRY(arena, name, field.bytes.left + 1);
+        named.name = (struct span){name, field.bytes.left};
+        if (!wire_read(&field.bytes, name, named.name.size) || !utf8_is_valid(named.name))
+            return malformed();
+    }
+    text_append(list, &named, sizeof named);
+    return NULL;
+}
+
+static struct status *split(struct arena *arena, struct wire_reader bytes, uint32_t number,
+                            struct text *rest, struct text *list)
+{
+    struct wire_field field;
+
+    while (bytes.left) {
+        struct wire_reader whole = bytes;
+
+        if (!wire_read_field(&bytes, &field))
+            return malformed();
+        if (wire_field_is(&field, number, WIRE_BYTES)) {
+            TRY(add_named(arena, field.bytes, list));
+            continue;
+        }
+
+        size_t size = whole.left - bytes.left;
+        char *room = text_extend(rest, size);
+        if (!room || !wire_read(&whole, room, size))
+            break;
+    }
+    return text_status(rest);
+}
+
+struct status *named_tensors_split(struct arena *arena,
+                                   const ProtobufCMessageDescriptor *descriptor,
+                                   struct wire_reader bytes, uint32_t number, void *message,
+                                   struct named_tensor **list, size_t *count)
+{
+    struct text rest = {0}, items = {0};
+    struct status *status = split(arena, bytes, number, &rest, &items);
+
+    if (!status)
+        status = message_decode(arena, descriptor, wire_reader_of(text_span(&rest)), message);
+    if (!status)
+        status = arena_take_array(arena, &items, sizeof **list, list, count);
+    text_done(&rest);
+    text_done(&items);
+    return status;
+}
+
+void named_tensor_encode(struct wire_writer *writer, uint32_t number, const char *name,
+                         const struct tensor *tensor)
+{
+    struct wire_writer named = {0};
+
+    wire_write_bytes_field(&named, NAMED_NAME, span_of(name));
+    tensor_encode(&named, NAMED_TENSOR, tensor);
+    wire_write_nested(writer, number, &named);
+}
