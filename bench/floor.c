@@ -34,7 +34,7 @@ static grpc_completion_queue *queue;
 
 /* An answer that has been replaced is not freed, since a reply may still point into it. */
 static struct answer {
-    struct text method;
+    struct buffer method;
     grpc_slice bytes;
 } answers[MOST_METHODS];
 static size_t answer_count;
@@ -47,7 +47,7 @@ static struct span span_of_slice(const grpc_slice *slice)
 static struct answer *find_answer(struct span method)
 {
     for (size_t i = 0; i < answer_count; i++)
-        if (span_equal(text_span(&answers[i].method), method))
+        if (span_equal(buffer_span(&answers[i].method), method))
             return &answers[i];
     return NULL;
 }
@@ -61,7 +61,7 @@ static void set_answer(struct span method, grpc_byte_buffer *request)
 
     if (!answer && answer_count < MOST_METHODS) {
         answer = &answers[answer_count++];
-        text_append(&answer->method, method.data, method.size);
+        buffer_append(&answer->method, method.data, method.size);
     }
     if (!answer || !request || bulk_alloc(grpc_byte_buffer_length(request), &block))
         errx(EXIT_FAILURE, "cannot keep an answer for %.*s", SPAN_ARGS(method));

@@ -127,15 +127,15 @@ static int call_ended(UNUSED nghttp2_session *session, UNUSED int32_t stream, UN
 
 static void flush(struct trainer *trainer)
 {
-    struct text frames = {0};
+    struct buffer frames = {0};
     const uint8_t *frame;
 
     for (ssize_t size; (size = nghttp2_session_mem_send(trainer->session, &frame)) > 0;)
-        text_append(&frames, frame, (size_t)size);
+        buffer_append(&frames, frame, (size_t)size);
     require(!frames.failure && (!frames.size || write(trainer->fd, frames.data, frames.size) ==
                                                     (ssize_t)frames.size),
             "write to the server");
-    text_done(&frames);
+    buffer_done(&frames);
 }
 
 static void receive(struct trainer *trainer)

@@ -149,16 +149,16 @@ struct status *arena_adopt(struct arena *arena, const void *counted)
     return NULL;
 }
 
-struct status *arena_take_array(struct arena *arena, struct text *items, size_t item_size,
+struct status *arena_take_array(struct arena *arena, struct buffer *items, size_t item_size,
                                 void *array, size_t *count)
 {
-    struct status *status = text_status(items);
-    char *copy = status ? NULL : arena_string(arena, text_span(items));
+    struct status *status = buffer_status(items);
+    char *copy = status ? NULL : arena_string(arena, buffer_span(items));
 
     if (copy) {
         memcpy(array, &copy, sizeof copy);
         *count = items->size / item_size;
     }
-    text_done(items);
+    buffer_done(items);
     return copy || status ? status : arena_failure(arena);
 }

@@ -17,8 +17,8 @@ PRINTF_LIKE(2, 3) char *arena_printf(struct arena *arena, const char *format, ..
 void *arena_reserve(struct arena *arena, size_t size);
 
 /* Moves an array that was built in `items` to the arena, and stores its address at `array`. */
-MUST_USE struct status *arena_take_array(struct arena *arena, struct text *items, size_t item_size,
-                                         void *array, size_t *count);
+MUST_USE struct status *arena_take_array(struct arena *arena, struct buffer *items,
+                                         size_t item_size, void *array, size_t *count);
 
 NEVER_NULL MUST_USE struct status *arena_failure(const struct arena *arena);
 

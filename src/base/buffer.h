@@ -1,80 +1,33 @@
-/* Byte ranges, and a buffer that grows. Neither takes locks. */
+/* Bytes that grow: a message, a text, or an array of anything. It takes no locks. */
 #pragma once
 
-#include <string.h>
-
-#include "base/status.h"
-
-/* Borrowed bytes, which may include NUL and need not end with it. */
-struct span {
-    const char *data;
-    size_t size;
-};
-
-/* For printf: "%.*s", SPAN_ARGS(span). Long spans are cut. */
-#define SPAN_ARGS(span) (int)MIN((span).size, 1024), (span).size ? (span).data : ""
-
-static inline struct span span_of(const char *string)
-{
-    return (struct span){string, strlen(string)};
-}
-
-static inline bool span_equal(struct span a, struct span b)
-{
-    return a.size == b.size && (!a.size || memcmp(a.data, b.data, a.size) == 0);
-}
-
-static inline bool string_equal(const char *a, const char *b)
-{
-    return strcmp(a, b) == 0;
-}
-
-/* Bytewise order, as memcmp gives it. */
-int span_compare(struct span a, struct span b);
-
-/* Removes from `rest` and returns what precedes `separator`, or all of it if there is none. */
-struct span span_take_until(struct span *rest, char separator);
-
-/* Removes `prefix` from `rest` if it starts so. */
-bool span_take_prefix(struct span *rest, const char *prefix);
-
-/* The whole span must be digits of `base`, 10 or 16, and fit. */
-bool span_to_unsigned(struct span digits, unsigned base, uint64_t *value);
-
-#define UTF8_BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-/* The length of the character that `span` starts with, or 0 if it is empty or not UTF-8. */
-size_t utf8_length(struct span span);
-bool utf8_is_valid(struct span span);
-
-/* Replaces each byte that is not part of a valid character with '?'. */
-void utf8_repair(char *string);
+#include "base/span.h"
 
 /* Starts zeroed and counts against the memory limit. After a failed append, later ones do nothing
- * and text_status reports it, so a series of them needs one check. */
-struct text {
+ * and buffer_status reports it, so a series of them needs one check. */
+struct buffer {
     char *data; /* followed by NUL; NULL while nothing was appended */
     size_t size, capacity;
     struct status *failure;
 };
 
 /* Adds `size` bytes for the caller to fill. NULL on failure. */
-char *text_extend(struct text *text, size_t size);
-void text_append(struct text *text, const void *data, size_t size);
-PRINTF_LIKE(2, 3) void text_printf(struct text *text, const char *format, ...);
-void text_done(struct text *text);
+char *buffer_extend(struct buffer *buffer, size_t size);
+void buffer_append(struct buffer *buffer, const void *data, size_t size);
+PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
+void buffer_done(struct buffer *buffer);
 
-static inline MUST_USE struct status *text_status(const struct text *text)
+static inline MUST_USE struct status *buffer_status(const struct buffer *buffer)
 {
-    return object_ref(text->failure);
+    return object_ref(buffer->failure);
 }
 
-static inline const char *text_string(const struct text *text)
+static inline const char *buffer_string(const struct buffer *buffer)
 {
-    return text->data ? text->data : "";
+    return buffer->data ? buffer->data : "";
 }
 
-static inline struct span text_span(const struct text *text)
+static inline struct span buffer_span(const struct buffer *buffer)
 {
-    return (struct span){text_string(text), text->size};
+    return (struct span){buffer_string(buffer), buffer->size};
 }

@@ -1,15 +1,13 @@
 #include "base/escape.h"
 
 #include <stdio.h>
+#include <unistr.h>
 
 static bool is_harmless(struct span character)
 {
-    const unsigned char *bytes = (const unsigned char *)character.data;
-    uint32_t point = character.size == 1 ? bytes[0] : bytes[0] & (0x7f >> character.size);
+    ucs4_t point;
 
-    for (size_t i = 1; i < character.size; i++)
-        point = point << 6 | (bytes[i] & 0x3f);
-
+    u8_mbtouc(&point, (const uint8_t *)character.data, character.size);
     bool controls = point < 0x20 || (point >= 0x7f && point <= 0x9f);
     bool reorders = (point >= 0x2028 && point <= 0x202e) || (point >= 0x2066 && point <= 0x2069);
     return !controls && !reorders;

@@ -1,7 +1,7 @@
 /* Makes text from outside safe for a log line or a terminal. Any thread may call this. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/span.h"
 
 /* Room for `size` bytes once escaped, and the final NUL. */
 #define ESCAPED_SIZE(size) (4 * (size) + 1)

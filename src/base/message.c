@@ -73,19 +73,19 @@ struct status *message_decode(struct arena *arena, const ProtobufCMessageDescrip
     if (bytes.left <= bytes.current.size)
         return unpack(arena, descriptor, (struct span){bytes.current.data, bytes.left}, message);
 
-    struct text flat = {0};
-    char *room = text_extend(&flat, bytes.left);
+    struct buffer flat = {0};
+    char *room = buffer_extend(&flat, bytes.left);
     struct status *status = room && wire_read(&bytes, room, bytes.left)
-                                ? unpack(arena, descriptor, text_span(&flat), message)
-                                : text_status(&flat);
-    text_done(&flat);
+                                ? unpack(arena, descriptor, buffer_span(&flat), message)
+                                : buffer_status(&flat);
+    buffer_done(&flat);
     return status;
 }
 
 void message_encode(struct wire_writer *writer, const void *message)
 {
     size_t size = protobuf_c_message_get_packed_size(message);
-    char *room = size ? text_extend(&writer->own, size) : NULL;
+    char *room = size ? buffer_extend(&writer->own, size) : NULL;
 
     if (room)
         protobuf_c_message_pack(message, (uint8_t *)room);
@@ -115,7 +115,7 @@ struct status *message_copy(struct arena *arena, const void *message, void *copy
     struct status *status = wire_writer_status(&writer);
     if (!status)
         status = message_decode(arena, ((const ProtobufCMessage *)message)->descriptor,
-                                wire_reader_of(text_span(&writer.own)), copy);
+                                wire_reader_of(buffer_span(&writer.own)), copy);
     wire_writer_done(&writer);
     return status;
 }

@@ -81,12 +81,12 @@ bool wire_read_field(struct wire_reader *reader, struct wire_field *field)
 
 void wire_write(struct wire_writer *writer, const void *data, size_t size)
 {
-    text_append(&writer->own, data, size);
+    buffer_append(&writer->own, data, size);
 }
 
 void wire_write_varint(struct wire_writer *writer, uint64_t value)
 {
-    char *at = text_extend(&writer->own, wire_varint_size(value));
+    char *at = buffer_extend(&writer->own, wire_varint_size(value));
 
     if (!at)
         return;
@@ -120,7 +120,7 @@ void wire_attach(struct wire_writer *writer, struct span bytes, const void *owne
         return;
     }
 
-    void *room = text_extend(&writer->attachments, sizeof(struct wire_attachment));
+    void *room = buffer_extend(&writer->attachments, sizeof(struct wire_attachment));
     if (!room)
         return;
     *(struct wire_attachment *)room = (struct wire_attachment){
@@ -172,10 +172,10 @@ void wire_write_nested(struct wire_writer *writer, uint32_t number, struct wire_
 
 static void copy_piece(void *flat, struct span bytes, UNUSED const void *owner)
 {
-    text_append(flat, bytes.data, bytes.size);
+    buffer_append(flat, bytes.data, bytes.size);
 }
 
-void wire_writer_flatten(const struct wire_writer *writer, struct text *flat)
+void wire_writer_flatten(const struct wire_writer *writer, struct buffer *flat)
 {
     if (!flat->failure)
         flat->failure = wire_writer_status(writer);
@@ -197,8 +197,8 @@ size_t wire_writer_size(const struct wire_writer *writer)
 
 struct status *wire_writer_status(const struct wire_writer *writer)
 {
-    TRY(text_status(&writer->own));
-    return text_status(&writer->attachments);
+    TRY(buffer_status(&writer->own));
+    return buffer_status(&writer->attachments);
 }
 
 void wire_writer_done(struct wire_writer *writer)
@@ -208,7 +208,7 @@ void wire_writer_done(struct wire_writer *writer)
 
     for (size_t i = 0; i < count; i++)
         object_unref(attached[i].owner);
-    text_done(&writer->own);
-    text_done(&writer->attachments);
+    buffer_done(&writer->own);
+    buffer_done(&writer->attachments);
     writer->attached_size = 0;
 }

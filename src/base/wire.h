@@ -54,10 +54,10 @@ struct wire_attachment {
     const void *owner; /* a reference to the counted object that keeps them alive */
 };
 
-/* A message being built. Starts zeroed. As with `struct text`, a failure is kept for the end. */
+/* A message being built. Starts zeroed. As with `struct buffer`, a failure is kept for the end. */
 struct wire_writer {
-    struct text own;
-    struct text attachments; /* an array of struct wire_attachment */
+    struct buffer own;
+    struct buffer attachments; /* an array of struct wire_attachment */
     size_t attached_size;
 };
 
@@ -87,7 +87,7 @@ void wire_writer_each(const struct wire_writer *writer,
                       void *context);
 
 /* Appends a copy of the whole message to `flat`. */
-void wire_writer_flatten(const struct wire_writer *writer, struct text *flat);
+void wire_writer_flatten(const struct wire_writer *writer, struct buffer *flat);
 
 size_t wire_writer_size(const struct wire_writer *writer);
 MUST_USE struct status *wire_writer_status(const struct wire_writer *writer);

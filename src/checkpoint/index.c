@@ -30,7 +30,7 @@ enum {
 
 void index_done(struct index *index)
 {
-    text_done(&index->records);
+    buffer_done(&index->records);
 }
 
 static struct status *join(struct arena *arena, struct span a, struct span b, struct span *joined)
@@ -211,13 +211,13 @@ static struct status *add_record(struct index *index, struct span key, struct wi
     struct status *status = wire_writer_status(value);
 
     if (!status)
-        status = join(index->arena, key, text_span(&value->own), &both);
+        status = join(index->arena, key, buffer_span(&value->own), &both);
     wire_writer_done(value);
     TRY(status);
 
     struct record record = {{both.data, key.size}, {both.data + key.size, both.size - key.size}};
-    text_append(&index->records, &record, sizeof record);
-    return text_status(&index->records);
+    buffer_append(&index->records, &record, sizeof record);
+    return buffer_status(&index->records);
 }
 
 static void encode_type(struct wire_writer *value, enum dtype dtype, const struct shape *shape)
@@ -301,7 +301,7 @@ static struct status *fold(const struct index *index, struct record *records, si
     struct status *status = gather_slices(index, records, count, &value);
 
     if (!status)
-        status = join(index->arena, text_span(&value.own), span_of(""), &records->value);
+        status = join(index->arena, buffer_span(&value.own), span_of(""), &records->value);
     wire_writer_done(&value);
     return status;
 }

@@ -20,7 +20,7 @@ struct entry {
 /* Starts zeroed but for the arena, which it borrows. */
 struct index {
     struct arena *arena;
-    struct text records; /* an array of struct record */
+    struct buffer records; /* an array of struct record */
     uint64_t shard_count;
 };
 

@@ -14,7 +14,7 @@ struct merge {
     struct span prefix;
     unsigned options;
     struct index index;
-    struct text shards; /* an array of struct span: where each data file is now */
+    struct buffer shards; /* an array of struct span: where each data file is now */
     size_t parts_found;
 };
 
@@ -28,8 +28,8 @@ static struct status *adopt_shard(struct merge *merge, struct span path)
     struct status *status = fsync(file.fd) < 0 ? place_failure(&file.place, "sync", errno) : NULL;
     file_done(&file);
     TRY(status);
-    text_append(&merge->shards, &path, sizeof path);
-    return text_status(&merge->shards);
+    buffer_append(&merge->shards, &path, sizeof path);
+    return buffer_status(&merge->shards);
 }
 
 static struct status *add_part(struct merge *merge, struct span prefix, struct index *part)
@@ -148,7 +148,7 @@ struct status *checkpoint_merge(const struct storage *storage, const struct span
     TRY(arena_new(&merge.index.arena));
 
     struct status *status = merge_parts(&merge, parts, count);
-    text_done(&merge.shards);
+    buffer_done(&merge.shards);
     index_done(&merge.index);
     object_unref(merge.index.arena);
     return status;

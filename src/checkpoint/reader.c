@@ -91,13 +91,13 @@ static struct status *check_coverage(const struct entry *entry, const struct sli
 static struct status *find_slice(const struct index *index, struct span name,
                                  const struct slice *slice, struct entry *entry)
 {
-    struct text key = {0};
+    struct buffer key = {0};
 
     slice_key(&key, name, slice);
 
-    const struct record *record = index_find(index, text_span(&key));
-    struct status *status = text_status(&key);
-    text_done(&key);
+    const struct record *record = index_find(index, buffer_span(&key));
+    struct status *status = buffer_status(&key);
+    buffer_done(&key);
     TRY(status);
     return record ? index_entry(index, record, entry) : data_loss("the index lacks a slice of it");
 }

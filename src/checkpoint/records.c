@@ -17,7 +17,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are stored as
 
 struct block_writer {
     struct wire_writer bytes;
-    struct text restarts;
+    struct buffer restarts;
     struct span last_key;
     size_t count;
 };
@@ -27,7 +27,7 @@ static void add_record(struct block_writer *block, struct record record)
     size_t shared = 0;
 
     if (block->count++ % RESTART_INTERVAL == 0)
-        text_append(&block->restarts, &(uint32_t){block->bytes.own.size}, sizeof(uint32_t));
+        buffer_append(&block->restarts, &(uint32_t){block->bytes.own.size}, sizeof(uint32_t));
     else
         while (shared < MIN(record.key.size, block->last_key.size) &&
                record.key.data[shared] == block->last_key.data[shared])
@@ -44,24 +44,24 @@ static void add_record(struct block_writer *block, struct record record)
 static void end_block(struct block_writer *block, struct wire_writer *file,
                       struct wire_writer *location)
 {
-    struct text *bytes = &block->bytes.own;
+    struct buffer *bytes = &block->bytes.own;
 
     if (!block->count)
-        text_append(&block->restarts, &(uint32_t){0}, sizeof(uint32_t));
-    text_append(bytes, block->restarts.data, block->restarts.size);
-    text_append(bytes, &(uint32_t){block->restarts.size / sizeof(uint32_t)}, sizeof(uint32_t));
+        buffer_append(&block->restarts, &(uint32_t){0}, sizeof(uint32_t));
+    buffer_append(bytes, block->restarts.data, block->restarts.size);
+    buffer_append(bytes, &(uint32_t){block->restarts.size / sizeof(uint32_t)}, sizeof(uint32_t));
     wire_write_varint(location, wire_writer_size(file));
     wire_write_varint(location, bytes->size);
 
-    text_append(bytes, "", 1); /* not compressed */
+    buffer_append(bytes, "", 1); /* not compressed */
     uint32_t checksum = checksum_mask(checksum_extend(0, bytes->data, bytes->size));
-    text_append(bytes, &checksum, sizeof checksum);
+    buffer_append(bytes, &checksum, sizeof checksum);
 
     wire_write_all(file, &block->bytes);
-    wire_writer_fail(file, text_status(&block->restarts));
+    wire_writer_fail(file, buffer_status(&block->restarts));
     wire_writer_fail(file, wire_writer_status(location));
     wire_writer_done(&block->bytes);
-    text_done(&block->restarts);
+    buffer_done(&block->restarts);
     block->count = 0;
 }
 
@@ -76,7 +76,7 @@ void records_encode(const struct record *records, size_t count, struct wire_writ
         if (i + 1 < count && block.bytes.own.size < BLOCK_SIZE)
             continue;
         end_block(&block, file, &location);
-        add_record(&contents, (struct record){records[i].key, text_span(&location.own)});
+        add_record(&contents, (struct record){records[i].key, buffer_span(&location.own)});
         wire_writer_done(&location);
     }
     end_block(&block, file, &location);
@@ -147,7 +147,7 @@ static struct status *read_record(struct decoder *decoder, struct wire_reader *b
 }
 
 static struct status *read_block(struct decoder *decoder, struct wire_reader block,
-                                 struct text *records)
+                                 struct buffer *records)
 {
     for (struct record record = {.key = span_of("")}; block.left;) {
         const struct record *all = (const void *)records->data;
@@ -156,13 +156,13 @@ static struct status *read_block(struct decoder *decoder, struct wire_reader blo
         TRY(read_record(decoder, &block, &record));
         if (count && span_compare(all[count - 1].key, record.key) >= 0)
             return data_loss("the keys are out of order");
-        text_append(records, &record, sizeof record);
-        TRY(text_status(records));
+        buffer_append(records, &record, sizeof record);
+        TRY(buffer_status(records));
     }
     return NULL;
 }
 
-struct status *records_decode(struct span file, struct arena *arena, struct text *records)
+struct status *records_decode(struct span file, struct arena *arena, struct buffer *records)
 {
     struct wire_reader unused = {0}, contents = {0}, block = {0};
     size_t from = 0;

@@ -14,6 +14,7 @@ void records_encode(const struct record *records, size_t count, struct wire_writ
 
 /* Appends a `struct record` for each to `records`. Keys are put in `arena`, and values point into
  * `file`. Every checksum is verified. */
-MUST_USE struct status *records_decode(struct span file, struct arena *arena, struct text *records);
+MUST_USE struct status *records_decode(struct span file, struct arena *arena,
+                                       struct buffer *records);
 
 #define data_loss(...) status_new(STATUS_DATA_LOSS, __VA_ARGS__)

@@ -125,7 +125,7 @@ bool slice_decode(struct wire_reader message, const struct shape *whole, struct 
 
 /* Keys are in an encoding whose bytes sort as the values do. A number is as many one bits as it has
  * bytes, a zero bit, and then its own bits from the highest. */
-static void append_ordered(struct text *key, int64_t number)
+static void append_ordered(struct buffer *key, int64_t number)
 {
     unsigned char bytes[9] = {0};
     size_t size = 1;
@@ -136,23 +136,23 @@ static void append_ordered(struct text *key, int64_t number)
         bytes[size - 1 - i] |= (unsigned char)(i < 8 ? number >> 8 * i : 0);
         bytes[i / 8] |= 0x80 >> i % 8;
     }
-    text_append(key, bytes, size);
+    buffer_append(key, bytes, size);
 }
 
-void slice_key(struct text *key, struct span name, const struct slice *slice)
+void slice_key(struct buffer *key, struct span name, const struct slice *slice)
 {
-    text_append(key, "", 1);
+    buffer_append(key, "", 1);
     for (size_t i = 0; i < name.size; i++) {
         const unsigned char pair[] = {name.data[i], ~name.data[i]};
 
-        text_append(key, pair, pair[0] == 0 || pair[1] == 0 ? 2 : 1);
+        buffer_append(key, pair, pair[0] == 0 || pair[1] == 0 ? 2 : 1);
     }
     /* The end of the name, and the rank as one byte after its length. */
-    text_append(key, (const char[]){0, 1, 1, (char)slice->whole.rank}, 4);
+    buffer_append(key, (const char[]){0, 1, 1, (char)slice->whole.rank}, 4);
     for (int axis = 0; axis < slice->whole.rank; axis++) {
         append_ordered(key, slice->start[axis]);
         if (is_open(slice, axis))
-            text_append(key, "\x7f", 1); /* -1 */
+            buffer_append(key, "\x7f", 1); /* -1 */
         else
             append_ordered(key, slice->shape.dims[axis]);
     }

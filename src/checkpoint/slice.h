@@ -21,7 +21,7 @@ MUST_USE bool slice_decode(struct wire_reader message, const struct shape *whole
                            struct slice *slice);
 
 /* Appends the key under which an index lists this slice of the tensor `name`. */
-void slice_key(struct text *key, struct span name, const struct slice *slice);
+void slice_key(struct buffer *key, struct span name, const struct slice *slice);
 
 /* Returns false if the two, which are of one tensor, have no element in common. */
 bool slice_intersect(const struct slice *a, const struct slice *b, struct slice *common);

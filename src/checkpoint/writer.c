@@ -217,7 +217,7 @@ static struct status *put_tensor(struct checkpoint_writer *writer, struct span k
 struct status *checkpoint_write(struct checkpoint_writer *writer, struct span name,
                                 const struct slice *slice, struct tensor *tensor)
 {
-    struct text key = {0};
+    struct buffer key = {0};
 
     if (!name.size)
         return invalid_argument("a tensor in a checkpoint needs a name");
@@ -235,8 +235,8 @@ struct status *checkpoint_write(struct checkpoint_writer *writer, struct span na
     slice_key(&key, name, slice);
 
     struct status *status =
-        key.failure ? text_status(&key) : put_tensor(writer, text_span(&key), tensor);
-    text_done(&key);
+        key.failure ? buffer_status(&key) : put_tensor(writer, buffer_span(&key), tensor);
+    buffer_done(&key);
     return status;
 }
 

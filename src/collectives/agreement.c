@@ -236,14 +236,14 @@ static struct status *describe_self(struct operation *operation, struct member *
     Tensorflow__DeviceAttributes device = TENSORFLOW__DEVICE_ATTRIBUTES__INIT;
     struct wire_writer encoded = {0};
 
-    device.name = (char *)operation->session->environment->device;
+    device.name = (char *)operation->session->device->name;
     device.device_type = DEVICE_TYPE;
     device.incarnation = operation->collectives->worker->incarnation;
     message_encode(&encoded, &device);
 
     struct status *status = wire_writer_status(&encoded);
     if (!status)
-        status = member_decode(operation->arena, text_span(&encoded.own), member);
+        status = member_decode(operation->arena, buffer_span(&encoded.own), member);
     wire_writer_done(&encoded);
     return status;
 }
@@ -263,7 +263,7 @@ static struct status *name_group(struct operation *operation)
     if (!name || !device || !what)
         return arena_failure(arena);
     operation->group_name = span_of(name);
-    return buffer_key(arena, device, 0, question->member.device, what, &operation->leader_wait.key);
+    return chunk_key(arena, device, 0, question->member.device, what, &operation->leader_wait.key);
 }
 
 static struct status *prepare(struct operation *operation)

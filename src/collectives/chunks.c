@@ -17,8 +17,8 @@ enum {
     PIECES_CONTENT = 1
 };
 
-struct status *buffer_key(struct arena *arena, const char *sender, uint64_t incarnation,
-                          const char *receiver, const char *name, struct span *key)
+struct status *chunk_key(struct arena *arena, const char *sender, uint64_t incarnation,
+                         const char *receiver, const char *name, struct span *key)
 {
     const char *text = arena_printf(arena, "%s;%016" PRIx64 ";%s;collective %s;0:0", sender,
                                     incarnation, receiver, name);
@@ -31,8 +31,8 @@ struct status *buffer_key(struct arena *arena, const char *sender, uint64_t inca
     return NULL;
 }
 
-void buffer_reply_encode(struct wire_writer *writer, const struct tensor *buffer, size_t max_chunk,
-                         bool require_ack)
+void chunk_reply_encode(struct wire_writer *writer, const struct tensor *buffer, size_t max_chunk,
+                        bool require_ack)
 {
     size_t size = tensor_bytes(buffer), whole = size / max_chunk, rest = size % max_chunk;
     size_t pieces_size = (whole ? whole * wire_field_size(PIECES_CONTENT, max_chunk) : 0) +
@@ -58,9 +58,9 @@ void buffer_reply_encode(struct wire_writer *writer, const struct tensor *buffer
 static struct status malformed =
     STATUS_CONSTANT(STATUS_INVALID_ARGUMENT, "a peer sent a malformed RecvBufResponse");
 
-struct status *buffer_reader_open(struct wire_reader reply, struct buffer_reader *reader)
+struct status *chunk_reader_open(struct wire_reader reply, struct chunk_reader *reader)
 {
-    struct buffer_reader new = {0};
+    struct chunk_reader new = {0};
     struct wire_reader any = {0};
     struct wire_field field;
 
@@ -85,7 +85,7 @@ struct status *buffer_reader_open(struct wire_reader reply, struct buffer_reader
     return NULL;
 }
 
-void buffer_read(struct buffer_reader *reader, void *destination, size_t size)
+void chunk_read(struct chunk_reader *reader, void *destination, size_t size)
 {
     for (char *to = destination, *end = to + size; to < end;) {
         size_t part = MIN((size_t)(end - to), reader->piece.left);

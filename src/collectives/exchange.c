@@ -58,15 +58,15 @@ static size_t bytes_of(const struct transfer *transfer)
 }
 
 static void read_elements(const struct collective *collective, const struct move *move,
-                          struct buffer_reader *reader)
+                          struct chunk_reader *reader)
 {
     int64_t block = move->kind == MOVE_RECEIVE ? move->count : COLLECTIVE_BLOCK;
 
     for (int64_t done = 0; done < move->count; done += block) {
         int64_t offset = move->offset + done, count = MIN(block, move->count - done);
 
-        buffer_read(reader, tensor_element(collective->output, offset),
-                    (size_t)count * dtype_size(collective->output->dtype));
+        chunk_read(reader, tensor_element(collective->output, offset),
+                   (size_t)count * dtype_size(collective->output->dtype));
         if (move->kind != MOVE_RECEIVE)
             collective->merge(collective, offset, count, move->kind == MOVE_FINISH);
     }
@@ -76,9 +76,9 @@ static struct status *accept_buffer(struct transfer *transfer, struct wire_reade
 {
     struct operation *operation = transfer->operation;
     const struct transfer *end = operation->transfers + operation->transfer_count;
-    struct buffer_reader reader;
+    struct chunk_reader reader;
 
-    TRY(buffer_reader_open(reply, &reader));
+    TRY(chunk_reader_open(reply, &reader));
     if (reader.require_ack)
         pulls_acknowledge(operation->collectives->peers, transfer->task, transfer->request_id);
     if (reader.size != bytes_of(transfer))
@@ -110,7 +110,7 @@ static void receive_buffer(struct transfer *transfer)
     request.step_id = operation->is_eager ? EAGER_STEP_ID : step_id(operation->step);
     request.buf_rendezvous_key = (char *)transfer->name;
     request.num_bytes = (int64_t)bytes_of(transfer);
-    request.transport_options = bytes_of_span(span_of(BUFFER_IN_ONE_PIECE));
+    request.transport_options = bytes_of_span(span_of(CHUNK_IN_ONE_PIECE));
     request.src_device = (char *)sender->device;
     request.src_incarnation = sender->incarnation;
     request.dst_device = (char *)operation->question.member.device;
@@ -155,8 +155,8 @@ static struct status *prepare_transfer(struct operation *operation, const struct
     if (!transfer->name)
         return arena_failure(operation->arena);
     TRY(find_member_task(operation, peer, &transfer->task));
-    return buffer_key(operation->arena, from->device, from->incarnation, to->device, transfer->name,
-                      is_send(move) ? &transfer->offer.key : &transfer->wait.key);
+    return chunk_key(operation->arena, from->device, from->incarnation, to->device, transfer->name,
+                     is_send(move) ? &transfer->offer.key : &transfer->wait.key);
 }
 
 static struct status *start_transfers(struct operation *operation, int source_rank)

@@ -134,15 +134,15 @@ static struct status *check_fits(const struct question *question, int size, cons
 
 /* Makes and keeps the group that `question` is about. Empties `attributes`, an array of spans. */
 static struct status *record_group(struct group_leader *leader, const struct question *question,
-                                   struct text *attributes, struct group **group)
+                                   struct buffer *attributes, struct group **group)
 {
-    struct status *status = text_status(attributes);
+    struct status *status = buffer_status(attributes);
     struct group *new = NULL;
 
     if (!status)
         status = group_new(question->device_type, (const struct span *)(void *)attributes->data,
                            question->group_size, &new);
-    text_done(attributes);
+    buffer_done(attributes);
     if (status || (status = catalog_put(&leader->groups, KEY_OF(question->group_key), new)))
         object_unref(new);
     else
@@ -155,7 +155,7 @@ static struct status *rejoin(struct group_leader *leader, struct group *group,
 {
     const struct member *member = &question->member;
     int rank = group_rank(group, member->device);
-    struct text attributes = {0};
+    struct buffer attributes = {0};
 
     TRY(check_fits(question, group->size, group->device_type));
     if (rank == NO_RANK)
@@ -166,19 +166,19 @@ static struct status *rejoin(struct group_leader *leader, struct group *group,
         return NULL;
     }
     for (int i = 0; i < group->size; i++)
-        text_append(&attributes, i == rank ? &member->attributes : &group->members[i].attributes,
-                    sizeof(struct span));
+        buffer_append(&attributes, i == rank ? &member->attributes : &group->members[i].attributes,
+                      sizeof(struct span));
     return record_group(leader, question, &attributes, &question->group);
 }
 
 static void form(struct group_leader *leader, const struct question *last, struct list *settled)
 {
-    struct text attributes = {0};
+    struct buffer attributes = {0};
     struct group *group = NULL;
 
     LIST_EACH (waiting, &leader->for_group, struct question, link)
         if (waiting->group_key == last->group_key && !waiting->is_repeat)
-            text_append(&attributes, &waiting->member.attributes, sizeof(struct span));
+            buffer_append(&attributes, &waiting->member.attributes, sizeof(struct span));
 
     struct status *refusal = record_group(leader, last, &attributes, &group);
     settle_group(leader, last->group_key, group, refusal, settled);
@@ -422,7 +422,7 @@ void group_leader_stop(struct group_leader *leader, struct status *reason)
 }
 
 static void list_wait(const struct question *question, const char *what, struct arena *arena,
-                      struct text *waits)
+                      struct buffer *waits)
 {
     struct wait wait = {.kind = WAIT_FOR_GROUP,
                         .tensor = what,
@@ -431,10 +431,10 @@ static void list_wait(const struct question *question, const char *what, struct 
 
     if ((!wait.tensor || !wait.task) && !waits->failure)
         waits->failure = arena_failure(arena);
-    text_append(waits, &wait, sizeof wait);
+    buffer_append(waits, &wait, sizeof wait);
 }
 
-void group_leader_list_waits(struct group_leader *leader, struct arena *arena, struct text *waits)
+void group_leader_list_waits(struct group_leader *leader, struct arena *arena, struct buffer *waits)
 {
     pthread_mutex_lock(&leader->lock);
     LIST_EACH (question, &leader->for_group, struct question, link)

@@ -59,4 +59,5 @@ void group_leader_withdraw(struct group_leader *leader, struct question *questio
 void group_leader_stop(struct group_leader *leader, struct status *reason);
 
 /* Appends a `struct wait` for each question that waits. Their strings belong to `arena`. */
-void group_leader_list_waits(struct group_leader *leader, struct arena *arena, struct text *waits);
+void group_leader_list_waits(struct group_leader *leader, struct arena *arena,
+                             struct buffer *waits);

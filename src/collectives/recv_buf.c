@@ -21,7 +21,7 @@ static void answer(struct receive *receive, struct status *status, struct tensor
     if (!status && (!buffer || dtype_is_boxed(buffer->dtype)))
         status = invalid_argument("what was sent under the key is not a collective's buffer");
     if (!status)
-        buffer_reply_encode(&reply, buffer, fetch->max_chunk, fetch->wait.cached);
+        chunk_reply_encode(&reply, buffer, fetch->max_chunk, fetch->wait.cached);
     object_unref(buffer);
     rpc_finish(fetch->call, status, &reply);
 }
@@ -51,7 +51,7 @@ struct status *handle_recv_buf(void *context, struct rpc_call *call)
     const struct worker *worker = context;
     const Tensorflow__RecvBufRequest *request = rpc_message(call);
     bool in_one_piece =
-        span_equal(span_of_bytes(request->transport_options), span_of(BUFFER_IN_ONE_PIECE));
+        span_equal(span_of_bytes(request->transport_options), span_of(CHUNK_IN_ONE_PIECE));
     struct buffer_fetch *fetch;
 
     if (request->src_incarnation != worker->incarnation)
@@ -67,8 +67,8 @@ struct status *handle_recv_buf(void *context, struct rpc_call *call)
         .call = call,
         .cache = worker->response_cache,
         .max_chunk = in_one_piece ? SIZE_MAX : collectives_max_chunk(worker->collectives)};
-    TRY(buffer_key(rpc_arena(call), request->src_device, request->src_incarnation,
-                   request->dst_device, request->buf_rendezvous_key, &fetch->wait.receive.key));
+    TRY(chunk_key(rpc_arena(call), request->src_device, request->src_incarnation,
+                  request->dst_device, request->buf_rendezvous_key, &fetch->wait.receive.key));
     if (request->step_id == EAGER_STEP_ID)
         TRY(find_eager_step(worker->collectives, &fetch->wait.step_id));
     rpc_on_cancel(call, withdraw, fetch);

@@ -14,7 +14,7 @@ struct planner {
     const struct collective *collective;
     const struct group *group;
     int rank;
-    struct text moves;
+    struct buffer moves;
     struct schedule *schedule;
 };
 
@@ -81,7 +81,7 @@ static void add_ring_move(struct planner *planner, const struct ring *ring, enum
 
     snprintf(move.suffix, sizeof move.suffix, ":%d:%d:%d", pass, section.number,
              sends ? ring->position : (ring->position + ring->size - 1) % ring->size);
-    text_append(&planner->moves, &move, sizeof move);
+    buffer_append(&planner->moves, &move, sizeof move);
 }
 
 /* How many hops a chunk has made when it arrives here from the member that it starts at. */
@@ -219,7 +219,7 @@ static void add_tree_move(struct planner *planner, enum move_kind kind, int from
                         0, planner->collective->output->count};
 
     snprintf(move.suffix, sizeof move.suffix, ":0:%d:%d", from, to);
-    text_append(&planner->moves, &move, sizeof move);
+    buffer_append(&planner->moves, &move, sizeof move);
 }
 
 static void plan_broadcast(struct planner *planner, int source_rank)
@@ -249,7 +249,7 @@ static void plan_all_to_all(struct planner *planner)
         snprintf(moves[0].suffix, sizeof moves[0].suffix, "%d%d", rank, peer);
         snprintf(moves[1].suffix, sizeof moves[1].suffix, "%d%d", peer, rank);
         if (peer != rank)
-            text_append(&planner->moves, moves, sizeof moves);
+            buffer_append(&planner->moves, moves, sizeof moves);
     }
 }
 

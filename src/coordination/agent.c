@@ -1,4 +1,4 @@
-/* Keeps what the leader knows of this task in line with its goal, one errand at a time. */
+/* Keeps what the leader knows of this task in line with its goal, one action at a time. */
 #include <stdio.h>
 
 #include "base/log.h"
@@ -19,10 +19,10 @@ enum {
     REPLY_LEADER_INCARNATION = 1
 };
 
-struct errand {
+struct agent_action {
     void (*send)(struct agent *agent);
 
-    /* With the lock held. Borrows `status`, and returns the pause before the next errand. */
+    /* With the lock held. Borrows `status`, and returns the pause before the next action. */
     int64_t (*answered)(struct agent *agent, struct status *status, uint64_t leader_incarnation);
 };
 
@@ -45,7 +45,7 @@ void agent_call(struct agent *agent, struct rpc_request request, const void *mes
 /* With the lock held. */
 static void proceed_after(struct agent *agent, int64_t pause)
 {
-    if (!agent->errand && !cancellation_reason(&agent->stopping))
+    if (!agent->action && !cancellation_reason(&agent->stopping))
         timer_set(agent->worker->timers, &agent->timer, clock_now() + pause);
 }
 
@@ -59,15 +59,15 @@ static uint64_t read_incarnation(struct wire_reader reply)
     return 0;
 }
 
-static void errand_ended(void *context, struct status *status, struct wire_reader reply)
+static void action_ended(void *context, struct status *status, struct wire_reader reply)
 {
     struct agent *agent = context;
 
     pthread_mutex_lock(&agent->lock);
     if (!cancellation_reason(&agent->stopping)) {
-        int64_t pause = agent->errand->answered(agent, status, read_incarnation(reply));
+        int64_t pause = agent->action->answered(agent, status, read_incarnation(reply));
 
-        agent->errand = NULL;
+        agent->action = NULL;
         proceed_after(agent, agent->goal == AGENT_STAYS ? pause : 0);
     }
     pthread_cond_broadcast(&agent->changed);
@@ -76,12 +76,12 @@ static void errand_ended(void *context, struct status *status, struct wire_reade
     object_unref(agent);
 }
 
-static void send_errand(struct agent *agent, const char *path, int64_t timeout, const void *message)
+static void send_action(struct agent *agent, const char *path, int64_t timeout, const void *message)
 {
     agent_call(
         agent,
         (struct rpc_request){
-            .path = path, .timeout = timeout, .done = errand_ended, .context = object_ref(agent)},
+            .path = path, .timeout = timeout, .done = action_ended, .context = object_ref(agent)},
         message);
 }
 
@@ -134,7 +134,7 @@ static void send_registration(struct agent *agent)
 
     request.source_task = &agent->name;
     request.incarnation = agent->worker->incarnation;
-    send_errand(agent, COORDINATION_PATH("RegisterTask"),
+    send_action(agent, COORDINATION_PATH("RegisterTask"),
                 CALL_TIMEOUT + (waits_for_all ? agent->settings->register_timeout : 0), &request);
 }
 
@@ -161,7 +161,7 @@ static void send_reset(struct agent *agent)
     Tensorflow__ResetTaskRequest request = TENSORFLOW__RESET_TASK_REQUEST__INIT;
 
     request.source_task = &agent->name;
-    send_errand(agent, COORDINATION_PATH("ResetTask"), CALL_TIMEOUT, &request);
+    send_action(agent, COORDINATION_PATH("ResetTask"), CALL_TIMEOUT, &request);
 }
 
 static int64_t reset_answered(struct agent *agent, struct status *status,
@@ -187,7 +187,7 @@ static void send_heartbeat(struct agent *agent)
 
     request.source_task = &agent->name;
     request.incarnation = agent->worker->incarnation;
-    send_errand(agent, COORDINATION_PATH("Heartbeat"),
+    send_action(agent, COORDINATION_PATH("Heartbeat"),
                 MAX(agent->settings->heartbeat_timeout / 2, SECOND), &request);
 }
 
@@ -220,7 +220,7 @@ static void send_sign_off(struct agent *agent)
     if (agent->settings->shutdown_timeout)
         send_reset(agent);
     else
-        send_errand(agent, COORDINATION_PATH("ShutdownTask"), CALL_TIMEOUT, &request);
+        send_action(agent, COORDINATION_PATH("ShutdownTask"), CALL_TIMEOUT, &request);
 }
 
 /* A client takes a task that has signed off for healthy, and would not recover from its loss. So
@@ -233,7 +233,7 @@ static void send_loss(struct agent *agent)
     request.error_origin = &agent->name;
     request.error_code = STATUS_UNAVAILABLE;
     request.error_message = bytes_of_span(span_of("the task was stopped while in use"));
-    send_errand(agent, COORDINATION_PATH("ReportErrorToService"), CALL_TIMEOUT, &request);
+    send_action(agent, COORDINATION_PATH("ReportErrorToService"), CALL_TIMEOUT, &request);
 }
 
 static int64_t farewell_answered(struct agent *agent, struct status *status,
@@ -247,13 +247,13 @@ static int64_t farewell_answered(struct agent *agent, struct status *status,
 }
 
 /* With the lock held. NULL if there is nothing to do until the goal changes. */
-static const struct errand *next_errand(const struct agent *agent)
+static const struct agent_action *next_action(const struct agent *agent)
 {
-    static const struct errand registration = {send_registration, registration_answered},
-                               reset = {send_reset, reset_answered},
-                               heartbeat = {send_heartbeat, heartbeat_answered},
-                               sign_off = {send_sign_off, farewell_answered},
-                               loss = {send_loss, farewell_answered};
+    static const struct agent_action registration = {send_registration, registration_answered},
+                                     reset = {send_reset, reset_answered},
+                                     heartbeat = {send_heartbeat, heartbeat_answered},
+                                     sign_off = {send_sign_off, farewell_answered},
+                                     loss = {send_loss, farewell_answered};
 
     if (agent->goal == AGENT_STAYS && agent->state == TASK_DISCONNECTED)
         return agent->must_reset ? &reset : &registration;
@@ -271,12 +271,12 @@ static void proceed(struct timer *timer)
     struct agent *agent = CONTAINER_OF(timer, struct agent, timer);
 
     pthread_mutex_lock(&agent->lock);
-    const struct errand *errand = agent->errand ? NULL : next_errand(agent);
-    if (errand)
-        agent->errand = errand;
+    const struct agent_action *action = agent->action ? NULL : next_action(agent);
+    if (action)
+        agent->action = action;
     pthread_mutex_unlock(&agent->lock);
-    if (errand)
-        errand->send(agent);
+    if (action)
+        action->send(agent);
 }
 
 void agent_join(struct agent *agent, const struct cluster_spec *cluster)
@@ -315,7 +315,7 @@ void agent_stop(struct agent *agent, int64_t patience)
     if (agent->goal == AGENT_STAYS)
         agent->goal = AGENT_DROPS_OUT;
     proceed_after(agent, 0);
-    while ((agent->errand || agent->notices || next_errand(agent)) &&
+    while ((agent->action || agent->notices || next_action(agent)) &&
            pthread_cond_timedwait(&agent->changed, &agent->lock, &until) == 0)
         continue;
     /* Under the lock, so that nobody sets the timer afterwards. Its hooks only cancel calls. */

@@ -25,7 +25,8 @@ struct agent {
 
     struct timer timer;
     enum agent_goal goal;
-    const struct errand *errand; /* under way; one at a time, so the leader sees them in order */
+    const struct agent_action
+        *action; /* under way; one at a time, so the leader sees them in order */
     enum task_state state;
     struct status *error; /* the last, until something succeeds */
     bool must_reset;

@@ -3,148 +3,148 @@
 #include "base/memory.h"
 #include "coordination/leader_state.h"
 
-#define ROLL_CALLS_MAX 256
+#define ALIVE_QUERIES_MAX 256
 
-struct roll_call {
+struct alive_query {
     struct list link, waiters;
     unsigned char attendance[]; /* by position */
 };
 
-static void roll_call_free(struct leader *leader, struct roll_call *call)
+static void alive_query_free(struct leader *leader, struct alive_query *query)
 {
-    list_remove(&call->link);
-    leader->roll_call_count--;
-    bulk_free(call, sizeof *call + leader->task_count);
+    list_remove(&query->link);
+    leader->alive_query_count--;
+    bulk_free(query, sizeof *query + leader->task_count);
 }
 
-static bool is_complete(const struct leader *leader, const struct roll_call *call)
+static bool is_complete(const struct leader *leader, const struct alive_query *query)
 {
     for (size_t i = 0; i < leader->task_count; i++)
-        if (call->attendance[i] == EXPECTED && leader->tasks[i].state == TASK_CONNECTED)
+        if (query->attendance[i] == EXPECTED && leader->tasks[i].state == TASK_CONNECTED)
             return false;
     return true;
 }
 
-static struct status *list_alive(const struct leader *leader, const struct roll_call *call,
+static struct status *list_alive(const struct leader *leader, const struct alive_query *query,
                                  struct cluster_spec **alive)
 {
-    struct text names = {0};
+    struct buffer names = {0};
 
     for (size_t i = 0; i < leader->task_count; i++)
-        if (call->attendance[i] == ARRIVED && leader->tasks[i].state == TASK_CONNECTED)
-            text_append(&names, leader->tasks[i].name, sizeof(struct cluster_task));
+        if (query->attendance[i] == ARRIVED && leader->tasks[i].state == TASK_CONNECTED)
+            buffer_append(&names, leader->tasks[i].name, sizeof(struct cluster_task));
 
-    struct status *status = text_status(&names);
+    struct status *status = buffer_status(&names);
     if (!status)
         status = cluster_spec_new((const void *)names.data,
                                   names.size / sizeof(struct cluster_task), alive);
-    text_done(&names);
+    buffer_done(&names);
     return status;
 }
 
-static void end_if_complete(struct leader *leader, struct roll_call *call)
+static void end_if_complete(struct leader *leader, struct alive_query *query)
 {
     struct cluster_spec *alive = NULL;
 
-    if (!is_complete(leader, call))
+    if (!is_complete(leader, query))
         return;
 
-    struct status *status = list_alive(leader, call, &alive);
-    LIST_EACH (waiter, &call->waiters, struct waiter, link)
+    struct status *status = list_alive(leader, query, &alive);
+    LIST_EACH (waiter, &query->waiters, struct waiter, link)
         waiter->alive = object_ref(alive);
-    waiters_answer(leader, &call->waiters, status);
+    waiters_answer(leader, &query->waiters, status);
     object_unref(status);
     object_unref(alive);
-    roll_call_free(leader, call);
+    alive_query_free(leader, query);
 }
 
-void roll_calls_check(struct leader *leader)
+void alive_queries_check(struct leader *leader)
 {
-    LIST_EACH (call, &leader->roll_calls, struct roll_call, link)
-        end_if_complete(leader, call);
+    LIST_EACH (query, &leader->alive_queries, struct alive_query, link)
+        end_if_complete(leader, query);
 }
 
-void roll_calls_fail(struct leader *leader, struct status *status)
+void alive_queries_fail(struct leader *leader, struct status *status)
 {
-    LIST_EACH (call, &leader->roll_calls, struct roll_call, link) {
-        waiters_answer(leader, &call->waiters, status);
-        roll_call_free(leader, call);
+    LIST_EACH (query, &leader->alive_queries, struct alive_query, link) {
+        waiters_answer(leader, &query->waiters, status);
+        alive_query_free(leader, query);
     }
 }
 
 /* A task that is not in the cluster is not alive, and so is left out. */
-static struct status *roll_call_new(struct leader *leader, task_name *const *names, size_t count,
-                                    struct roll_call **call)
+static struct status *alive_query_new(struct leader *leader, task_name *const *names, size_t count,
+                                      struct alive_query **query)
 {
-    size_t size = sizeof(struct roll_call) + leader->task_count;
+    size_t size = sizeof(struct alive_query) + leader->task_count;
     void *block;
 
     TRY(bulk_alloc(size, &block));
-    struct roll_call *new = memset(block, 0, size);
+    struct alive_query *new = memset(block, 0, size);
     list_init(&new->waiters);
-    list_append(&leader->roll_calls, &new->link);
-    leader->roll_call_count++;
+    list_append(&leader->alive_queries, &new->link);
+    leader->alive_query_count++;
     for (size_t i = 0; i < count; i++) {
-        size_t position = roster_position(leader, names[i]);
+        size_t position = task_position(leader, names[i]);
 
         if (position != NO_TASK)
             new->attendance[position] = EXPECTED;
     }
-    *call = new;
+    *query = new;
     return NULL;
 }
 
-/* The oldest that lists the same tasks, which may be `call` itself. */
-static struct roll_call *first_like(const struct leader *leader, struct roll_call *call)
+/* The oldest that lists the same tasks, which may be `query` itself. */
+static struct alive_query *first_like(const struct leader *leader, struct alive_query *query)
 {
-    LIST_EACH (other, &leader->roll_calls, struct roll_call, link) {
+    LIST_EACH (other, &leader->alive_queries, struct alive_query, link) {
         size_t same = 0;
 
         while (same < leader->task_count &&
-               (other->attendance[same] == NOT_INVITED) == (call->attendance[same] == NOT_INVITED))
+               (other->attendance[same] == NOT_INVITED) == (query->attendance[same] == NOT_INVITED))
             same++;
         if (same == leader->task_count)
             return other;
     }
-    return call;
+    return query;
 }
 
-static struct status *answer_roll(struct leader *leader,
-                                  const Tensorflow__GetAliveTasksRequest *request,
-                                  struct waiter *waiter)
+static struct status *join_query(struct leader *leader,
+                                 const Tensorflow__GetAliveTasksRequest *request,
+                                 struct waiter *waiter)
 {
-    struct roll_call *new;
-    struct task *task;
+    struct alive_query *new;
+    struct task_record *task;
 
-    TRY(roster_find(leader, request->requesting_task, &task));
-    TRY(roll_call_new(leader, request->tasks, request->n_tasks, &new));
+    TRY(task_record_find(leader, request->requesting_task, &task));
+    TRY(alive_query_new(leader, request->tasks, request->n_tasks, &new));
 
-    struct roll_call *call = first_like(leader, new);
-    unsigned char *attendance = &call->attendance[task - leader->tasks];
+    struct alive_query *query = first_like(leader, new);
+    unsigned char *attendance = &query->attendance[task - leader->tasks];
     struct status *refusal = NULL;
     if (*attendance == NOT_INVITED)
         refusal = invalid_argument(TASK_FORMAT " is not among the tasks that it asks about",
                                    TASK_ARGS(task));
-    else if (call == new && leader->roll_call_count > ROLL_CALLS_MAX)
+    else if (query == new && leader->alive_query_count > ALIVE_QUERIES_MAX)
         refusal = status_new(STATUS_RESOURCE_EXHAUSTED,
                              "%d groups of tasks are waiting to learn who is alive, the limit",
-                             ROLL_CALLS_MAX);
-    if (refusal || call != new)
-        roll_call_free(leader, new);
+                             ALIVE_QUERIES_MAX);
+    if (refusal || query != new)
+        alive_query_free(leader, new);
     TRY(refusal);
 
     *attendance = ARRIVED;
-    waiter_park(leader, &call->waiters, waiter);
+    waiter_park(leader, &query->waiters, waiter);
     if (waiter->is_parked)
-        end_if_complete(leader, call);
+        end_if_complete(leader, query);
     return NULL;
 }
 
-void leader_call_roll(struct leader *leader, const Tensorflow__GetAliveTasksRequest *request,
-                      struct waiter *waiter)
+void leader_await_alive(struct leader *leader, const Tensorflow__GetAliveTasksRequest *request,
+                        struct waiter *waiter)
 {
     leader_lock(leader);
-    struct status *status = answer_roll(leader, request, waiter);
+    struct status *status = join_query(leader, request, waiter);
     if (status)
         waiter_answer(leader, waiter, status);
     leader_unlock(leader);

@@ -62,12 +62,12 @@ static void invite(struct barrier *barrier, size_t position)
 static struct status *invite_all(struct leader *leader, struct barrier *barrier,
                                  task_name *const *names, size_t count)
 {
-    struct task *task;
+    struct task_record *task;
 
     for (size_t i = 0; i < count; i++)
-        TRY(roster_find(leader, names[i], &task));
+        TRY(task_record_find(leader, names[i], &task));
     for (size_t i = 0; i < (count ? count : leader->task_count); i++)
-        invite(barrier, count ? roster_position(leader, names[i]) : i);
+        invite(barrier, count ? task_position(leader, names[i]) : i);
     return NULL;
 }
 
@@ -80,7 +80,7 @@ static struct status *begin(struct leader *leader, struct barrier *barrier, int6
     leader_check_at(leader, barrier->deadline);
 
     for (size_t i = 0; i < leader->task_count; i++) {
-        const struct task *task = &leader->tasks[i];
+        const struct task_record *task = &leader->tasks[i];
 
         if (barrier->attendance[i] == NOT_INVITED)
             continue;
@@ -140,7 +140,7 @@ void barrier_arrive(struct leader *leader, struct barrier *barrier, size_t posit
 
 void barriers_lose_task(struct leader *leader, size_t position, const char *reason)
 {
-    const struct task *task = &leader->tasks[position];
+    const struct task_record *task = &leader->tasks[position];
 
     LIST_EACH (barrier, &leader->open_barriers, struct barrier, link) {
         if (task->is_recoverable)
@@ -238,11 +238,11 @@ static struct status *check_tasks(const struct leader *leader, const struct barr
     bool agrees = barrier->invited == (request->n_tasks ? request->n_tasks : leader->task_count);
 
     for (size_t i = 0; agrees && i < request->n_tasks; i++)
-        agrees = is_invited(barrier, roster_position(leader, request->tasks[i]));
+        agrees = is_invited(barrier, task_position(leader, request->tasks[i]));
     if (!agrees)
         return invalid_argument("the callers of " BARRIER_FORMAT " list different tasks",
                                 BARRIER_ARGS(barrier));
-    if (!is_invited(barrier, roster_position(leader, request->source_task)))
+    if (!is_invited(barrier, task_position(leader, request->source_task)))
         return invalid_argument("a task has come to " BARRIER_FORMAT " that is not part of it",
                                 BARRIER_ARGS(barrier));
     return NULL;
@@ -290,7 +290,7 @@ void leader_await_barrier(struct leader *leader, const Tensorflow__BarrierReques
     } else {
         if ((status = admit(leader, barrier, request)))
             end(leader, barrier, status);
-        barrier_arrive(leader, barrier, roster_position(leader, request->source_task), waiter);
+        barrier_arrive(leader, barrier, task_position(leader, request->source_task), waiter);
     }
     leader_unlock(leader);
 }

@@ -5,16 +5,16 @@
 #define DEVICES_TIMEOUT (60 * MINUTE)
 #define DEVICES_SIZE_MAX (64 * MIB)
 
-static struct status *begin(struct leader *leader, enum ceremony ceremony)
+static struct status *begin(struct leader *leader, enum builtin_barrier which)
 {
     const struct coordination_settings *settings = leader->settings;
-    struct barrier **barrier = &leader->ceremonies[ceremony];
+    struct barrier **barrier = &leader->builtin[which];
 
-    switch (ceremony) {
-    case CEREMONY_REGISTRATION:
+    switch (which) {
+    case BUILTIN_REGISTRATION:
         return barrier_new_private(leader, "RegisterTask", settings->register_timeout, true,
                                    barrier);
-    case CEREMONY_DEVICES:
+    case BUILTIN_DEVICES:
         return barrier_new_private(leader, "WaitForAllTasks", DEVICES_TIMEOUT, true, barrier);
     default:
         return barrier_new_private(leader, "ShutdownTask", settings->shutdown_timeout, false,
@@ -22,22 +22,21 @@ static struct status *begin(struct leader *leader, enum ceremony ceremony)
     }
 }
 
-void ceremony_attend(struct leader *leader, enum ceremony ceremony, const struct task *task,
-                     struct waiter *waiter)
+void builtin_barrier_arrive(struct leader *leader, enum builtin_barrier which,
+                            const struct task_record *task, struct waiter *waiter)
 {
-    struct status *status = leader->ceremonies[ceremony] ? NULL : begin(leader, ceremony);
+    struct status *status = leader->builtin[which] ? NULL : begin(leader, which);
 
     if (status)
         waiter_answer(leader, waiter, status);
     else
-        barrier_arrive(leader, leader->ceremonies[ceremony], (size_t)(task - leader->tasks),
-                       waiter);
+        barrier_arrive(leader, leader->builtin[which], (size_t)(task - leader->tasks), waiter);
 }
 
 static void fail_all(struct leader *leader, struct status *error)
 {
     for (size_t i = 0; i < leader->task_count; i++)
-        roster_fail(leader, &leader->tasks[i], error);
+        task_record_fail(leader, &leader->tasks[i], error);
 }
 
 static void conclude_registration(struct leader *leader, const struct barrier *barrier)
@@ -51,16 +50,16 @@ static void conclude_registration(struct leader *leader, const struct barrier *b
         return;
     }
     for (size_t i = 0; i < leader->task_count; i++)
-        roster_connect(leader, &leader->tasks[i]);
+        task_record_connect(leader, &leader->tasks[i]);
 }
 
 static void conclude_shutdown(struct leader *leader, const struct barrier *barrier)
 {
     for (size_t i = 0; i < leader->task_count; i++) {
         if (!barrier->result && barrier->attendance[i] == ARRIVED) {
-            object_unref(roster_disconnect(leader, &leader->tasks[i]));
+            object_unref(task_record_disconnect(leader, &leader->tasks[i]));
         } else if (barrier->attendance[i] == EXPECTED) {
-            roster_spread(leader, &leader->tasks[i], barrier->result, false);
+            task_states_spread(leader, &leader->tasks[i], barrier->result, false);
             break;
         }
     }
@@ -68,25 +67,25 @@ static void conclude_shutdown(struct leader *leader, const struct barrier *barri
         fail_all(leader, barrier->result);
 }
 
-static bool has_just_ended(struct leader *leader, enum ceremony ceremony)
+static bool has_just_ended(struct leader *leader, enum builtin_barrier which)
 {
-    const struct barrier *barrier = leader->ceremonies[ceremony];
+    const struct barrier *barrier = leader->builtin[which];
 
-    if (!barrier || !barrier->has_ended || leader->is_concluded[ceremony])
+    if (!barrier || !barrier->has_ended || leader->is_concluded[which])
         return false;
-    leader->is_concluded[ceremony] = true;
+    leader->is_concluded[which] = true;
     return true;
 }
 
 /* Concluding changes tasks' states and so ends further barriers, which is why it is not done from
  * the loop that ended this one. */
-void ceremonies_conclude(struct leader *leader)
+void builtin_barriers_conclude(struct leader *leader)
 {
     for (;;) {
-        if (has_just_ended(leader, CEREMONY_REGISTRATION))
-            conclude_registration(leader, leader->ceremonies[CEREMONY_REGISTRATION]);
-        else if (has_just_ended(leader, CEREMONY_SHUTDOWN))
-            conclude_shutdown(leader, leader->ceremonies[CEREMONY_SHUTDOWN]);
+        if (has_just_ended(leader, BUILTIN_REGISTRATION))
+            conclude_registration(leader, leader->builtin[BUILTIN_REGISTRATION]);
+        else if (has_just_ended(leader, BUILTIN_SHUTDOWN))
+            conclude_shutdown(leader, leader->builtin[BUILTIN_SHUTDOWN]);
         else
             return;
     }
@@ -98,26 +97,28 @@ static struct status *merge_devices(struct leader *leader)
     char *room;
 
     TRY(record_new(span_of(""), leader->devices_size, &room, &leader->devices));
-    for (struct task *task = leader->tasks; task < leader->tasks + leader->task_count; task++) {
-        room = mempcpy(room, text_string(&task->devices), task->devices.size);
-        text_done(&task->devices);
+    for (struct task_record *task = leader->tasks; task < leader->tasks + leader->task_count;
+         task++) {
+        room = mempcpy(room, buffer_string(&task->devices), task->devices.size);
+        buffer_done(&task->devices);
     }
     return NULL;
 }
 
 /* What a task brings first stands. */
-static struct status *keep_devices(struct leader *leader, struct task *task, struct span devices)
+static struct status *keep_devices(struct leader *leader, struct task_record *task,
+                                   struct span devices)
 {
     if (task->has_brought_devices)
         return NULL;
     if (devices.size > DEVICES_SIZE_MAX - leader->devices_size)
         return status_new(STATUS_RESOURCE_EXHAUSTED, "the cluster's devices take over %zu MiB",
                           DEVICES_SIZE_MAX / MIB);
-    text_append(&task->devices, devices.data, devices.size);
+    buffer_append(&task->devices, devices.data, devices.size);
 
-    struct status *status = text_status(&task->devices);
+    struct status *status = buffer_status(&task->devices);
     if (status)
-        text_done(&task->devices);
+        buffer_done(&task->devices);
     TRY(status);
     task->has_brought_devices = true;
     leader->devices_size += devices.size;
@@ -127,14 +128,14 @@ static struct status *keep_devices(struct leader *leader, struct task *task, str
 void leader_exchange_devices(struct leader *leader, const task_name *name, struct span devices,
                              struct waiter *waiter)
 {
-    struct task *task;
+    struct task_record *task;
 
     leader_lock(leader);
-    struct status *status = roster_find(leader, name, &task);
+    struct status *status = task_record_find(leader, name, &task);
     if (status || (status = keep_devices(leader, task, devices)))
         waiter_answer(leader, waiter, status);
     else
-        ceremony_attend(leader, CEREMONY_DEVICES, task, waiter);
+        builtin_barrier_arrive(leader, BUILTIN_DEVICES, task, waiter);
     leader_unlock(leader);
 }
 

@@ -15,7 +15,7 @@ void leader_unlock(struct leader *leader)
 {
     struct list answered = LIST_INIT(answered);
 
-    ceremonies_conclude(leader);
+    builtin_barriers_conclude(leader);
     list_move_all(&answered, &leader->answered);
     pthread_mutex_unlock(&leader->lock);
     LIST_EACH (waiter, &answered, struct waiter, link)
@@ -78,7 +78,7 @@ static void check(struct timer *timer)
 
     leader_lock(leader);
     leader->next_check = NEVER;
-    roster_check(leader, clock_now());
+    task_states_check(leader, clock_now());
     barriers_check(leader, clock_now());
     leader_unlock(leader);
 }
@@ -91,11 +91,11 @@ static void leader_destroy(void *self)
     list_move_all(&leader->ended_barriers, &leader->open_barriers);
     LIST_EACH (barrier, &leader->ended_barriers, struct barrier, link)
         barrier_free(leader, barrier);
-    roll_calls_fail(leader, NULL);
+    alive_queries_fail(leader, NULL);
     store_clear(leader);
     for (size_t i = 0; i < leader->task_count; i++) {
         object_unref(leader->tasks[i].error);
-        text_done(&leader->tasks[i].devices);
+        buffer_done(&leader->tasks[i].devices);
     }
     object_unref(leader->devices);
     object_unref(leader->cluster);
@@ -111,7 +111,7 @@ struct status *leader_new(struct coordination_settings *settings, struct timers 
     const struct cluster_spec *names = settings->tasks;
     void *block;
 
-    TRY(bulk_alloc(sizeof(struct leader) + names->count * sizeof(struct task), &block));
+    TRY(bulk_alloc(sizeof(struct leader) + names->count * sizeof(struct task_record), &block));
     struct leader *new = block;
     *new = (struct leader){.settings = object_ref(settings),
                            .timers = timers,
@@ -120,18 +120,18 @@ struct status *leader_new(struct coordination_settings *settings, struct timers 
                            .task_count = names->count,
                            .cluster = object_ref(settings->cluster),
                            .next_check = NEVER,
-                           .tasks = (struct task *)(new + 1)};
+                           .tasks = (struct task_record *)(new + 1)};
     object_init(&new->object, leader_destroy);
     cancellation_init(&new->stopping);
     pthread_mutex_init(&new->lock, NULL);
     timer_init(&new->timer, check);
     list_init(&new->answered);
-    list_init(&new->roll_calls);
+    list_init(&new->alive_queries);
     list_init(&new->open_barriers);
     list_init(&new->ended_barriers);
     list_init(&new->key_waiters);
     for (size_t i = 0; i < names->count; i++) {
-        new->tasks[i] = (struct task){.name = &names->tasks[i], .state = TASK_DISCONNECTED};
+        new->tasks[i] = (struct task_record){.name = &names->tasks[i], .state = TASK_DISCONNECTED};
         list_init(&new->tasks[i].poll);
     }
     *leader = new;
@@ -150,7 +150,7 @@ void leader_stop(struct leader *leader)
         waiters_answer(leader, &barrier->waiters, &stopped);
     for (size_t i = 0; i < leader->task_count; i++)
         waiters_answer(leader, &leader->tasks[i].poll, &stopped);
-    roll_calls_fail(leader, &stopped);
+    alive_queries_fail(leader, &stopped);
     leader_unlock(leader);
     timer_stop_and_wait(leader->timers, &leader->timer);
 }

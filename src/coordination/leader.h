@@ -23,7 +23,7 @@ struct waiter {
     /* The answer. `answered` owns the references. */
     struct status *status;
     struct record *record;      /* of a key */
-    struct cluster_spec *alive; /* of a roll call */
+    struct cluster_spec *alive; /* of GetAliveTasks */
     uint64_t counter;           /* of a barrier, also if it failed */
 
     /* The leader's own. */
@@ -74,8 +74,8 @@ void leader_exchange_devices(struct leader *leader, const task_name *name, struc
 MUST_USE struct status *leader_devices(struct leader *leader, struct record **devices);
 
 /* Waits until those of the tasks that are connected have all asked, and answers with them. */
-void leader_call_roll(struct leader *leader, const Tensorflow__GetAliveTasksRequest *request,
-                      struct waiter *waiter);
+void leader_await_alive(struct leader *leader, const Tensorflow__GetAliveTasksRequest *request,
+                        struct waiter *waiter);
 
 /* Barriers */
 

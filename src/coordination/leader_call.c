@@ -34,28 +34,28 @@ static struct status *with_payloads(struct rpc_call *call, struct status *status
     return status;
 }
 
-static void fail(struct exchange *exchange, struct status *status)
+static void fail(struct leader_call *asked, struct status *status)
 {
     Tensorflow__BarrierError barrier = TENSORFLOW__BARRIER_ERROR__INIT;
-    const char *id = exchange->barrier_id;
+    const char *id = asked->barrier_id;
     bool names_barrier = id && strlen(id) <= BARRIER_ID_MAX;
 
     barrier.barrier_id = (char *)id;
-    barrier.counter = (int64_t)exchange->waiter.counter;
-    rpc_finish(exchange->call,
-               with_payloads(exchange->call, status, names_barrier ? &barrier : NULL), NULL);
+    barrier.counter = (int64_t)asked->waiter.counter;
+    rpc_finish(asked->call, with_payloads(asked->call, status, names_barrier ? &barrier : NULL),
+               NULL);
 }
 
 static void answered(struct waiter *waiter)
 {
-    struct exchange *exchange = CONTAINER_OF(waiter, struct exchange, waiter);
-    struct rpc_call *call = object_ref(exchange->call);
+    struct leader_call *asked = CONTAINER_OF(waiter, struct leader_call, waiter);
+    struct rpc_call *call = object_ref(asked->call);
     struct status *status = waiter->status;
 
     if (!status)
-        status = exchange->reply ? exchange->reply(exchange) : rpc_reply(call, NULL);
+        status = asked->reply ? asked->reply(asked) : rpc_reply(call, NULL);
     if (status)
-        fail(exchange, status);
+        fail(asked, status);
     object_unref(waiter->record);
     object_unref(waiter->alive);
     object_unref(call);
@@ -64,16 +64,16 @@ static void answered(struct waiter *waiter)
 static void abandoned(void *context)
 {
     static struct status cancelled = STATUS_CONSTANT(STATUS_CANCELLED, "the client has given up");
-    struct exchange *exchange = context;
+    struct leader_call *asked = context;
 
-    if (leader_withdraw(exchange->leader, &exchange->waiter))
-        rpc_finish(exchange->call, &cancelled, NULL);
+    if (leader_withdraw(asked->leader, &asked->waiter))
+        rpc_finish(asked->call, &cancelled, NULL);
 }
 
-struct status *exchange_begin(const struct server *server, struct rpc_call *call,
-                              struct exchange **exchange)
+struct status *leader_call_begin(const struct server *server, struct rpc_call *call,
+                                 struct leader_call **asked)
 {
-    struct exchange *new;
+    struct leader_call *new;
     struct leader *leader;
     struct status *status = coordination_leader(server->coordination, &leader);
 
@@ -81,24 +81,24 @@ struct status *exchange_begin(const struct server *server, struct rpc_call *call
         return with_payloads(call, status, NULL);
     TRY(arena_adopt(rpc_arena(call), leader));
     ARENA_TRY(rpc_arena(call), new, 1);
-    *new = (struct exchange){.waiter.answered = answered, .call = call, .leader = leader};
-    *exchange = new;
+    *new = (struct leader_call){.waiter.answered = answered, .call = call, .leader = leader};
+    *asked = new;
     return NULL;
 }
 
-struct waiter *exchange_waiter(struct exchange *exchange,
-                               struct status *(*reply)(struct exchange *exchange))
+struct waiter *leader_call_waiter(struct leader_call *asked,
+                                  struct status *(*reply)(struct leader_call *asked))
 {
-    exchange->reply = reply;
-    rpc_on_cancel(exchange->call, abandoned, exchange);
-    return &exchange->waiter;
+    asked->reply = reply;
+    rpc_on_cancel(asked->call, abandoned, asked);
+    return &asked->waiter;
 }
 
-struct status *exchange_end(struct exchange *exchange, struct status *status,
-                            struct status *(*reply)(struct exchange *exchange))
+struct status *leader_call_end(struct leader_call *asked, struct status *status,
+                               struct status *(*reply)(struct leader_call *asked))
 {
-    exchange->reply = reply;
-    exchange->waiter.status = status;
-    answered(&exchange->waiter);
+    asked->reply = reply;
+    asked->waiter.status = status;
+    answered(&asked->waiter);
     return NULL;
 }

@@ -5,14 +5,14 @@
 #include "coordination/leader.h"
 
 /* Tasks are known by their position among the coordinated ones. */
-struct task {
+struct task_record {
     const struct cluster_task *name;
     enum task_state state;
     struct status *error;
     uint64_t incarnation;
     int64_t expires; /* heartbeats are expected, or after signing off tolerated, until then */
     bool is_recoverable, has_brought_devices;
-    struct text devices;
+    struct buffer devices;
     struct list poll; /* at most one waiter */
 };
 
@@ -36,11 +36,11 @@ struct barrier {
 };
 
 /* The barriers that the leader holds on its own account, once each. */
-enum ceremony {
-    CEREMONY_REGISTRATION,
-    CEREMONY_DEVICES,
-    CEREMONY_SHUTDOWN,
-    CEREMONY_COUNT
+enum builtin_barrier {
+    BUILTIN_REGISTRATION,
+    BUILTIN_DEVICES,
+    BUILTIN_SHUTDOWN,
+    BUILTIN_COUNT
 };
 
 struct leader {
@@ -59,16 +59,16 @@ struct leader {
     struct list answered; /* waiters to be told once the lock is released */
     size_t parked;
 
-    struct task *tasks;
-    struct list roll_calls;
-    size_t roll_call_count;
+    struct task_record *tasks;
+    struct list alive_queries;
+    size_t alive_query_count;
 
     struct map barriers;
     struct list open_barriers, ended_barriers; /* the second: oldest first */
     bool has_forgotten_barriers;
 
-    struct barrier *ceremonies[CEREMONY_COUNT];
-    bool is_concluded[CEREMONY_COUNT];
+    struct barrier *builtin[BUILTIN_COUNT];
+    bool is_concluded[BUILTIN_COUNT];
     struct record *devices;
     size_t devices_size;
 
@@ -84,7 +84,8 @@ struct leader {
 
 void leader_lock(struct leader *leader);
 
-/* Concludes the ceremonies that have ended, and then tells the waiters that have an answer. */
+/* Concludes the built-in barriers that have ended, and then tells the waiters that have an answer.
+ */
 void leader_unlock(struct leader *leader);
 
 /* Has heartbeats and barriers checked no later than `when`. */
@@ -96,21 +97,21 @@ void waiter_park(struct leader *leader, struct list *list, struct waiter *waiter
 void waiter_answer(struct leader *leader, struct waiter *waiter, struct status *status);
 void waiters_answer(struct leader *leader, struct list *waiters, struct status *status);
 
-/* roster.c */
+/* task_states.c */
 
-size_t roster_position(const struct leader *leader, const task_name *name);
-MUST_USE struct status *roster_find(struct leader *leader, const task_name *name,
-                                    struct task **task);
-void roster_connect(struct leader *leader, struct task *task);
-MUST_USE struct status *roster_disconnect(struct leader *leader, struct task *task);
+size_t task_position(const struct leader *leader, const task_name *name);
+MUST_USE struct status *task_record_find(struct leader *leader, const task_name *name,
+                                         struct task_record **task);
+void task_record_connect(struct leader *leader, struct task_record *task);
+MUST_USE struct status *task_record_disconnect(struct leader *leader, struct task_record *task);
 
 /* Borrows `error`. The first only records it; the second only tells the other tasks. */
-void roster_fail(struct leader *leader, struct task *task, struct status *error);
-void roster_spread(struct leader *leader, const struct task *source, struct status *error,
-                   bool is_reported);
+void task_record_fail(struct leader *leader, struct task_record *task, struct status *error);
+void task_states_spread(struct leader *leader, const struct task_record *source,
+                        struct status *error, bool is_reported);
 
 /* Fails the tasks that have been silent for too long. */
-void roster_check(struct leader *leader, int64_t now);
+void task_states_check(struct leader *leader, int64_t now);
 
 /* barriers.c */
 
@@ -125,17 +126,17 @@ void barrier_arrive(struct leader *leader, struct barrier *barrier, size_t posit
 void barriers_lose_task(struct leader *leader, size_t position, const char *reason);
 void barriers_check(struct leader *leader, int64_t now);
 
-/* ceremonies.c */
+/* builtin_barriers.c */
 
-void ceremony_attend(struct leader *leader, enum ceremony ceremony, const struct task *task,
-                     struct waiter *waiter);
-void ceremonies_conclude(struct leader *leader);
+void builtin_barrier_arrive(struct leader *leader, enum builtin_barrier which,
+                            const struct task_record *task, struct waiter *waiter);
+void builtin_barriers_conclude(struct leader *leader);
 
-/* roll_calls.c */
+/* alive_tasks.c */
 
 /* Ends those that wait for no connected task any more. */
-void roll_calls_check(struct leader *leader);
-void roll_calls_fail(struct leader *leader, struct status *status);
+void alive_queries_check(struct leader *leader);
+void alive_queries_fail(struct leader *leader, struct status *status);
 
 /* store.c */
 

@@ -5,60 +5,60 @@
 /* Membership */
 
 /* Heartbeat's reply has the same form. */
-static struct status *reply_with_incarnation(struct exchange *exchange)
+static struct status *reply_with_incarnation(struct leader_call *asked)
 {
     Tensorflow__RegisterTaskResponse response = TENSORFLOW__REGISTER_TASK_RESPONSE__INIT;
 
-    response.leader_incarnation = leader_incarnation(exchange->leader);
-    return rpc_reply(exchange->call, &response);
+    response.leader_incarnation = leader_incarnation(asked->leader);
+    return rpc_reply(asked->call, &response);
 }
 
 static struct status *register_task(void *server, struct rpc_call *call)
 {
     const Tensorflow__RegisterTaskRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    leader_register(exchange->leader, request->source_task, request->incarnation,
-                    exchange_waiter(exchange, reply_with_incarnation));
+    TRY(leader_call_begin(server, call, &asked));
+    leader_register(asked->leader, request->source_task, request->incarnation,
+                    leader_call_waiter(asked, reply_with_incarnation));
     return NULL;
 }
 
 static struct status *heartbeat(void *server, struct rpc_call *call)
 {
     const Tensorflow__HeartbeatRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    return exchange_end(
-        exchange, leader_heartbeat(exchange->leader, request->source_task, request->incarnation),
+    TRY(leader_call_begin(server, call, &asked));
+    return leader_call_end(
+        asked, leader_heartbeat(asked->leader, request->source_task, request->incarnation),
         reply_with_incarnation);
 }
 
-static struct status *reply_with_devices(struct exchange *exchange)
+static struct status *reply_with_devices(struct leader_call *asked)
 {
     Tensorflow__WaitForAllTasksResponse response = TENSORFLOW__WAIT_FOR_ALL_TASKS_RESPONSE__INIT;
 
-    TRY(leader_devices(exchange->leader, &exchange->waiter.record));
-    response.leader_incarnation = leader_incarnation(exchange->leader);
-    response.device_info = bytes_of_span(exchange->waiter.record->value);
-    return rpc_reply(exchange->call, &response);
+    TRY(leader_devices(asked->leader, &asked->waiter.record));
+    response.leader_incarnation = leader_incarnation(asked->leader);
+    response.device_info = bytes_of_span(asked->waiter.record->value);
+    return rpc_reply(asked->call, &response);
 }
 
 static struct status *wait_for_all_tasks(void *server, struct rpc_call *call)
 {
     const Tensorflow__WaitForAllTasksRequest *request = rpc_message(call);
     struct wire_writer devices = {0};
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
+    TRY(leader_call_begin(server, call, &asked));
     if (request->device_info)
         message_encode(&devices, request->device_info);
 
     struct status *status = wire_writer_status(&devices);
     if (!status)
-        leader_exchange_devices(exchange->leader, request->source_task, text_span(&devices.own),
-                                exchange_waiter(exchange, reply_with_devices));
+        leader_exchange_devices(asked->leader, request->source_task, buffer_span(&devices.own),
+                                leader_call_waiter(asked, reply_with_devices));
     wire_writer_done(&devices);
     return status;
 }
@@ -66,20 +66,20 @@ static struct status *wait_for_all_tasks(void *server, struct rpc_call *call)
 static struct status *shutdown_task(void *server, struct rpc_call *call)
 {
     const Tensorflow__ShutdownTaskRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    leader_sign_off(exchange->leader, request->source_task, exchange_waiter(exchange, NULL));
+    TRY(leader_call_begin(server, call, &asked));
+    leader_sign_off(asked->leader, request->source_task, leader_call_waiter(asked, NULL));
     return NULL;
 }
 
 static struct status *reset_task(void *server, struct rpc_call *call)
 {
     const Tensorflow__ResetTaskRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    return exchange_end(exchange, leader_reset(exchange->leader, request->source_task), NULL);
+    TRY(leader_call_begin(server, call, &asked));
+    return leader_call_end(asked, leader_reset(asked->leader, request->source_task), NULL);
 }
 
 static struct status *describe_task(struct leader *leader, task_name *name,
@@ -106,36 +106,36 @@ static struct status *describe_task(struct leader *leader, task_name *name,
     return NULL;
 }
 
-static struct status *reply_with_states(struct exchange *exchange)
+static struct status *reply_with_states(struct leader_call *asked)
 {
-    const Tensorflow__GetTaskStateRequest *request = rpc_message(exchange->call);
+    const Tensorflow__GetTaskStateRequest *request = rpc_message(asked->call);
     struct wire_writer reply = {0};
     struct status *status = NULL;
 
     if (request->n_source_task > COORDINATED_TASKS_MAX)
         return invalid_argument("cannot describe more than %d tasks", COORDINATED_TASKS_MAX);
     for (size_t i = 0; !status && i < request->n_source_task; i++)
-        status = describe_task(exchange->leader, request->source_task[i], &reply);
+        status = describe_task(asked->leader, request->source_task[i], &reply);
     if (!status)
-        rpc_finish(exchange->call, NULL, &reply);
+        rpc_finish(asked->call, NULL, &reply);
     wire_writer_done(&reply);
     return status;
 }
 
 static struct status *get_task_state(void *server, struct rpc_call *call)
 {
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    return exchange_end(exchange, NULL, reply_with_states);
+    TRY(leader_call_begin(server, call, &asked));
+    return leader_call_end(asked, NULL, reply_with_states);
 }
 
-static struct status *reply_with_alive(struct exchange *exchange)
+static struct status *reply_with_alive(struct leader_call *asked)
 {
     enum {
         RESPONSE_ALIVE_TASK = 1
     };
-    const struct cluster_spec *alive = exchange->waiter.alive;
+    const struct cluster_spec *alive = asked->waiter.alive;
     struct wire_writer reply = {0};
 
     for (size_t i = 0; i < alive->count; i++) {
@@ -143,17 +143,17 @@ static struct status *reply_with_alive(struct exchange *exchange)
 
         message_encode_field(&reply, RESPONSE_ALIVE_TASK, &name);
     }
-    rpc_finish(exchange->call, NULL, &reply);
+    rpc_finish(asked->call, NULL, &reply);
     return NULL;
 }
 
 static struct status *get_alive_tasks(void *server, struct rpc_call *call)
 {
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    leader_call_roll(exchange->leader, rpc_message(call),
-                     exchange_waiter(exchange, reply_with_alive));
+    TRY(leader_call_begin(server, call, &asked));
+    leader_await_alive(asked->leader, rpc_message(call),
+                       leader_call_waiter(asked, reply_with_alive));
     return NULL;
 }
 
@@ -179,24 +179,24 @@ static struct status *report_error_to_task(void *service, struct rpc_call *call)
 static struct status *report_error_to_service(void *server, struct rpc_call *call)
 {
     const Tensorflow__ReportErrorToServiceRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
+    TRY(leader_call_begin(server, call, &asked));
 
     struct status *error =
         coordination_error(request->error_code, span_of_bytes(request->error_message));
-    struct status *status = leader_report_error(exchange->leader, request->error_origin, error);
+    struct status *status = leader_report_error(asked->leader, request->error_origin, error);
     object_unref(error);
-    return exchange_end(exchange, status, NULL);
+    return leader_call_end(asked, status, NULL);
 }
 
 static struct status *poll_for_error(void *server, struct rpc_call *call)
 {
     const Tensorflow__PollForErrorRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    leader_await_error(exchange->leader, request->source_task, exchange_waiter(exchange, NULL));
+    TRY(leader_call_begin(server, call, &asked));
+    leader_await_error(asked->leader, request->source_task, leader_call_waiter(asked, NULL));
     return NULL;
 }
 
@@ -216,116 +216,115 @@ static struct status *insert_key_value(void *server, struct rpc_call *call)
     static const Tensorflow__KeyValueEntry empty = TENSORFLOW__KEY_VALUE_ENTRY__INIT;
     const Tensorflow__InsertKeyValueRequest *request = rpc_message(call);
     const Tensorflow__KeyValueEntry *entry = request->kv ? request->kv : &empty;
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    return exchange_end(exchange,
-                        leader_insert(exchange->leader, entry->key, span_of_bytes(entry->value),
-                                      request->allow_overwrite),
-                        NULL);
+    TRY(leader_call_begin(server, call, &asked));
+    return leader_call_end(asked,
+                           leader_insert(asked->leader, entry->key, span_of_bytes(entry->value),
+                                         request->allow_overwrite),
+                           NULL);
 }
 
 /* The key is given back as it was asked for. */
-static struct status *reply_with_value(struct exchange *exchange)
+static struct status *reply_with_value(struct leader_call *asked)
 {
-    const Tensorflow__GetKeyValueRequest *request = rpc_message(exchange->call);
+    const Tensorflow__GetKeyValueRequest *request = rpc_message(asked->call);
     Tensorflow__GetKeyValueResponse response = TENSORFLOW__GET_KEY_VALUE_RESPONSE__INIT;
-    Tensorflow__KeyValueEntry entry = entry_of(request->key, exchange->waiter.record);
+    Tensorflow__KeyValueEntry entry = entry_of(request->key, asked->waiter.record);
 
     response.kv = &entry;
-    return rpc_reply(exchange->call, &response);
+    return rpc_reply(asked->call, &response);
 }
 
 static struct status *get_key_value(void *server, struct rpc_call *call)
 {
     const Tensorflow__GetKeyValueRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    leader_await_key(exchange->leader, rpc_arena(call), request->key,
-                     exchange_waiter(exchange, reply_with_value));
+    TRY(leader_call_begin(server, call, &asked));
+    leader_await_key(asked->leader, rpc_arena(call), request->key,
+                     leader_call_waiter(asked, reply_with_value));
     return NULL;
 }
 
 static struct status *try_get_key_value(void *server, struct rpc_call *call)
 {
     const Tensorflow__GetKeyValueRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    return exchange_end(exchange,
-                        leader_find(exchange->leader, request->key, &exchange->waiter.record),
-                        reply_with_value);
+    TRY(leader_call_begin(server, call, &asked));
+    return leader_call_end(asked, leader_find(asked->leader, request->key, &asked->waiter.record),
+                           reply_with_value);
 }
 
-static struct status *reply_with_directory(struct exchange *exchange)
+static struct status *reply_with_directory(struct leader_call *asked)
 {
-    const Tensorflow__GetKeyValueDirRequest *request = rpc_message(exchange->call);
+    const Tensorflow__GetKeyValueDirRequest *request = rpc_message(asked->call);
     Tensorflow__GetKeyValueDirResponse response = TENSORFLOW__GET_KEY_VALUE_DIR_RESPONSE__INIT;
-    struct arena *arena = rpc_arena(exchange->call);
+    struct arena *arena = rpc_arena(asked->call);
     Tensorflow__KeyValueEntry *entries;
     struct record **records;
 
-    TRY(leader_list(exchange->leader, arena, request->directory_key, &records, &response.n_kv));
+    TRY(leader_list(asked->leader, arena, request->directory_key, &records, &response.n_kv));
     ARENA_TRY(arena, entries, response.n_kv);
     ARENA_TRY(arena, response.kv, response.n_kv);
     for (size_t i = 0; i < response.n_kv; i++) {
         entries[i] = entry_of(records[i]->key, records[i]);
         response.kv[i] = &entries[i];
     }
-    return rpc_reply(exchange->call, &response);
+    return rpc_reply(asked->call, &response);
 }
 
 static struct status *get_key_value_dir(void *server, struct rpc_call *call)
 {
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    return exchange_end(exchange, NULL, reply_with_directory);
+    TRY(leader_call_begin(server, call, &asked));
+    return leader_call_end(asked, NULL, reply_with_directory);
 }
 
 static struct status *delete_key_value(void *server, struct rpc_call *call)
 {
     const Tensorflow__DeleteKeyValueRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    return exchange_end(exchange, leader_delete(exchange->leader, request->key), NULL);
+    TRY(leader_call_begin(server, call, &asked));
+    return leader_call_end(asked, leader_delete(asked->leader, request->key), NULL);
 }
 
 /* Barriers */
 
-static struct status *reply_with_counter(struct exchange *exchange)
+static struct status *reply_with_counter(struct leader_call *asked)
 {
     Tensorflow__BarrierResponse response = TENSORFLOW__BARRIER_RESPONSE__INIT;
 
-    response.counter = (int64_t)exchange->waiter.counter;
-    return rpc_reply(exchange->call, &response);
+    response.counter = (int64_t)asked->waiter.counter;
+    return rpc_reply(asked->call, &response);
 }
 
 static struct status *barrier(void *server, struct rpc_call *call)
 {
     const Tensorflow__BarrierRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    exchange->barrier_id = request->barrier_id;
-    leader_await_barrier(exchange->leader, request, exchange_waiter(exchange, reply_with_counter));
+    TRY(leader_call_begin(server, call, &asked));
+    asked->barrier_id = request->barrier_id;
+    leader_await_barrier(asked->leader, request, leader_call_waiter(asked, reply_with_counter));
     return NULL;
 }
 
 static struct status *cancel_barrier(void *server, struct rpc_call *call)
 {
     const Tensorflow__CancelBarrierRequest *request = rpc_message(call);
-    struct exchange *exchange;
+    struct leader_call *asked;
 
-    TRY(exchange_begin(server, call, &exchange));
-    exchange->barrier_id = request->barrier_id;
-    exchange->waiter.counter = (uint64_t)request->counter;
-    return exchange_end(exchange,
-                        leader_cancel_barrier(exchange->leader, request->barrier_id,
-                                              request->source_task, &exchange->waiter.counter),
-                        NULL);
+    TRY(leader_call_begin(server, call, &asked));
+    asked->barrier_id = request->barrier_id;
+    asked->waiter.counter = (uint64_t)request->counter;
+    return leader_call_end(asked,
+                           leader_cancel_barrier(asked->leader, request->barrier_id,
+                                                 request->source_task, &asked->waiter.counter),
+                           NULL);
 }
 
 #define REQUEST(name) &tensorflow__##name##_request__descriptor

@@ -79,7 +79,7 @@ static struct status *find_leader(struct coordination_settings *settings, struct
 }
 
 static struct status *list_jobs(const Tensorflow__CoordinationServiceConfig *config,
-                                struct text *tasks)
+                                struct buffer *tasks)
 {
     for (size_t i = 0; i < config->n_coordinated_job_list; i++) {
         const Tensorflow__CoordinatedJob *job = config->coordinated_job_list[i];
@@ -91,9 +91,9 @@ static struct status *list_jobs(const Tensorflow__CoordinationServiceConfig *con
         if (strlen(job->name) > JOB_NAME_MAX)
             return invalid_argument("a coordinated job's name is over %d bytes", JOB_NAME_MAX);
         for (int index = 0; index < job->num_tasks; index++)
-            text_append(tasks, &(struct cluster_task){job->name, index, ""},
-                        sizeof(struct cluster_task));
-        TRY(text_status(tasks));
+            buffer_append(tasks, &(struct cluster_task){job->name, index, ""},
+                          sizeof(struct cluster_task));
+        TRY(buffer_status(tasks));
     }
     return NULL;
 }
@@ -101,7 +101,7 @@ static struct status *list_jobs(const Tensorflow__CoordinationServiceConfig *con
 static struct status *find_tasks(struct coordination_settings *settings)
 {
     struct cluster_spec *listed = NULL;
-    struct text tasks = {0};
+    struct buffer tasks = {0};
 
     if (!settings->config->n_coordinated_job_list) {
         settings->tasks = object_ref(settings->cluster);
@@ -111,7 +111,7 @@ static struct status *find_tasks(struct coordination_settings *settings)
     if (!status)
         status = cluster_spec_new((const void *)tasks.data,
                                   tasks.size / sizeof(struct cluster_task), &listed);
-    text_done(&tasks);
+    buffer_done(&tasks);
     settings->tasks = listed;
     return status;
 }
@@ -134,8 +134,8 @@ static int64_t duration_or(int64_t milliseconds, int64_t fallback)
 
 static struct status *decode(struct coordination_settings *settings, struct span serialized)
 {
-    text_append(&settings->serialized, serialized.data, serialized.size);
-    TRY(text_status(&settings->serialized));
+    buffer_append(&settings->serialized, serialized.data, serialized.size);
+    TRY(buffer_status(&settings->serialized));
     TRY(arena_new(&settings->arena));
     return message_decode(settings->arena, &tensorflow__coordination_service_config__descriptor,
                           wire_reader_of(serialized), &settings->config);
@@ -169,7 +169,7 @@ static void settings_destroy(void *self)
     object_unref(settings->cluster);
     object_unref(settings->tasks);
     object_unref(settings->arena);
-    text_done(&settings->serialized);
+    buffer_done(&settings->serialized);
     mem_free(settings);
 }
 
@@ -201,7 +201,7 @@ struct status *coordination_settings_read(const struct coordination_request *req
 bool coordination_settings_agree(const struct coordination_settings *a,
                                  const struct coordination_settings *b)
 {
-    bool agree = span_equal(text_span(&a->serialized), text_span(&b->serialized)) &&
+    bool agree = span_equal(buffer_span(&a->serialized), buffer_span(&b->serialized)) &&
                  same_name(&a->self, &b->self) && same_name(a->leader, b->leader) &&
                  a->registers == b->registers && a->tasks->count == b->tasks->count;
 

@@ -16,7 +16,7 @@ struct coordination_settings {
     struct object object;
     struct arena *arena;
     const Tensorflow__CoordinationServiceConfig *config;
-    struct text serialized; /* `config`, as it came */
+    struct buffer serialized; /* `config`, as it came */
 
     const struct cluster_spec *cluster;
     const struct cluster_spec *tasks; /* those that are coordinated; by name only */

@@ -174,12 +174,12 @@ void leader_await_key(struct leader *leader, struct arena *arena, const char *ke
 }
 
 static struct status *collect(struct leader *leader, struct arena *arena, struct span directory,
-                              struct text *records)
+                              struct buffer *records)
 {
     MAP_EACH (stored, &leader->records, struct stored, entry) {
         if (is_below(&stored->record, directory)) {
             TRY(arena_adopt(arena, object_ref(stored)));
-            text_append(records, &(struct record *){&stored->record}, sizeof(struct record *));
+            buffer_append(records, &(struct record *){&stored->record}, sizeof(struct record *));
         }
     }
     return NULL;
@@ -193,7 +193,7 @@ static int compare_keys(const void *a, const void *b)
 struct status *leader_list(struct leader *leader, struct arena *arena, const char *directory,
                            struct record ***records, size_t *count)
 {
-    struct text found = {0};
+    struct buffer found = {0};
     struct path path;
 
     TRY(normalize(directory, &path));
@@ -201,7 +201,7 @@ struct status *leader_list(struct leader *leader, struct arena *arena, const cha
     struct status *status = collect(leader, arena, path.key, &found);
     leader_unlock(leader);
     if (status)
-        text_done(&found);
+        buffer_done(&found);
     TRY(status);
     TRY(arena_take_array(arena, &found, sizeof **records, records, count));
     qsort(*records, *count, sizeof **records, compare_keys);

@@ -6,7 +6,7 @@
 
 #define aborted(...) status_new(STATUS_ABORTED, __VA_ARGS__)
 
-size_t roster_position(const struct leader *leader, const task_name *name)
+size_t task_position(const struct leader *leader, const task_name *name)
 {
     const struct cluster_spec *names = leader->settings->tasks;
     const struct cluster_task *found =
@@ -15,9 +15,10 @@ size_t roster_position(const struct leader *leader, const task_name *name)
     return found ? (size_t)(found - names->tasks) : NO_TASK;
 }
 
-struct status *roster_find(struct leader *leader, const task_name *name, struct task **task)
+struct status *task_record_find(struct leader *leader, const task_name *name,
+                                struct task_record **task)
 {
-    size_t position = roster_position(leader, name);
+    size_t position = task_position(leader, name);
 
     if (position == NO_TASK)
         return invalid_argument(TASK_FORMAT " is not among the coordinated tasks",
@@ -26,7 +27,7 @@ struct status *roster_find(struct leader *leader, const task_name *name, struct 
     return NULL;
 }
 
-static void set_state(struct leader *leader, struct task *task, enum task_state state,
+static void set_state(struct leader *leader, struct task_record *task, enum task_state state,
                       struct status *error)
 {
     object_unref(task->error);
@@ -35,7 +36,7 @@ static void set_state(struct leader *leader, struct task *task, enum task_state 
     task->expires = clock_now() + leader->settings->heartbeat_timeout;
 }
 
-void roster_connect(struct leader *leader, struct task *task)
+void task_record_connect(struct leader *leader, struct task_record *task)
 {
     if (task->state != TASK_CONNECTED)
         log_info(TASK_FORMAT " has registered", TASK_ARGS(task));
@@ -43,13 +44,14 @@ void roster_connect(struct leader *leader, struct task *task)
     leader_check_at(leader, task->expires);
 }
 
-static void stop_counting_on(struct leader *leader, const struct task *task, const char *reason)
+static void stop_counting_on(struct leader *leader, const struct task_record *task,
+                             const char *reason)
 {
     barriers_lose_task(leader, (size_t)(task - leader->tasks), reason);
-    roll_calls_check(leader);
+    alive_queries_check(leader);
 }
 
-struct status *roster_disconnect(struct leader *leader, struct task *task)
+struct status *task_record_disconnect(struct leader *leader, struct task_record *task)
 {
     static struct status gone = STATUS_CONSTANT(STATUS_CANCELLED, "the task has signed off");
 
@@ -64,7 +66,7 @@ struct status *roster_disconnect(struct leader *leader, struct task *task)
 
 /* Failures */
 
-void roster_fail(struct leader *leader, struct task *task, struct status *error)
+void task_record_fail(struct leader *leader, struct task_record *task, struct status *error)
 {
     if (task->state == TASK_FAILED)
         return;
@@ -73,7 +75,7 @@ void roster_fail(struct leader *leader, struct task *task, struct status *error)
     stop_counting_on(leader, task, error->message);
 }
 
-static bool concerns_others(const struct leader *leader, const struct task *failed)
+static bool concerns_others(const struct leader *leader, const struct task_record *failed)
 {
     const Tensorflow__CoordinationServiceConfig *config = leader->settings->config;
 
@@ -92,7 +94,7 @@ static void reported(void *leader, struct status *status, UNUSED struct wire_rea
     object_unref(leader);
 }
 
-static void send_report(struct leader *leader, const struct task *task,
+static void send_report(struct leader *leader, const struct task_record *task,
                         const Tensorflow__ReportErrorToTaskRequest *request)
 {
     const struct cluster_task *target =
@@ -111,8 +113,8 @@ static void send_report(struct leader *leader, const struct task *task,
                &message);
 }
 
-void roster_spread(struct leader *leader, const struct task *source, struct status *error,
-                   bool is_reported)
+void task_states_spread(struct leader *leader, const struct task_record *source,
+                        struct status *error, bool is_reported)
 {
     Tensorflow__ReportErrorToTaskRequest request = TENSORFLOW__REPORT_ERROR_TO_TASK_REQUEST__INIT;
     Tensorflow__CoordinationServiceError origin = TENSORFLOW__COORDINATION_SERVICE_ERROR__INIT;
@@ -125,7 +127,8 @@ void roster_spread(struct leader *leader, const struct task *source, struct stat
     request.error_code = (int32_t)error->code;
     request.error_message = bytes_of_span(span_of(error->message));
     request.error_payload = &origin;
-    for (struct task *task = leader->tasks; task < leader->tasks + leader->task_count; task++) {
+    for (struct task_record *task = leader->tasks; task < leader->tasks + leader->task_count;
+         task++) {
         if (!list_is_empty(&task->poll))
             waiters_answer(leader, &task->poll, error);
         else if (task->state == TASK_CONNECTED)
@@ -134,20 +137,21 @@ void roster_spread(struct leader *leader, const struct task *source, struct stat
 }
 
 /* Consumes `error` and returns it. */
-static struct status *fail_and_spread(struct leader *leader, struct task *task,
+static struct status *fail_and_spread(struct leader *leader, struct task_record *task,
                                       struct status *error)
 {
     bool is_news = task->state != TASK_FAILED;
 
-    roster_fail(leader, task, error);
+    task_record_fail(leader, task, error);
     if (is_news)
-        roster_spread(leader, task, error, false);
+        task_states_spread(leader, task, error, false);
     return error;
 }
 
-void roster_check(struct leader *leader, int64_t now)
+void task_states_check(struct leader *leader, int64_t now)
 {
-    for (struct task *task = leader->tasks; task < leader->tasks + leader->task_count; task++) {
+    for (struct task_record *task = leader->tasks; task < leader->tasks + leader->task_count;
+         task++) {
         if (task->state != TASK_CONNECTED)
             continue;
         if (task->expires > now)
@@ -162,7 +166,7 @@ void roster_check(struct leader *leader, int64_t now)
 
 /* What tasks ask */
 
-static struct status *check_may_register(struct leader *leader, struct task *task,
+static struct status *check_may_register(struct leader *leader, struct task_record *task,
                                          uint64_t incarnation)
 {
     bool may_return =
@@ -181,9 +185,9 @@ static struct status *check_may_register(struct leader *leader, struct task *tas
 static struct status *register_task(struct leader *leader, const task_name *name,
                                     uint64_t incarnation, struct waiter *waiter)
 {
-    struct task *task;
+    struct task_record *task;
 
-    TRY(roster_find(leader, name, &task));
+    TRY(task_record_find(leader, name, &task));
     task->is_recoverable = name->recoverable;
     TRY(check_may_register(leader, task, incarnation));
     if (task->state == TASK_CONNECTED && task->incarnation != incarnation)
@@ -191,10 +195,10 @@ static struct status *register_task(struct leader *leader, const task_name *name
     task->incarnation = incarnation;
 
     if (leader->settings->config->cluster_register_with_barrier &&
-        !leader->is_concluded[CEREMONY_REGISTRATION]) {
-        ceremony_attend(leader, CEREMONY_REGISTRATION, task, waiter);
+        !leader->is_concluded[BUILTIN_REGISTRATION]) {
+        builtin_barrier_arrive(leader, BUILTIN_REGISTRATION, task, waiter);
     } else {
-        roster_connect(leader, task);
+        task_record_connect(leader, task);
         waiter_answer(leader, waiter, NULL);
     }
     return NULL;
@@ -211,7 +215,7 @@ void leader_register(struct leader *leader, const task_name *name, uint64_t inca
 }
 
 /* What a task sent just before it signed off may arrive just after. */
-static bool is_long_gone(const struct task *task)
+static bool is_long_gone(const struct task_record *task)
 {
     return task->state == TASK_DISCONNECTED && task->expires <= clock_now();
 }
@@ -219,9 +223,9 @@ static bool is_long_gone(const struct task *task)
 static struct status *hear_heartbeat(struct leader *leader, const task_name *name,
                                      uint64_t incarnation)
 {
-    struct task *task;
+    struct task_record *task;
 
-    TRY(roster_find(leader, name, &task));
+    TRY(task_record_find(leader, name, &task));
     if (task->state == TASK_FAILED)
         return aborted(TASK_FORMAT " has failed: %s", TASK_ARGS(task), task->error->message);
     if (is_long_gone(task))
@@ -246,27 +250,27 @@ struct status *leader_heartbeat(struct leader *leader, const task_name *name, ui
 
 void leader_sign_off(struct leader *leader, const task_name *name, struct waiter *waiter)
 {
-    struct task *task;
+    struct task_record *task;
 
     leader_lock(leader);
-    struct status *status = roster_find(leader, name, &task);
+    struct status *status = task_record_find(leader, name, &task);
     if (status)
         waiter_answer(leader, waiter, status);
     else if (leader->settings->shutdown_timeout && !task->is_recoverable &&
-             !leader->is_concluded[CEREMONY_SHUTDOWN])
-        ceremony_attend(leader, CEREMONY_SHUTDOWN, task, waiter);
+             !leader->is_concluded[BUILTIN_SHUTDOWN])
+        builtin_barrier_arrive(leader, BUILTIN_SHUTDOWN, task, waiter);
     else
-        waiter_answer(leader, waiter, roster_disconnect(leader, task));
+        waiter_answer(leader, waiter, task_record_disconnect(leader, task));
     leader_unlock(leader);
 }
 
 struct status *leader_reset(struct leader *leader, const task_name *name)
 {
-    struct task *task;
+    struct task_record *task;
 
-    TRY(roster_find(leader, name, &task));
+    TRY(task_record_find(leader, name, &task));
     leader_lock(leader);
-    struct status *status = roster_disconnect(leader, task);
+    struct status *status = task_record_disconnect(leader, task);
     leader_unlock(leader);
     return status;
 }
@@ -274,14 +278,14 @@ struct status *leader_reset(struct leader *leader, const task_name *name)
 struct status *leader_report_error(struct leader *leader, const task_name *name,
                                    struct status *error)
 {
-    struct task *task;
+    struct task_record *task;
 
-    TRY(roster_find(leader, name, &task));
+    TRY(task_record_find(leader, name, &task));
     leader_lock(leader);
     bool is_connected = task->state == TASK_CONNECTED;
     if (is_connected) {
-        roster_fail(leader, task, error);
-        roster_spread(leader, task, error, true);
+        task_record_fail(leader, task, error);
+        task_states_spread(leader, task, error, true);
     }
     leader_unlock(leader);
     return is_connected
@@ -294,13 +298,14 @@ static struct status *poll_for_error(struct leader *leader, const task_name *nam
                                      struct waiter *waiter)
 {
     static struct status replaced = STATUS_CONSTANT(STATUS_CANCELLED, "the task has asked again");
-    struct task *task;
+    struct task_record *task;
 
-    TRY(roster_find(leader, name, &task));
+    TRY(task_record_find(leader, name, &task));
     if (task->state == TASK_FAILED || is_long_gone(task))
         return failed_precondition(TASK_FORMAT " is not registered, or has failed",
                                    TASK_ARGS(task));
-    for (struct task *other = leader->tasks; other < leader->tasks + leader->task_count; other++)
+    for (struct task_record *other = leader->tasks; other < leader->tasks + leader->task_count;
+         other++)
         if (other->error && concerns_others(leader, other))
             return object_ref(other->error);
     waiters_answer(leader, &task->poll, &replaced);
@@ -320,9 +325,9 @@ void leader_await_error(struct leader *leader, const task_name *name, struct wai
 struct status *leader_task_state(struct leader *leader, const task_name *name,
                                  enum task_state *state, struct status **error)
 {
-    struct task *task;
+    struct task_record *task;
 
-    TRY(roster_find(leader, name, &task));
+    TRY(task_record_find(leader, name, &task));
     leader_lock(leader);
     *state = task->state;
     *error = object_ref(task->error);

@@ -141,7 +141,7 @@ static struct status *open_admin_socket(struct daemon *daemon)
                             &daemon->admin);
 }
 
-static void write_metrics(void *daemon, struct text *page)
+static void write_metrics(void *daemon, struct buffer *page)
 {
     statistics_write_metrics(daemon, page);
 }

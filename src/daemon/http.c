@@ -49,11 +49,11 @@ static enum MHD_Result on_request(void *self, struct MHD_Connection *connection,
     if (!string_equal(path, "/metrics"))
         return respond(connection, MHD_HTTP_NOT_FOUND, "The metrics are at /metrics.\n");
 
-    struct text page = {0};
+    struct buffer page = {0};
     http->metrics(http->context, &page);
     enum MHD_Result result =
-        page.failure ? MHD_NO : respond(connection, MHD_HTTP_OK, text_string(&page));
-    text_done(&page);
+        page.failure ? MHD_NO : respond(connection, MHD_HTTP_OK, buffer_string(&page));
+    buffer_done(&page);
     return result;
 }
 

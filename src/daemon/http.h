@@ -7,7 +7,7 @@
 
 struct http;
 
-typedef void http_page_fn(void *context, struct text *page);
+typedef void http_page_fn(void *context, struct buffer *page);
 
 /* `address` is HOST:PORT, and port 0 takes any. */
 MUST_USE struct status *http_new(sd_event *loop, const char *address, http_page_fn *metrics,

@@ -29,11 +29,11 @@ static int print(const char *text)
 
 static int print_config(const struct config *config)
 {
-    struct text text = {0};
+    struct buffer text = {0};
 
     config_print(config, &text);
-    int exit_code = text.failure ? EXIT_FAILURE : print(text_string(&text));
-    text_done(&text);
+    int exit_code = text.failure ? EXIT_FAILURE : print(buffer_string(&text));
+    buffer_done(&text);
     return exit_code;
 }
 

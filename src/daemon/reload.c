@@ -79,20 +79,20 @@ static struct status *apply(struct daemon *daemon, json_t *changes)
 
 static void log_changes(json_t *changes)
 {
-    struct text applied = {0}, pending = {0};
+    struct buffer applied = {0}, pending = {0};
 
     for (size_t i = 0; i < json_array_size(changes); i++) {
         json_t *change = json_array_get(changes, i);
         bool needs_restart = json_is_true(json_object_get(change, "needs_restart"));
 
-        text_printf(needs_restart ? &pending : &applied, " %s",
-                    json_string_value(json_object_get(change, "setting")));
+        buffer_printf(needs_restart ? &pending : &applied, " %s",
+                      json_string_value(json_object_get(change, "setting")));
     }
     if (pending.size)
-        log_warning("a restart is needed to change:%s", text_string(&pending));
-    log_info("reloaded; changed:%s", applied.size ? text_string(&applied) : " nothing");
-    text_done(&applied);
-    text_done(&pending);
+        log_warning("a restart is needed to change:%s", buffer_string(&pending));
+    log_info("reloaded; changed:%s", applied.size ? buffer_string(&applied) : " nothing");
+    buffer_done(&applied);
+    buffer_done(&pending);
 }
 
 struct status *daemon_reload(struct daemon *daemon, json_t *changes)

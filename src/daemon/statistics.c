@@ -99,12 +99,12 @@ struct metric_name {
     char string[96];
 };
 
-static void write_heading(struct text *page, const char *name, const char *type, const char *help)
+static void write_heading(struct buffer *page, const char *name, const char *type, const char *help)
 {
-    text_printf(page, "# HELP %s %s.\n# TYPE %s %s\n", name, help, name, type);
+    buffer_printf(page, "# HELP %s %s.\n# TYPE %s %s\n", name, help, name, type);
 }
 
-static struct metric_name begin_metric(struct text *page, const struct counter_table *table,
+static struct metric_name begin_metric(struct buffer *page, const struct counter_table *table,
                                        const struct counter *row)
 {
     struct metric_name name;
@@ -116,27 +116,27 @@ static struct metric_name begin_metric(struct text *page, const struct counter_t
 }
 
 /* Leaves the labels open. */
-static void begin_method_line(struct text *page, const char *name,
+static void begin_method_line(struct buffer *page, const char *name,
                               const struct rpc_method_stats *stats)
 {
-    text_printf(page, "%s{service=\"%s\",method=\"%s\"", name, stats->service, stats->method);
+    buffer_printf(page, "%s{service=\"%s\",method=\"%s\"", name, stats->service, stats->method);
 }
 
-static void write_counters(struct text *page, const struct sample *sample)
+static void write_counters(struct buffer *page, const struct sample *sample)
 {
     for (size_t i = 0; i < task_counters.count; i++) {
         const struct counter *row = &task_counters.rows[i];
         struct metric_name name = begin_metric(page, &task_counters, row);
 
-        text_printf(page, "%s %" PRIu64 "\n", name.string, counter_value(row, &sample->task));
+        buffer_printf(page, "%s %" PRIu64 "\n", name.string, counter_value(row, &sample->task));
     }
     for (size_t i = 0; i < cache_counters.count; i++) {
         const struct counter *row = &cache_counters.rows[i];
         struct metric_name name = begin_metric(page, &cache_counters, row);
 
         for (size_t j = 0; j < ARRAY_SIZE(sample->caches); j++)
-            text_printf(page, "%s{cache=\"%s\"} %" PRIu64 "\n", name.string, sample->caches[j].name,
-                        counter_value(row, &sample->caches[j].stats));
+            buffer_printf(page, "%s{cache=\"%s\"} %" PRIu64 "\n", name.string,
+                          sample->caches[j].name, counter_value(row, &sample->caches[j].stats));
     }
     for (size_t i = 0; i < method_counters.count; i++) {
         const struct counter *row = &method_counters.rows[i];
@@ -144,7 +144,7 @@ static void write_counters(struct text *page, const struct sample *sample)
 
         for (size_t j = 0; j < sample->method_count; j++) {
             begin_method_line(page, name.string, &sample->methods[j]);
-            text_printf(page, "} %" PRIu64 "\n", counter_value(row, &sample->methods[j]));
+            buffer_printf(page, "} %" PRIu64 "\n", counter_value(row, &sample->methods[j]));
         }
     }
 }
@@ -152,7 +152,7 @@ static void write_counters(struct text *page, const struct sample *sample)
 #define LATENCY "tensorworker_rpc_latency_seconds"
 
 /* The last bucket also takes whatever is slower than its bound, and so is +Inf. */
-static void write_histogram(struct text *page, const struct rpc_method_stats *stats)
+static void write_histogram(struct buffer *page, const struct rpc_method_stats *stats)
 {
     uint64_t count = 0;
 
@@ -162,32 +162,32 @@ static void write_histogram(struct text *page, const struct rpc_method_stats *st
             continue;
         begin_method_line(page, LATENCY "_bucket", stats);
         if (i + 1 < RPC_LATENCY_BUCKETS)
-            text_printf(page, ",le=\"%.9g\"} %" PRIu64 "\n", clock_seconds(rpc_latency_bound(i)),
-                        count);
+            buffer_printf(page, ",le=\"%.9g\"} %" PRIu64 "\n", clock_seconds(rpc_latency_bound(i)),
+                          count);
         else
-            text_printf(page, ",le=\"+Inf\"} %" PRIu64 "\n", count);
+            buffer_printf(page, ",le=\"+Inf\"} %" PRIu64 "\n", count);
     }
     begin_method_line(page, LATENCY "_sum", stats);
-    text_printf(page, "} %.9f\n", clock_seconds(stats->latency_sum));
+    buffer_printf(page, "} %.9f\n", clock_seconds(stats->latency_sum));
     begin_method_line(page, LATENCY "_count", stats);
-    text_printf(page, "} %" PRIu64 "\n", count);
+    buffer_printf(page, "} %" PRIu64 "\n", count);
 }
 
-static void write_identity(struct text *page, const struct daemon *daemon)
+static void write_identity(struct buffer *page, const struct daemon *daemon)
 {
     write_heading(page, "tensorworker_info", "gauge", "The version and the task, as labels");
-    text_printf(page, "tensorworker_info{version=\"" VERSION "\",task=\"%s\"} 1\n",
-                daemon->server->worker->task);
+    buffer_printf(page, "tensorworker_info{version=\"" VERSION "\",task=\"%s\"} 1\n",
+                  daemon->server->worker->task);
     write_heading(page, "tensorworker_uptime_seconds", "gauge", "Time since the start");
-    text_printf(page, "tensorworker_uptime_seconds %.3f\n",
-                clock_seconds(clock_now() - daemon->started));
+    buffer_printf(page, "tensorworker_uptime_seconds %.3f\n",
+                  clock_seconds(clock_now() - daemon->started));
     write_heading(page, "tensorworker_state", "gauge", "1 for the state that the daemon is in");
     for (enum drain_state state = 0; drain_state_names[state]; state++)
-        text_printf(page, "tensorworker_state{state=\"%s\"} %d\n", drain_state_names[state],
-                    state == daemon->drain.state);
+        buffer_printf(page, "tensorworker_state{state=\"%s\"} %d\n", drain_state_names[state],
+                      state == daemon->drain.state);
 }
 
-void statistics_write_metrics(struct daemon *daemon, struct text *page)
+void statistics_write_metrics(struct daemon *daemon, struct buffer *page)
 {
     struct sample *sample = sample_take(daemon->server);
 

@@ -8,4 +8,4 @@
  * out. NULL if memory ran out. */
 json_t *statistics_json(const struct sample *now, const struct sample *before);
 
-void statistics_write_metrics(struct daemon *daemon, struct text *page);
+void statistics_write_metrics(struct daemon *daemon, struct buffer *page);

@@ -38,8 +38,8 @@ static struct status *make_view(const struct context *context, const struct view
     snprintf(handle, sizeof handle, "eager_%" PRIu64, context->id);
     session.handle = handle;
     session.is_eager = true;
-    if ((session.environment = context->environment))
-        session.isolated = session.environment->resources != context->worker->resources;
+    if ((session.device = context->device))
+        session.isolated = session.device->resources != context->worker->resources;
     TRY(session_new(context->worker, &session, &new->session));
     TRY(arena_adopt(arena, new->session));
     *view = new;
@@ -66,7 +66,7 @@ static void context_destroy(void *self)
         worker_clean_up_step(context->worker, step_id(step));
     catalog_done(&context->open_steps);
     catalog_done(&context->op_plans);
-    catalog_done(&context->splits);
+    catalog_done(&context->partitioned);
     catalog_done(&context->components);
     handles_done(&context->handles);
     object_unref(context->functions);
@@ -81,9 +81,9 @@ static struct status *set_up(struct context *context, const struct context_spec 
     struct library *library;
 
     TRY(view_new(context, &spec->view, &context->view));
-    context->environment = context->view->session->environment;
+    context->device = context->view->session->device;
     TRY(library_new(&library));
-    struct status *status = functions_new(context->environment, library, &context->functions);
+    struct status *status = functions_new(context->device, library, &context->functions);
     object_unref(library);
     TRY(status);
     return steps_open_lasting(context->worker->steps, (int64_t)context->id, &context->step);
@@ -110,7 +110,7 @@ struct status *context_new(struct worker *worker, const struct context_spec *spe
     pthread_mutex_init(&new->lock, NULL);
     handles_init(&new->handles);
     catalog_init(&new->components, CATALOG_UNBOUNDED);
-    catalog_init(&new->splits, CATALOG_UNBOUNDED);
+    catalog_init(&new->partitioned, CATALOG_UNBOUNDED);
     catalog_init(&new->op_plans, OP_PLANS_MAX);
     catalog_init(&new->open_steps, CATALOG_UNBOUNDED);
 
@@ -189,7 +189,7 @@ static bool number_fits(int part, int ours)
 
 bool context_has_device(const struct context *context, struct span name)
 {
-    struct span device = span_of(context->environment->device);
+    struct span device = span_of(context->device->name);
     struct device_name given, ours;
 
     if (!name.size || span_equal(name, device))

@@ -9,15 +9,15 @@
 /* The cluster as the client last described it. A counted object that does not change. */
 struct view {
     struct object object;
-    struct session *session; /* its environment is the same in all of a context's views */
-    struct device *devices;  /* those that this task may use */
+    struct session *session;     /* its device is the same in all of a context's views */
+    struct device_info *devices; /* those that this task may use */
     size_t device_count;
     struct arena *arena;
 };
 
 struct view_spec {
     struct session_spec session; /* the handle is made up here */
-    const struct device *devices;
+    const struct device_info *devices;
     size_t device_count;
     const void *kept; /* a counted object that the view holds on to; may be NULL */
 };
@@ -35,14 +35,14 @@ struct context {
     struct step *step;
 
     struct handle_table handles;
-    struct environment *environment;
+    struct device *device;
     struct functions *functions; /* those that arrived whole */
     _Atomic uint64_t view_id, operation_count;
 
     /* Its own, and the table's. */
     pthread_mutex_t lock;
     struct view *view;
-    struct catalog components, splits, op_plans, open_steps;
+    struct catalog components, partitioned, op_plans, open_steps;
     struct map_entry entry;
     struct list link;
     _Atomic int64_t last_used;

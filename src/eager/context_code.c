@@ -11,7 +11,7 @@ static struct status *add_component(struct context *context,
 {
     struct functions *functions;
 
-    TRY(functions_new(context->environment, library, &functions));
+    TRY(functions_new(context->device, library, &functions));
     struct status *status =
         catalog_put(&context->components, span_of(function->signature->name), functions);
     object_unref(functions);
@@ -20,7 +20,7 @@ static struct status *add_component(struct context *context,
 
 static bool remove_whole(struct context *context, const char *name)
 {
-    catalog_remove(&context->splits, span_of(name));
+    catalog_remove(&context->partitioned, span_of(name));
     return functions_remove(context->functions, name);
 }
 
@@ -137,10 +137,9 @@ static struct status *compile_op(struct context *context, struct span encoded, s
     if (op.role == NODE_RECV &&
         context_has_device(context, span_of_bytes(attrs_find(op.attrs, "send_device")->s)))
         return invalid_argument("a task cannot copy a tensor from itself");
-    TRY(check_for_missing_ops(context->environment, functions_library(context->functions), &def,
-                              1));
+    TRY(check_for_missing_ops(context->device, functions_library(context->functions), &def, 1));
     TRY(surround(home, op, &graph));
-    return plan_compile(context->environment, &graph, home, makes_resource(&op), plan);
+    return plan_compile(context->device, &graph, home, makes_resource(&op), plan);
 }
 
 struct status *context_op_plan(struct context *context, struct span node, struct plan **plan)

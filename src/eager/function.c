@@ -12,7 +12,7 @@ struct function_call {
     const char *name;
     struct job job;
     struct span *devices; /* where each argument is */
-    struct split *split;
+    struct partitioned_function *partitioned;
     struct component_argument *arguments;
     struct component_call *components;
     struct shape *shapes; /* of the results on other tasks */
@@ -26,7 +26,7 @@ static struct status *keep_results(struct function_call *self)
     struct wire_writer *response = &self->execution->call->response;
     size_t kept = 0;
 
-    for (size_t i = 0; i < self->split->result_count; i++) {
+    for (size_t i = 0; i < self->partitioned->result_count; i++) {
         if (self->homes[i][0])
             shape_encode(response, RESPONSE_SHAPE, &self->shapes[i]);
         else
@@ -50,7 +50,7 @@ static void part_ended(void *context, struct status *status)
     if (--self->parts_running)
         return;
     status = self->has_failed ? object_ref(cancellation_reason(cancellation)) : keep_results(self);
-    for (size_t i = 0; i < self->split->remote_count; i++)
+    for (size_t i = 0; i < self->partitioned->remote_count; i++)
         component_clean_up(&self->components[i], !status);
     execution_end(self->execution, status);
 }
@@ -74,27 +74,27 @@ static struct status *locate(struct execution *execution, const struct operand *
     const struct handle *resource =
         tensor->dtype == DT_RESOURCE && tensor->count ? tensor_box(tensor, 0) : NULL;
     bool is_foreign = resource && !resource->binding && resource->device[0];
-    *device = span_of(is_foreign ? resource->device : context->environment->device);
+    *device = span_of(is_foreign ? resource->device : context->device->name);
     return NULL;
 }
 
-static struct status *find_split(struct function_call *self)
+static struct status *find_partitioned(struct function_call *self)
 {
     struct execution *execution = self->execution;
     const struct operation *operation = execution->operation;
 
-    TRY(context_split(execution->call->context,
-                      &(struct split_request){self->name, operation->node, self->devices,
-                                              operation->input_count, execution->view},
-                      &self->split));
-    return self->split ? arena_adopt(execution->call->arena, self->split) : NULL;
+    TRY(context_partition(execution->call->context,
+                          &(struct partition_request){self->name, operation->node, self->devices,
+                                                      operation->input_count, execution->view},
+                          &self->partitioned));
+    return self->partitioned ? arena_adopt(execution->call->arena, self->partitioned) : NULL;
 }
 
 /* The next argument for another task that is deferred, and so cannot be sent as it is. */
 static struct component_argument *deferred_argument(const struct function_call *self)
 {
-    for (size_t i = 0; i < self->split->remote_count; i++) {
-        const struct part *part = self->split->remotes[i].part;
+    for (size_t i = 0; i < self->partitioned->remote_count; i++) {
+        const struct part *part = self->partitioned->remotes[i].part;
 
         for (size_t j = 0; j < part->argument_count; j++) {
             struct component_argument *argument = &self->arguments[part->arguments[j]];
@@ -126,13 +126,13 @@ static struct status *prepare_components(struct function_call *self)
 {
     struct execution *execution = self->execution;
     const struct operation *operation = execution->operation;
-    const struct split *split = self->split;
+    const struct partitioned_function *partitioned = self->partitioned;
     struct arena *arena = execution->call->arena;
 
-    ARENA_TRY(arena, self->components, split->remote_count);
-    ARENA_TRY(arena, self->shapes, split->result_count);
-    for (size_t i = 0; i < split->remote_count; i++) {
-        const struct part *part = split->remotes[i].part;
+    ARENA_TRY(arena, self->components, partitioned->remote_count);
+    ARENA_TRY(arena, self->shapes, partitioned->result_count);
+    for (size_t i = 0; i < partitioned->remote_count; i++) {
+        const struct part *part = partitioned->remotes[i].part;
 
         if (part->result_count && operation->id == NO_OPERATION_ID)
             return invalid_argument("a function with results on other tasks needs an id");
@@ -140,7 +140,7 @@ static struct status *prepare_components(struct function_call *self)
             self->homes[part->results[j]] = part->device->name;
         self->components[i] =
             (struct component_call){.peers = execution->call->peers,
-                                    .remote = &split->remotes[i],
+                                    .remote = &partitioned->remotes[i],
                                     .context_id = execution->call->context->id,
                                     .operation_id = operation->id,
                                     .step_id = step_id(execution->step),
@@ -156,19 +156,19 @@ static struct status *prepare_components(struct function_call *self)
 static struct status *start_parts(struct function_call *self)
 {
     struct execution *execution = self->execution;
-    const struct split *split = self->split;
-    ARENA_TRY(execution->call->arena, self->homes, split->result_count);
-    for (size_t i = 0; i < split->result_count; i++)
+    const struct partitioned_function *partitioned = self->partitioned;
+    ARENA_TRY(execution->call->arena, self->homes, partitioned->result_count);
+    for (size_t i = 0; i < partitioned->result_count; i++)
         self->homes[i] = "";
-    if (split->remote_count)
+    if (partitioned->remote_count)
         TRY(prepare_components(self));
-    if ((execution->plan = split->plan))
-        TRY(execution_bind(execution, split->local->arguments));
+    if ((execution->plan = partitioned->plan))
+        TRY(execution_bind(execution, partitioned->local->arguments));
 
-    self->parts_running = split->remote_count + 1;
-    for (size_t i = 0; i < split->remote_count; i++)
+    self->parts_running = partitioned->remote_count + 1;
+    for (size_t i = 0; i < partitioned->remote_count; i++)
         component_run(&self->components[i]);
-    if (split->plan)
+    if (partitioned->plan)
         execution_run(execution, part_ended, self);
     else
         part_ended(self, NULL);
@@ -178,7 +178,7 @@ static struct status *start_parts(struct function_call *self)
 static void start_slowly(struct job *job)
 {
     struct function_call *self = CONTAINER_OF(job, struct function_call, job);
-    struct status *status = self->split ? NULL : find_split(self);
+    struct status *status = self->partitioned ? NULL : find_partitioned(self);
 
     if (status || (status = resolve_arguments(self)) || (status = start_parts(self)))
         execution_end(self->execution, status);
@@ -196,8 +196,8 @@ struct status *function_start(struct execution *execution, const char *name)
     ARENA_TRY(arena, self->arguments, operation->input_count);
     for (size_t i = 0; i < operation->input_count; i++)
         TRY(locate(execution, &operation->inputs[i], &self->arguments[i], &self->devices[i]));
-    TRY(find_split(self));
-    if (self->split && !deferred_argument(self))
+    TRY(find_partitioned(self));
+    if (self->partitioned && !deferred_argument(self))
         return start_parts(self);
     pool_submit_urgent(execution->call->context->worker->slow_pool, &self->job);
     return NULL;

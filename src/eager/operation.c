@@ -27,7 +27,7 @@ struct status *check_device(const struct context *context, struct span device)
     if (context_has_device(context, device))
         return NULL;
     return invalid_argument("%.*s unknown device: this is %s", SPAN_ARGS(device),
-                            context->environment->device);
+                            context->device->name);
 }
 
 static void relay_fire(struct cancel_hook *hook, struct status *reason)
@@ -207,9 +207,8 @@ struct first_call {
 static struct status *name_missing_ops(struct first_call *first, struct status *status)
 {
     const struct execution *execution = first->execution;
-    struct status *missing =
-        check_for_missing_ops(execution->call->context->environment,
-                              functions_library(execution->functions), &first->def, 1);
+    struct status *missing = check_for_missing_ops(
+        execution->call->context->device, functions_library(execution->functions), &first->def, 1);
 
     object_unref(missing ? status : NULL);
     return missing ? missing : status;

@@ -11,40 +11,41 @@
 #include "task/core.h"
 
 /* A function has one for each view and each arrangement of its arguments. */
-#define SPLITS_PER_FUNCTION 64
+#define VARIANTS_PER_FUNCTION 64
 
-struct splits {
+struct variants {
     struct object object;
     struct catalog catalog;
 };
 
-struct splitting {
+struct partitioner {
     struct context *context;
-    const struct split_request *request;
+    const struct partition_request *request;
     struct library *library;
     struct arena *arena;
-    struct device *devices; /* this task's comes first */
+    struct device_info *devices; /* this task's comes first */
     size_t device_count;
     struct graph graph;
     uint64_t serial;
 };
 
-static struct status *list_devices(struct splitting *self)
+static struct status *list_devices(struct partitioner *self)
 {
     const struct view *view = self->request->view;
-    const char *own = self->context->environment->device;
+    const char *own = self->context->device->name;
 
     ARENA_TRY(self->arena, self->devices, view->device_count + 1);
-    self->devices[self->device_count++] = (struct device){own, self->context->worker->incarnation};
+    self->devices[self->device_count++] =
+        (struct device_info){own, self->context->worker->incarnation};
     for (size_t i = 0; i < view->device_count; i++)
         if (!string_equal(view->devices[i].name, own))
             self->devices[self->device_count++] = view->devices[i];
     return NULL;
 }
 
-static struct status *pin_arguments(struct splitting *self)
+static struct status *pin_arguments(struct partitioner *self)
 {
-    const struct split_request *request = self->request;
+    const struct partition_request *request = self->request;
     size_t count = 0;
 
     for (struct node *node = self->graph.nodes; node < self->graph.nodes + self->graph.node_count;
@@ -64,7 +65,7 @@ static struct status *pin_arguments(struct splitting *self)
     return NULL;
 }
 
-static struct status *count_results(const struct splitting *self, size_t *count)
+static struct status *count_results(const struct partitioner *self, size_t *count)
 {
     for (size_t i = 0; i < self->graph.node_count; i++) {
         const struct node *node = &self->graph.nodes[i];
@@ -76,7 +77,7 @@ static struct status *count_results(const struct splitting *self, size_t *count)
     return NULL;
 }
 
-static struct status *place(struct splitting *self)
+static struct status *place(struct partitioner *self)
 {
     const Tensorflow__FunctionDef *function;
     Tensorflow__NodeDef *call;
@@ -94,27 +95,28 @@ static struct status *place(struct splitting *self)
                        &(struct placement){self->devices, self->device_count, .is_soft = true});
 }
 
-static struct status *add_local(struct splitting *self, const struct part *part,
-                                struct split *split)
+static struct status *add_local(struct partitioner *self, const struct part *part,
+                                struct partitioned_function *partitioned)
 {
-    struct environment *environment = self->context->environment;
+    struct device *device = self->context->device;
     struct graph graph = part->graph;
     Tensorflow__FunctionDef *def;
 
     TRY(part_to_function(self->arena, part, self->request->function, &def));
-    TRY(check_for_missing_ops(environment, self->library, def->node_def, def->n_node_def));
-    split->local = part;
+    TRY(check_for_missing_ops(device, self->library, def->node_def, def->n_node_def));
+    partitioned->local = part;
     TRY(graph_join_chains(self->arena, &graph));
-    return plan_compile(environment, &graph, self->arena, false, &split->plan);
+    return plan_compile(device, &graph, self->arena, false, &partitioned->plan);
 }
 
-static struct status *add_remote(struct splitting *self, const struct part *part,
-                                 struct split *split)
+static struct status *add_remote(struct partitioner *self, const struct part *part,
+                                 struct partitioned_function *partitioned)
 {
     const struct cluster_spec *cluster = self->request->view->session->cluster;
-    struct remote_part *remote = &split->remotes[split->remote_count];
-    const char *name = arena_printf(self->arena, "%s_partitioned_%" PRIu64 "_%zu",
-                                    self->request->function, self->serial, split->remote_count++);
+    struct remote_part *remote = &partitioned->remotes[partitioned->remote_count];
+    const char *name =
+        arena_printf(self->arena, "%s_partitioned_%" PRIu64 "_%zu", self->request->function,
+                     self->serial, partitioned->remote_count++);
     struct device_name device;
 
     if (!name)
@@ -129,95 +131,97 @@ static struct status *add_remote(struct splitting *self, const struct part *part
                           self->arena, &remote->library);
 }
 
-static struct status *cut(struct splitting *self, struct split *split)
+static struct status *cut(struct partitioner *self, struct partitioned_function *partitioned)
 {
     struct part *parts;
     size_t count;
 
     TRY(arena_adopt(self->arena, object_ref(self->request->view)));
     TRY(place(self));
-    TRY(count_results(self, &split->result_count));
+    TRY(count_results(self, &partitioned->result_count));
     TRY(graph_partition(
         self->arena, &self->graph,
         &(struct partitioning){self->devices, self->device_count, .by_device = true, self->serial},
         &parts, &count));
-    ARENA_TRY(self->arena, split->remotes, count);
+    ARENA_TRY(self->arena, partitioned->remotes, count);
     for (size_t i = 0; i < count; i++)
-        TRY((parts[i].device == self->devices ? add_local : add_remote)(self, &parts[i], split));
+        TRY((parts[i].device == self->devices ? add_local : add_remote)(self, &parts[i],
+                                                                        partitioned));
     return NULL;
 }
 
-static void split_destroy(void *self)
+static void partitioned_destroy(void *self)
 {
-    struct split *split = self;
+    struct partitioned_function *partitioned = self;
 
-    object_unref(split->plan);
-    object_unref(split->arena);
-    mem_free(split);
+    object_unref(partitioned->plan);
+    object_unref(partitioned->arena);
+    mem_free(partitioned);
 }
 
-static struct status *split_new(struct context *context, const struct split_request *request,
-                                struct split **split)
+static struct status *partitioned_new(struct context *context,
+                                      const struct partition_request *request,
+                                      struct partitioned_function **partitioned)
 {
-    struct split *new = mem_zalloc(1, sizeof *new);
+    struct partitioned_function *new = mem_zalloc(1, sizeof *new);
 
     if (!new)
         return status_no_memory();
-    object_init(&new->object, split_destroy);
+    object_init(&new->object, partitioned_destroy);
 
     struct status *status = arena_new(&new->arena);
     if (!status)
-        status = cut(&(struct splitting){context, request, functions_library(context->functions),
-                                         new->arena, .serial = random_id()},
+        status = cut(&(struct partitioner){context, request, functions_library(context->functions),
+                                           new->arena, .serial = random_id()},
                      new);
     if (status)
         object_unref(new);
     else
-        *split = new;
+        *partitioned = new;
     return status;
 }
 
-static void splits_destroy(void *self)
+static void variants_destroy(void *self)
 {
-    catalog_done(&((struct splits *)self)->catalog);
+    catalog_done(&((struct variants *)self)->catalog);
     mem_free(self);
 }
 
-/* A split that cannot be kept is only made again. */
+/* One that cannot be kept is only made again. */
 static void keep(struct context *context, struct span function, struct span key,
-                 const struct split *split)
+                 const struct partitioned_function *partitioned)
 {
-    struct splits *splits = catalog_get(&context->splits, function);
+    struct variants *variants = catalog_get(&context->partitioned, function);
 
-    if (!splits) {
-        if (!(splits = mem_alloc(sizeof *splits)))
+    if (!variants) {
+        if (!(variants = mem_alloc(sizeof *variants)))
             return;
-        object_init(&splits->object, splits_destroy);
-        catalog_init(&splits->catalog, SPLITS_PER_FUNCTION);
-        object_unref(catalog_put(&context->splits, function, splits));
+        object_init(&variants->object, variants_destroy);
+        catalog_init(&variants->catalog, VARIANTS_PER_FUNCTION);
+        object_unref(catalog_put(&context->partitioned, function, variants));
     }
-    object_unref(catalog_put(&splits->catalog, key, split));
-    object_unref(splits);
+    object_unref(catalog_put(&variants->catalog, key, partitioned));
+    object_unref(variants);
 }
 
-static struct status *find_or_make(struct context *context, const struct split_request *request,
-                                   struct span key, struct split **split)
+static struct status *find_or_make(struct context *context, const struct partition_request *request,
+                                   struct span key, struct partitioned_function **partitioned)
 {
-    struct splits *splits = catalog_get(&context->splits, span_of(request->function));
-    struct split *found = splits ? catalog_get(&splits->catalog, key) : NULL;
+    struct variants *variants = catalog_get(&context->partitioned, span_of(request->function));
+    struct partitioned_function *found = variants ? catalog_get(&variants->catalog, key) : NULL;
 
-    object_unref(splits);
+    object_unref(variants);
     if (!found && thread_pace() == PACE_SLOW) {
-        TRY(split_new(context, request, &found));
+        TRY(partitioned_new(context, request, &found));
         keep(context, span_of(request->function), key, found);
     }
-    *split = found;
+    *partitioned = found;
     return NULL;
 }
 
-/* A split keeps its view, so the view's address tells it from any other. */
-struct status *context_split(struct context *context, const struct split_request *request,
-                             struct split **split)
+/* Each keeps its view, so the view's address tells it from any other. */
+struct status *context_partition(struct context *context, const struct partition_request *request,
+                                 struct partitioned_function **partitioned)
 {
     struct wire_writer key = {0};
 
@@ -228,7 +232,7 @@ struct status *context_split(struct context *context, const struct split_request
 
     struct status *status = wire_writer_status(&key);
     if (!status)
-        status = find_or_make(context, request, text_span(&key.own), split);
+        status = find_or_make(context, request, buffer_span(&key.own), partitioned);
     wire_writer_done(&key);
     return status;
 }

@@ -14,7 +14,7 @@ struct remote_part {
     atomic_bool is_registered;
 };
 
-struct split {
+struct partitioned_function {
     struct object object;
     size_t result_count;
     const struct part *local; /* NULL, as is the plan, if this task has nothing to do */
@@ -24,7 +24,7 @@ struct split {
     struct arena *arena;
 };
 
-struct split_request {
+struct partition_request {
     const char *function;
     struct span node;           /* the call, as an encoded NodeDef */
     const struct span *devices; /* where each argument is */
@@ -32,7 +32,8 @@ struct split_request {
     struct view *view;
 };
 
-/* A reference. The context keeps the splits of a function until that is removed. Only a slow thread
+/* A reference. The context keeps those of a function until that is removed. Only a slow thread
  * makes a new one; any other gets NULL. */
-MUST_USE struct status *context_split(struct context *context, const struct split_request *request,
-                                      struct split **split);
+MUST_USE struct status *context_partition(struct context *context,
+                                          const struct partition_request *request,
+                                          struct partitioned_function **partitioned);

@@ -229,14 +229,14 @@ static struct status *read_output_numbers(struct arena *arena, const struct outl
                                           struct operation *operation)
 {
     struct wire_reader rest = request->whole;
-    struct text numbers = {0};
+    struct buffer numbers = {0};
     uint64_t number;
 
     for (size_t i = 0; i < request->counts[COMPONENT_OUTPUT_NUMBER]; i++) {
         struct wire_field field = next_field(&rest, COMPONENT_OUTPUT_NUMBER);
 
         while (wire_read_varint(&field.bytes, &number))
-            text_append(&numbers, &(int64_t){(int32_t)number}, sizeof(int64_t));
+            buffer_append(&numbers, &(int64_t){(int32_t)number}, sizeof(int64_t));
     }
     return arena_take_array(arena, &numbers, sizeof(int64_t), &operation->output_numbers,
                             &operation->output_number_count);

@@ -30,13 +30,13 @@ static struct status *read_view(struct rpc_call *call, const Tensorflow__ServerD
                                 Tensorflow__DeviceAttributes *const *devices, size_t device_count,
                                 struct view_spec *view)
 {
-    struct device *known;
+    struct device_info *known;
 
     if (!def)
         return invalid_argument("the request has no server_def");
     ARENA_TRY(rpc_arena(call), known, device_count);
     for (size_t i = 0; i < device_count; i++)
-        known[i] = (struct device){devices[i]->name, devices[i]->incarnation};
+        known[i] = (struct device_info){devices[i]->name, devices[i]->incarnation};
     *view = (struct view_spec){.session = {.job = def->job_name,
                                            .replica = def->replica,
                                            .index = def->task_index,
@@ -103,7 +103,7 @@ static struct status *finish_creating(const struct server *server, struct rpc_ca
     collectives_recover(worker->collectives);
     TRY(find_context(server, call, spec->id, &context));
 
-    Tensorflow__DeviceAttributes device = device_attributes(worker, context->environment->device);
+    Tensorflow__DeviceAttributes device = device_attributes(worker, context->device->name);
     response.n_device_attributes = 1;
     response.device_attributes = &(Tensorflow__DeviceAttributes *){&device};
     return rpc_reply(call, &response);
@@ -129,7 +129,7 @@ static struct status *identify_client(struct worker *worker, struct arena *arena
     if (!view->device_count || !view->session.cluster)
         return NULL;
 
-    const struct device *last = &view->devices[view->device_count - 1];
+    const struct device_info *last = &view->devices[view->device_count - 1];
     const char *end = strstr(last->name, "/device:");
     if (!end || last->incarnation == worker->incarnation)
         return NULL;
@@ -184,8 +184,7 @@ static struct status *update_context(void *service, struct rpc_call *call)
     TRY(context_update(context, request->context_view_id, &view));
     collectives_recover(server->worker->collectives);
 
-    Tensorflow__DeviceAttributes device =
-        device_attributes(server->worker, context->environment->device);
+    Tensorflow__DeviceAttributes device = device_attributes(server->worker, context->device->name);
     response.n_device_attributes = 1;
     response.device_attributes = &(Tensorflow__DeviceAttributes *){&device};
     return rpc_reply(call, &response);

@@ -16,16 +16,16 @@ struct held {
     struct tensor *value;
 };
 
-static void make_ready(struct task *task, struct list *ready)
+static void make_ready(struct activation *activation, struct list *ready)
 {
-    task->iteration->active++;
-    task->iteration->frame->flow->outstanding++;
-    list_append(ready, &task->job.link);
+    activation->iteration->active++;
+    activation->iteration->frame->flow->outstanding++;
+    list_append(ready, &activation->job.link);
 }
 
 /* Returns whether the merge takes this input. */
-static bool arrive_at_merge(struct task *merge, const struct plan_node *source, bool is_control,
-                            bool is_dead, struct list *ready)
+static bool arrive_at_merge(struct activation *merge, const struct plan_node *source,
+                            bool is_control, bool is_dead, struct list *ready)
 {
     bool takes = !is_control && !is_dead && !merge->has_value && !merge->has_fired;
 
@@ -51,23 +51,23 @@ static void deliver(const struct plan_node *source, struct tensor **values, bool
 {
     for (size_t i = 0; i < source->edge_count; i++) {
         const struct plan_edge *edge = &source->edges[i];
-        struct task *task = &iteration->tasks[edge->target->index];
+        struct activation *activation = &iteration->activations[edge->target->index];
         bool is_control = edge->output == EDGE_CONTROL;
         bool is_dead = !values || (!is_control && !values[edge->output]);
         bool takes = !is_control && !is_dead;
 
         if (edge->target->role == NODE_MERGE) {
-            takes = arrive_at_merge(task, source, is_control, is_dead, ready) && takes;
+            takes = arrive_at_merge(activation, source, is_control, is_dead, ready) && takes;
         } else {
-            task->is_dead |= is_dead && edge->target->role != NODE_CONTROL_TRIGGER;
-            if (--task->pending == 0)
-                make_ready(task, ready);
+            activation->is_dead |= is_dead && edge->target->role != NODE_CONTROL_TRIGGER;
+            if (--activation->pending == 0)
+                make_ready(activation, ready);
         }
         if (takes && may_move && edge->is_last) {
-            task_inputs(task)[edge->input] = values[edge->output];
+            activation_inputs(activation)[edge->input] = values[edge->output];
             values[edge->output] = NULL;
         } else if (takes) {
-            task_inputs(task)[edge->input] = object_ref(values[edge->output]);
+            activation_inputs(activation)[edge->input] = object_ref(values[edge->output]);
         }
     }
 }
@@ -100,7 +100,7 @@ static void release_held(struct list *list)
 
 static size_t iteration_size(const struct plan_frame *plan)
 {
-    return sizeof(struct iteration) + plan->node_count * sizeof(struct task) +
+    return sizeof(struct iteration) + plan->node_count * sizeof(struct activation) +
            plan->slot_count * sizeof(struct tensor *) + plan->loop_count * sizeof(struct frame *);
 }
 
@@ -124,13 +124,13 @@ static struct status *add_iteration(struct frame *frame, struct list *ready)
     struct iteration *iteration = block;
     *iteration = (struct iteration){.frame = frame,
                                     .number = frame->next_number++,
-                                    .slots = (void *)(iteration->tasks + plan->node_count)};
+                                    .slots = (void *)(iteration->activations + plan->node_count)};
     list_init(&iteration->children);
     memset(iteration->slots, 0, plan->slot_count * sizeof iteration->slots[0]);
     iteration->loops = memset(iteration->slots + plan->slot_count, 0,
                               plan->loop_count * sizeof iteration->loops[0]);
     for (size_t i = 0; i < plan->node_count; i++)
-        iteration->tasks[i] = (struct task){
+        iteration->activations[i] = (struct activation){
             .node = plan->nodes[i], .iteration = iteration, .pending = plan->nodes[i]->pending};
     list_append(&frame->iterations, &iteration->link);
     frame->iteration_count++;
@@ -212,13 +212,15 @@ static struct status *settle(struct frame *frame, struct list *ready)
     return NULL;
 }
 
-static struct status *pass_into_loop(struct task *task, struct tensor **values, struct list *ready)
+static struct status *pass_into_loop(struct activation *activation, struct tensor **values,
+                                     struct list *ready)
 {
-    const struct plan_node *node = task->node;
-    struct frame **place = &task->iteration->loops[node->entered->position];
+    const struct plan_node *node = activation->node;
+    struct frame **place = &activation->iteration->loops[node->entered->position];
 
     if (!*place)
-        TRY(add_frame(task->iteration->frame->flow, node->entered, task->iteration, place));
+        TRY(add_frame(activation->iteration->frame->flow, node->entered, activation->iteration,
+                      place));
 
     struct frame *frame = *place;
     if (!first_iteration(frame))
@@ -232,41 +234,42 @@ static struct status *pass_into_loop(struct task *task, struct tensor **values, 
         deliver(node, values, true, first_iteration(frame), ready);
     }
     frame->pending_enters--;
-    return settle(frame, ready); /* stops at the task's own iteration, which is still active */
+    return settle(frame,
+                  ready); /* stops at the activation's own iteration, which is still active */
 }
 
-static struct status *pass_to_next_iteration(struct task *task, struct tensor **values,
+static struct status *pass_to_next_iteration(struct activation *activation, struct tensor **values,
                                              struct list *ready)
 {
-    struct frame *frame = task->iteration->frame;
+    struct frame *frame = activation->iteration->frame;
 
-    if (!iteration_after(task->iteration)) {
+    if (!iteration_after(activation->iteration)) {
         if (frame->iteration_count >= frame->plan->parallel_iterations)
-            return hold(&frame->deferred, task->node, values);
+            return hold(&frame->deferred, activation->node, values);
         TRY(add_iteration(frame, ready));
     }
-    deliver(task->node, values, true, iteration_after(task->iteration), ready);
+    deliver(activation->node, values, true, iteration_after(activation->iteration), ready);
     return NULL;
 }
 
-static struct status *pass_on(struct task *task, struct list *ready)
+static struct status *pass_on(struct activation *activation, struct list *ready)
 {
-    struct tensor **values = task->is_dead ? NULL : task_outputs(task);
-    struct frame *frame = task->iteration->frame;
+    struct tensor **values = activation->is_dead ? NULL : activation_outputs(activation);
+    struct frame *frame = activation->iteration->frame;
 
-    switch (task->node->role) {
+    switch (activation->node->role) {
     case NODE_ENTER:
-        return pass_into_loop(task, values, ready);
+        return pass_into_loop(activation, values, ready);
     case NODE_NEXT_ITERATION:
-        return values ? pass_to_next_iteration(task, values, ready) : NULL;
+        return values ? pass_to_next_iteration(activation, values, ready) : NULL;
     case NODE_EXIT:
-        if (values && !frame->has_exited[task->node->position]) {
-            frame->has_exited[task->node->position] = true;
-            deliver(task->node, values, true, frame->parent, ready);
+        if (values && !frame->has_exited[activation->node->position]) {
+            frame->has_exited[activation->node->position] = true;
+            deliver(activation->node, values, true, frame->parent, ready);
         }
         return NULL;
     default:
-        deliver(task->node, values, true, task->iteration, ready);
+        deliver(activation->node, values, true, activation->iteration, ready);
         return NULL;
     }
 }
@@ -276,30 +279,30 @@ struct status *dataflow_start(struct dataflow *flow, const struct plan *plan, st
     TRY(add_frame(flow, &plan->root, NULL, &flow->root));
 
     struct iteration *iteration = first_iteration(flow->root);
-    for (struct task *task = iteration->tasks; task < iteration->tasks + plan->root.node_count;
-         task++)
-        if (!task->pending && task->node->role != NODE_MERGE)
-            make_ready(task, ready);
+    for (struct activation *activation = iteration->activations;
+         activation < iteration->activations + plan->root.node_count; activation++)
+        if (!activation->pending && activation->node->role != NODE_MERGE)
+            make_ready(activation, ready);
     return NULL;
 }
 
-struct status *dataflow_complete(struct task *task, struct list *ready)
+struct status *dataflow_complete(struct activation *activation, struct list *ready)
 {
-    struct frame *frame = task->iteration->frame;
-    struct status *status = pass_on(task, ready);
+    struct frame *frame = activation->iteration->frame;
+    struct status *status = pass_on(activation, ready);
 
-    dataflow_abandon(task);
+    dataflow_abandon(activation);
     if (status)
         return status;
-    task->iteration->active--;
+    activation->iteration->active--;
     return settle(frame, ready);
 }
 
 /* Its iteration stays active, so that nothing takes the loop for finished. */
-void dataflow_abandon(struct task *task)
+void dataflow_abandon(struct activation *activation)
 {
-    tensors_release(task_outputs(task), task->node->output_count);
-    task->iteration->frame->flow->outstanding--;
+    tensors_release(activation_outputs(activation), activation->node->output_count);
+    activation->iteration->frame->flow->outstanding--;
 }
 
 /* Depth first without recursion, since the client chooses how deep loops nest. */

@@ -5,8 +5,8 @@
 #include "exec/plan.h"
 
 /* One node in one iteration. */
-struct task {
-    struct job job; /* links it into a list of ready tasks, or the pool's queue */
+struct activation {
+    struct job job; /* links it into a list of ready activations, or the pool's queue */
     const struct plan_node *node;
     struct iteration *iteration;
     struct waiting_call *waiting; /* while its kernel waits, or has just stopped waiting */
@@ -23,11 +23,11 @@ struct iteration {
     struct list link;
     struct frame *frame;
     int64_t number;
-    size_t active;        /* tasks that are ready or running, and loops that it has entered */
+    size_t active;        /* activations that are ready or running, and loops that it has entered */
     struct list children; /* those loops */
     struct frame **loops; /* the same, by position; NULL until entered */
     struct tensor **slots;
-    struct task tasks[];
+    struct activation activations[];
 };
 
 /* One execution of a loop, or of the graph's root. */
@@ -47,28 +47,28 @@ struct frame {
 
 struct dataflow {
     struct frame *root;
-    size_t outstanding; /* tasks that are ready or running; the run is over at zero */
+    size_t outstanding; /* activations that are ready or running; the run is over at zero */
 };
 
-static inline struct tensor **task_inputs(const struct task *task)
+static inline struct tensor **activation_inputs(const struct activation *activation)
 {
-    return task->iteration->slots + task->node->first_slot;
+    return activation->iteration->slots + activation->node->first_slot;
 }
 
-static inline struct tensor **task_outputs(const struct task *task)
+static inline struct tensor **activation_outputs(const struct activation *activation)
 {
-    return task_inputs(task) + task->node->input_count;
+    return activation_inputs(activation) + activation->node->input_count;
 }
 
 MUST_USE struct status *dataflow_start(struct dataflow *flow, const struct plan *plan,
                                        struct list *ready);
 
-/* Passes a finished task's outputs on, and appends the tasks that this makes ready. The task itself
- * may be gone afterwards. */
-MUST_USE struct status *dataflow_complete(struct task *task, struct list *ready);
+/* Passes a finished activation's outputs on, and appends the activations that this makes ready. The
+ * activation itself may be gone afterwards. */
+MUST_USE struct status *dataflow_complete(struct activation *activation, struct list *ready);
 
-/* Ends a task without making anything ready. */
-void dataflow_abandon(struct task *task);
+/* Ends an activation without making anything ready. */
+void dataflow_abandon(struct activation *activation);
 
 /* Frees all that remains, once nothing is outstanding. */
 void dataflow_done(struct dataflow *flow);

@@ -10,42 +10,42 @@ struct shared_state {
     void *state;
 };
 
-static void environment_destroy(void *self)
+static void device_destroy(void *self)
 {
-    struct environment *environment = self;
+    struct device *device = self;
 
-    MAP_EACH (shared, &environment->shared_states, struct shared_state, entry) {
-        map_remove(&environment->shared_states, &shared->entry);
+    MAP_EACH (shared, &device->shared_states, struct shared_state, entry) {
+        map_remove(&device->shared_states, &shared->entry);
         object_unref(shared->arena);
     }
-    object_unref(environment->resources);
-    object_unref(environment->storage);
-    pthread_mutex_destroy(&environment->lock);
-    mem_free(environment);
+    object_unref(device->resources);
+    object_unref(device->storage);
+    pthread_mutex_destroy(&device->lock);
+    mem_free(device);
 }
 
-struct status *environment_new(const struct environment *fields, struct environment **environment)
+struct status *device_new(const struct device *fields, struct device **device)
 {
-    size_t device_size = strlen(fields->device) + 1;
-    struct environment *new = mem_alloc(sizeof *new + device_size);
+    size_t name_size = strlen(fields->name) + 1;
+    struct device *new = mem_alloc(sizeof *new + name_size);
 
     if (!new)
         return status_no_memory();
-    *new = (struct environment){.device = memcpy(new + 1, fields->device, device_size),
-                                .resources = object_ref(fields->resources),
-                                .storage = object_ref(fields->storage),
-                                .pool = fields->pool,
-                                .slow_pool = fields->slow_pool,
-                                .stalls = fields->stalls,
-                                .find_kernel = fields->find_kernel};
-    object_init(&new->object, environment_destroy);
+    *new = (struct device){.name = memcpy(new + 1, fields->name, name_size),
+                           .resources = object_ref(fields->resources),
+                           .storage = object_ref(fields->storage),
+                           .pool = fields->pool,
+                           .slow_pool = fields->slow_pool,
+                           .stalls = fields->stalls,
+                           .find_kernel = fields->find_kernel};
+    object_init(&new->object, device_destroy);
     pthread_mutex_init(&new->lock, NULL);
-    *environment = new;
+    *device = new;
     return NULL;
 }
 
-static struct status *add_state(struct environment *environment, struct span key,
-                                struct kernel_setup *setup, struct arena *home)
+static struct status *add_state(struct device *device, struct span key, struct kernel_setup *setup,
+                                struct arena *home)
 {
     struct arena *arena = setup->arena;
     struct shared_state *shared;
@@ -57,28 +57,28 @@ static struct status *add_state(struct environment *environment, struct span key
     TRY(arena_adopt(arena, object_ref(home)));
     TRY(kernel_prepare(setup));
     *shared = (struct shared_state){.arena = arena, .state = setup->state};
-    return map_insert(&environment->shared_states, &shared->entry, kept_key, key.size);
+    return map_insert(&device->shared_states, &shared->entry, kept_key, key.size);
 }
 
-static struct status *find_or_add_state(struct environment *environment, struct span key,
+static struct status *find_or_add_state(struct device *device, struct span key,
                                         struct kernel_setup *setup, struct arena *home)
 {
     const struct shared_state *shared =
-        MAP_FIND(&environment->shared_states, key.data, key.size, struct shared_state, entry);
+        MAP_FIND(&device->shared_states, key.data, key.size, struct shared_state, entry);
 
     if (shared) {
         setup->state = shared->state;
         return NULL;
     }
     TRY(arena_new(&setup->arena));
-    struct status *status = add_state(environment, key, setup, home);
+    struct status *status = add_state(device, key, setup, home);
     if (status)
         object_unref(setup->arena);
     return status;
 }
 
-struct status *environment_share_state(struct environment *environment, struct kernel_setup *setup,
-                                       struct arena *home)
+struct status *device_share_state(struct device *device, struct kernel_setup *setup,
+                                  struct arena *home)
 {
     const struct node *node = setup->node;
     struct wire_writer key = {0};
@@ -89,9 +89,9 @@ struct status *environment_share_state(struct environment *environment, struct k
 
     struct status *status = wire_writer_status(&key);
     if (!status) {
-        pthread_mutex_lock(&environment->lock);
-        status = find_or_add_state(environment, text_span(&key.own), setup, home);
-        pthread_mutex_unlock(&environment->lock);
+        pthread_mutex_lock(&device->lock);
+        status = find_or_add_state(device, buffer_span(&key.own), setup, home);
+        pthread_mutex_unlock(&device->lock);
     }
     wire_writer_done(&key);
     return status;

@@ -5,9 +5,9 @@
 #include "base/map.h"
 #include "exec/kernel.h"
 
-struct environment {
+struct device {
     struct object object;
-    const char *device;
+    const char *name;
     struct resources *resources;
     struct storage *storage;
     struct pool *pool, *slow_pool;
@@ -20,13 +20,12 @@ struct environment {
 };
 
 /* Copies the public fields of `fields`, with references to the resources and the storage. */
-MUST_USE struct status *environment_new(const struct environment *fields,
-                                        struct environment **environment);
+MUST_USE struct status *device_new(const struct device *fields, struct device **device);
 
 /* Sets setup->state for a KERNEL_SHARED kernel: the state that an equal node was given before, or a
- * new one. It lasts as long as the environment, which may keep `home`, the node's arena. */
-MUST_USE struct status *environment_share_state(struct environment *environment,
-                                                struct kernel_setup *setup, struct arena *home);
+ * new one. It lasts as long as the device, which may keep `home`, the node's arena. */
+MUST_USE struct status *device_share_state(struct device *device, struct kernel_setup *setup,
+                                           struct arena *home);
 
 /* Makes setup->state in setup->arena. */
 MUST_USE struct status *kernel_prepare(struct kernel_setup *setup);

@@ -19,7 +19,7 @@ struct instance {
 
 struct functions {
     struct object object;
-    struct environment *environment;
+    struct device *device;
     struct library *library;
     pthread_mutex_t lock;
     struct map compiled;
@@ -40,12 +40,12 @@ static void functions_destroy(void *self)
     MAP_EACH (compiled, &functions->compiled, struct compiled, entry)
         forget(functions, compiled);
     object_unref(functions->library);
-    object_unref(functions->environment);
+    object_unref(functions->device);
     pthread_mutex_destroy(&functions->lock);
     mem_free(functions);
 }
 
-struct status *functions_new(struct environment *environment, struct library *library,
+struct status *functions_new(struct device *device, struct library *library,
                              struct functions **functions)
 {
     struct functions *new = mem_zalloc(1, sizeof *new);
@@ -53,7 +53,7 @@ struct status *functions_new(struct environment *environment, struct library *li
     if (!new)
         return status_no_memory();
     object_init(&new->object, functions_destroy);
-    new->environment = object_ref(environment);
+    new->device = object_ref(device);
     new->library = object_ref(library);
     pthread_mutex_init(&new->lock, NULL);
     list_init(&new->under_way);
@@ -111,7 +111,7 @@ static struct status *copy_attrs(struct arena *arena, struct attrs *attrs)
     struct status *status = wire_writer_status(&bytes);
     if (!status)
         status = message_decode(arena, &tensorflow__name_attr_list__descriptor,
-                                wire_reader_of(text_span(&bytes.own)), &copy);
+                                wire_reader_of(buffer_span(&bytes.own)), &copy);
     if (!status)
         *attrs = ATTRS_OF(copy);
     wire_writer_done(&bytes);
@@ -131,7 +131,7 @@ static struct status *compile_in(const struct compilation *compilation, struct a
     TRY(copy_attrs(home, &attrs));
     TRY(graph_from_function(home, *function, attrs, functions->library, &graph));
     TRY(graph_join_chains(home, &graph));
-    return status_prefix(plan_compile(functions->environment, &graph, home, false, plan),
+    return status_prefix(plan_compile(functions->device, &graph, home, false, plan),
                          "in function %s: ", compilation->name);
 }
 
@@ -162,7 +162,7 @@ static struct status *keep_plan(const struct compilation *compilation,
     if (!status)
         status = find_or_add(functions, compilation->name, &compiled);
     if (!status && compiled->function == function)
-        status = add_instance(compiled, text_span(&fingerprint.own), plan);
+        status = add_instance(compiled, buffer_span(&fingerprint.own), plan);
     pthread_mutex_unlock(&functions->lock);
     wire_writer_done(&fingerprint);
     return status;
@@ -178,7 +178,7 @@ struct plan *functions_find_plan(struct functions *functions, const char *name, 
     if (compiled)
         attrs_fingerprint(attrs, compiled->function->signature, &fingerprint);
     if (compiled && !fingerprint.own.failure) {
-        struct span key = text_span(&fingerprint.own);
+        struct span key = buffer_span(&fingerprint.own);
 
         instance = MAP_FIND(&compiled->plans, key.data, key.size, struct instance, entry);
     }
@@ -227,7 +227,7 @@ static void run_compilation(struct job *job)
 void functions_compile(struct compilation *compilation)
 {
     struct functions *functions = compilation->functions;
-    struct pool *pool = functions->environment->slow_pool;
+    struct pool *pool = functions->device->slow_pool;
     struct compilation *leader = NULL;
 
     compilation->job.run = run_compilation;
@@ -257,7 +257,7 @@ struct status *functions_compile_graph(struct functions *functions, const Tensor
 {
     struct graph graph;
 
-    TRY(check_for_missing_ops(functions->environment, functions->library, def->node, def->n_node));
+    TRY(check_for_missing_ops(functions->device, functions->library, def->node, def->n_node));
     TRY(graph_from_def(home, def, functions->library, &graph));
-    return plan_compile(functions->environment, &graph, home, true, plan);
+    return plan_compile(functions->device, &graph, home, true, plan);
 }

@@ -7,7 +7,7 @@
 struct functions;
 
 /* Takes references to both. */
-MUST_USE struct status *functions_new(struct environment *environment, struct library *library,
+MUST_USE struct status *functions_new(struct device *device, struct library *library,
                                       struct functions **functions);
 struct library *functions_library(const struct functions *functions);
 

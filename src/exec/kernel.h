@@ -77,13 +77,12 @@ struct kernel_setup {
     void *state;         /* state_size zeroed bytes */
     struct arena *arena; /* lasts as long as the state: arena_adopt whatever must be released */
     const char *name;    /* the node's; lasts as long as the state */
-    const char *device;
+    struct device *device;
     struct resources *resources;
     size_t input_count, output_count;
     const enum dtype *input_types, *output_types; /* for a reference, the type referred to */
     unsigned consumers; /* KERNEL_KEEPS and KERNEL_ASSIGNS, if an output leads to such a kernel */
     const struct node *node;
-    struct environment *environment;
 };
 
 /* The attribute must be in the op's signature, or be asked about first with kernel_has_attr.
@@ -135,7 +134,7 @@ struct kernel_call {
     struct pool *pool;
 
     /* The executor's own. */
-    struct task *task;
+    struct activation *activation;
     const void *kept[KERNEL_KEPT_INLINE];
     size_t kept_count;
     struct arena *more_kept;

@@ -42,7 +42,7 @@ struct status *kernel_prepare_handle(const struct kernel_setup *setup,
     const char *name_string = arena_string(setup->arena, name);
     if (!container_string || !name_string)
         return arena_failure(setup->arena);
-    TRY(resources_handle(setup->resources, setup->device, container_string,
+    TRY(resources_handle(setup->resources, setup->device->name, container_string,
                          name.size ? name_string : NULL, type, &new));
     TRY(arena_adopt(setup->arena, new));
     *handle = new;

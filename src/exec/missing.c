@@ -1,11 +1,11 @@
 #include "exec/missing.h"
 
 struct search {
-    const struct environment *environment;
+    const struct device *device;
     struct library *library;
     struct arena *arena;
     struct map names; /* of functions, and of the ops that have been looked up */
-    struct text missing;
+    struct buffer missing;
 };
 
 static struct status *remember(struct search *search, const char *name)
@@ -25,9 +25,9 @@ static struct status *search_nodes(struct search *search, Tensorflow__NodeDef *c
         if (map_find(&search->names, op, strlen(op)))
             continue;
         TRY(remember(search, op));
-        if (!search->environment->find_kernel(op))
-            text_printf(&search->missing, "%s%.100s (node '%.100s')",
-                        search->missing.size ? ", " : "", op, nodes[i]->name);
+        if (!search->device->find_kernel(op))
+            buffer_printf(&search->missing, "%s%.100s (node '%.100s')",
+                          search->missing.size ? ", " : "", op, nodes[i]->name);
     }
     return NULL;
 }
@@ -44,23 +44,23 @@ static struct status *search_all(struct search *search, Tensorflow__NodeDef *con
     for (size_t i = 0; i < used->n_function; i++)
         TRY(search_nodes(search, used->function[i]->node_def, used->function[i]->n_node_def));
 
-    TRY(text_status(&search->missing));
+    TRY(buffer_status(&search->missing));
     if (!search->missing.size)
         return NULL;
     return not_found("tensorworkerd on %s cannot run %s. `tensorworkerctl ops` lists what it can; "
                      "place the rest on a TensorFlow task",
-                     search->environment->device, search->missing.data);
+                     search->device->name, search->missing.data);
 }
 
-struct status *check_for_missing_ops(const struct environment *environment, struct library *library,
+struct status *check_for_missing_ops(const struct device *device, struct library *library,
                                      Tensorflow__NodeDef *const *nodes, size_t count)
 {
-    struct search search = {.environment = environment, .library = library};
+    struct search search = {.device = device, .library = library};
 
     TRY(arena_new(&search.arena));
     struct status *status = search_all(&search, nodes, count);
     map_clear(&search.names);
-    text_done(&search.missing);
+    buffer_done(&search.missing);
     object_unref(search.arena);
     return status;
 }

@@ -3,7 +3,8 @@
 #include "base/memory.h"
 #include "resource/resource.h"
 
-/* The more tasks are stalled the less often they are tried, so that trying takes little of a core.
+/* The more activations are stalled the less often they are tried, so that trying takes little of a
+ * core.
  */
 #define RETRY_INTERVAL (2 * MILLISECOND)
 #define RETRY_INTERVAL_PER_TASK (30 * MICROSECOND)
@@ -16,7 +17,7 @@ struct stalls {
     struct timer retry;
 };
 
-/* The task holds one reference, and the hook another. */
+/* The activation holds one reference, and the hook another. */
 struct parking {
     struct object object;
     struct parking_request request;

@@ -11,10 +11,10 @@
 static void plan_destroy(void *self)
 {
     struct plan *plan = self;
-    struct environment *environment = plan->environment;
+    struct device *device = plan->device;
 
     object_unref(plan->arena);
-    object_unref(environment);
+    object_unref(device);
 }
 
 static void add_edge(struct plan_node *from, struct plan_edge edge)
@@ -127,7 +127,7 @@ static struct status *find_kernel(const struct plan *plan, struct plan_node *pla
 {
     const struct node *node = planned->node;
     const struct kernel *kernel =
-        plan->environment->find_kernel(node->calls_function ? "StatefulPartitionedCall" : node->op);
+        plan->device->find_kernel(node->calls_function ? "StatefulPartitionedCall" : node->op);
 
     if (!kernel)
         return not_found("tensorworkerd has no kernel for %s", node->op);
@@ -162,24 +162,22 @@ static void mark_producers(struct plan_node *nodes, const struct plan_node *cons
 static struct status *prepare(struct plan *plan, struct plan_node *planned, struct arena *home,
                               bool share_states)
 {
-    struct environment *environment = plan->environment;
+    struct device *device = plan->device;
     const struct kernel *kernel = planned->kernel;
     const struct node *node = planned->node;
     struct kernel_setup setup = {.kernel = kernel,
                                  .arena = plan->arena,
                                  .name = node->name,
-                                 .device = environment->device,
-                                 .resources = environment->resources,
+                                 .resources = device->resources,
                                  .input_count = node->inputs.count,
                                  .output_count = node->outputs.count,
                                  .input_types = node->inputs.types,
                                  .output_types = node->outputs.types,
                                  .consumers = planned->consumers,
                                  .node = node,
-                                 .environment = environment};
-    TRY(share_states && (kernel->flags & KERNEL_SHARED)
-            ? environment_share_state(environment, &setup, home)
-            : kernel_prepare(&setup));
+                                 .device = device};
+    TRY(share_states && (kernel->flags & KERNEL_SHARED) ? device_share_state(device, &setup, home)
+                                                        : kernel_prepare(&setup));
     planned->state = setup.state;
     return NULL;
 }
@@ -205,8 +203,8 @@ static struct status *compile(struct plan *plan, struct arena *home, bool share_
     return NULL;
 }
 
-struct status *plan_compile(struct environment *environment, const struct graph *graph,
-                            struct arena *home, bool share_states, struct plan **plan)
+struct status *plan_compile(struct device *device, const struct graph *graph, struct arena *home,
+                            bool share_states, struct plan **plan)
 {
     struct arena *arena;
     struct status *status;
@@ -220,7 +218,7 @@ struct status *plan_compile(struct environment *environment, const struct graph 
     }
     object_init(&new->object, plan_destroy);
     new->arena = arena;
-    new->environment = object_ref(environment);
+    new->device = object_ref(device);
     new->graph = *graph;
     if ((status = compile(new, home, share_states)))
         object_unref(new);

@@ -50,7 +50,7 @@ struct plan_frame {
 
 struct plan {
     struct object object;
-    struct environment *environment;
+    struct device *device;
     struct graph graph;
     struct plan_frame root;
     struct ports arguments, results;
@@ -58,6 +58,6 @@ struct plan {
 };
 
 /* `graph` lives in `home`, to which the plan takes a reference. With `share_states`, KERNEL_SHARED
- * kernels get the environment's state; otherwise each plan has its own. */
-MUST_USE struct status *plan_compile(struct environment *environment, const struct graph *graph,
+ * kernels get the device's state; otherwise each plan has its own. */
+MUST_USE struct status *plan_compile(struct device *device, const struct graph *graph,
                                      struct arena *home, bool share_states, struct plan **plan);

@@ -37,8 +37,8 @@ struct waiting_call {
     int64_t started; /* if traced */
 };
 
-/* The tasks, of any run, that this thread is to execute. Callbacks only add to it while it is being
- * worked through, so the stack stays flat however steps and calls wake one another. */
+/* The activations, of any run, that this thread is to execute. Callbacks only add to it while it is
+ * being worked through, so the stack stays flat however steps and calls wake one another. */
 static _Thread_local struct {
     struct list ready, when_idle;
     bool working;
@@ -46,9 +46,9 @@ static _Thread_local struct {
 
 struct status kernel_pending = STATUS_CONSTANT(STATUS_INTERNAL, "a kernel waited unannounced");
 
-static struct run *run_of(const struct task *task)
+static struct run *run_of(const struct activation *activation)
 {
-    return CONTAINER_OF(task->iteration->frame->flow, struct run, flow);
+    return CONTAINER_OF(activation->iteration->frame->flow, struct run, flow);
 }
 
 static void finish_run(struct run *run)
@@ -73,13 +73,13 @@ static void fail(struct run *run, struct status *status)
     run->failed = true;
 }
 
-static struct status *check_outputs(const struct task *task)
+static struct status *check_outputs(const struct activation *activation)
 {
-    const struct ports *declared = &task->node->node->outputs;
-    bool may_be_dead = task->node->role == NODE_SWITCH || task->node->role == NODE_RECV;
+    const struct ports *declared = &activation->node->node->outputs;
+    bool may_be_dead = activation->node->role == NODE_SWITCH || activation->node->role == NODE_RECV;
 
-    for (size_t i = 0; i < declared->count && !task->is_dead; i++) {
-        const struct tensor *output = task_outputs(task)[i];
+    for (size_t i = 0; i < declared->count && !activation->is_dead; i++) {
+        const struct tensor *output = activation_outputs(activation)[i];
         enum dtype dtype = declared->is_reference[i] ? DT_REFERENCE : declared->types[i];
 
         if (!output && !may_be_dead)
@@ -91,57 +91,58 @@ static struct status *check_outputs(const struct task *task)
     return NULL;
 }
 
-static void send_to_pool(struct task *task, enum pace pace);
+static void send_to_pool(struct activation *activation, enum pace pace);
 
 /* A thread that is running no kernels may have been busy with anything, so it is not kept. */
 static void wake(void *parked)
 {
-    struct task *task = parked;
+    struct activation *activation = parked;
 
     if (here.working)
-        list_append(&here.ready, &task->job.link);
+        list_append(&here.ready, &activation->job.link);
     else
-        send_to_pool(task, task->pace);
+        send_to_pool(activation, activation->pace);
 }
 
-/* After KERNEL_AGAIN. Unless it fails, another thread may have the task by the time it returns. */
-static struct status *postpone(struct task *task)
+/* After KERNEL_AGAIN. Unless it fails, another thread may have the activation by the time it
+ * returns. */
+static struct status *postpone(struct activation *activation)
 {
-    const struct run_request *request = &run_of(task)->request;
+    const struct run_request *request = &run_of(activation)->request;
     struct parking_request parking = {.obstacle = obstacle_take(),
                                       .scope = request->scope,
-                                      .stalls = request->plan->environment->stalls,
-                                      .name = task->node->node->name,
-                                      .has_waited = task->has_waited,
+                                      .stalls = request->plan->device->stalls,
+                                      .name = activation->node->node->name,
+                                      .has_waited = activation->has_waited,
                                       .wake = wake,
-                                      .context = task};
+                                      .context = activation};
 
-    tensors_release(task_outputs(task), task->node->output_count);
-    task->pace = MAX(task->pace, parking.obstacle.pace);
-    task->has_waited |= parking.obstacle.kind == OBSTACLE_LATCH;
+    tensors_release(activation_outputs(activation), activation->node->output_count);
+    activation->pace = MAX(activation->pace, parking.obstacle.pace);
+    activation->has_waited |= parking.obstacle.kind == OBSTACLE_LATCH;
     if (parking.obstacle.kind == OBSTACLE_LATCH || parking.obstacle.kind == OBSTACLE_MEMORY)
-        return parking_begin(&parking, &task->parking);
-    wake(task);
+        return parking_begin(&parking, &activation->parking);
+    wake(activation);
     return NULL;
 }
 
 /* Consumes `status`. */
-static void complete(struct task *task, struct status *status)
+static void complete(struct activation *activation, struct status *status)
 {
-    struct run *run = run_of(task);
+    struct run *run = run_of(activation);
 
-    if (status == KERNEL_AGAIN && !(status = postpone(task)))
+    if (status == KERNEL_AGAIN && !(status = postpone(activation)))
         return;
-    tensors_release(task_inputs(task), task->node->input_count);
-    if (status || (status = check_outputs(task))) {
+    tensors_release(activation_inputs(activation), activation->node->input_count);
+    if (status || (status = check_outputs(activation))) {
         bool is_cause = !cancellation_reason(run->request.scope->cancellation);
-        fail(run, is_cause ? status_at_node(status, task->node->node->name) : status);
+        fail(run, is_cause ? status_at_node(status, activation->node->node->name) : status);
     }
 
     pthread_mutex_lock(&run->lock);
     if (run->failed) {
-        dataflow_abandon(task);
-    } else if ((status = dataflow_complete(task, &here.ready))) {
+        dataflow_abandon(activation);
+    } else if ((status = dataflow_complete(activation, &here.ready))) {
         run->flow.outstanding++; /* cancelling calls back, so it is done unlocked */
         pthread_mutex_unlock(&run->lock);
         fail(run, status);
@@ -155,38 +156,38 @@ static void complete(struct task *task, struct status *status)
         finish_run(run);
 }
 
-static void begin_call(struct kernel_call *call, struct task *task)
+static void begin_call(struct kernel_call *call, struct activation *activation)
 {
-    const struct plan_node *node = task->node;
-    const struct run_request *request = &run_of(task)->request;
-    const struct environment *environment = request->plan->environment;
+    const struct plan_node *node = activation->node;
+    const struct run_request *request = &run_of(activation)->request;
+    const struct device *device = request->plan->device;
 
     *call = (struct kernel_call){.kernel = node->kernel,
                                  .state = node->state,
                                  .name = node->node->name,
-                                 .inputs = task_inputs(task),
-                                 .outputs = task_outputs(task),
+                                 .inputs = activation_inputs(activation),
+                                 .outputs = activation_outputs(activation),
                                  .input_count = node->input_count,
                                  .output_count = node->output_count,
                                  .output_types = node->node->outputs.types,
                                  .cancellation = request->scope->cancellation,
-                                 .resources = environment->resources,
-                                 .storage = environment->storage,
-                                 .pool = environment->pool,
-                                 .task = task};
+                                 .resources = device->resources,
+                                 .storage = device->storage,
+                                 .pool = device->pool,
+                                 .activation = activation};
 }
 
-static int64_t trace_start(const struct task *task)
+static int64_t trace_start(const struct activation *activation)
 {
-    return run_of(task)->request.scope->trace ? clock_wall() : 0;
+    return run_of(activation)->request.scope->trace ? clock_wall() : 0;
 }
 
 static void end_call(struct kernel_call *call, int64_t started)
 {
-    const struct run_request *request = &run_of(call->task)->request;
+    const struct run_request *request = &run_of(call->activation)->request;
 
     if (started)
-        trace_record(request->scope->trace, &request->plan->graph, call->task->node->node,
+        trace_record(request->scope->trace, &request->plan->graph, call->activation->node->node,
                      call->outputs, started, clock_wall());
     for (size_t i = 0; i < call->kept_count; i++)
         object_unref(call->kept[i]);
@@ -194,14 +195,14 @@ static void end_call(struct kernel_call *call, int64_t started)
 }
 
 /* Returns how long it took. */
-static int64_t call_kernel(struct task *task)
+static int64_t call_kernel(struct activation *activation)
 {
-    struct plan_node *node = (struct plan_node *)task->node;
-    int64_t traced = trace_start(task), cost = CHEAP_COST;
+    struct plan_node *node = (struct plan_node *)activation->node;
+    int64_t traced = trace_start(activation), cost = CHEAP_COST;
     bool is_timed = !(node->kernel->flags & KERNEL_CHEAP);
     struct kernel_call call;
 
-    begin_call(&call, task);
+    begin_call(&call, activation);
     int64_t start = is_timed ? clock_now() : 0;
     struct status *status = node->kernel->run(&call);
     if (is_timed) {
@@ -211,7 +212,7 @@ static int64_t call_kernel(struct task *task)
     }
     assert(status != KERNEL_PENDING);
     end_call(&call, status == KERNEL_AGAIN ? 0 : traced);
-    complete(task, status);
+    complete(activation, status);
     return cost;
 }
 
@@ -236,67 +237,69 @@ void blocked_kernels_remove(struct blocked_kernels *all, struct blocked_kernel *
 }
 
 /* Receives are listed by their rendezvous, and calls by what they call. */
-static struct blocked_kernels *blocked_list(const struct task *task)
+static struct blocked_kernels *blocked_list(const struct activation *activation)
 {
-    return task->node->kernel->flags & KERNEL_CHEAP ? NULL : run_of(task)->request.scope->blocked;
+    return activation->node->kernel->flags & KERNEL_CHEAP
+               ? NULL
+               : run_of(activation)->request.scope->blocked;
 }
 
-static void end_waiting_call(struct task *task)
+static void end_waiting_call(struct activation *activation)
 {
-    struct waiting_call *waiting = task->waiting;
+    struct waiting_call *waiting = activation->waiting;
     struct status *status = waiting->status;
 
-    blocked_kernels_remove(blocked_list(task), &waiting->blocked);
+    blocked_kernels_remove(blocked_list(activation), &waiting->blocked);
     end_call(&waiting->call, status == KERNEL_AGAIN ? 0 : waiting->started);
     mem_free(waiting);
-    task->waiting = NULL;
-    complete(task, status);
+    activation->waiting = NULL;
+    complete(activation, status);
 }
 
-static void call_waiting_kernel(struct task *task)
+static void call_waiting_kernel(struct activation *activation)
 {
     struct waiting_call *waiting = mem_alloc(sizeof *waiting);
-    struct blocked_kernels *blocked = blocked_list(task);
+    struct blocked_kernels *blocked = blocked_list(activation);
 
     if (!waiting) {
-        complete(task, status_no_memory());
+        complete(activation, status_no_memory());
         return;
     }
-    begin_call(&waiting->call, task);
-    waiting->started = trace_start(task);
-    task->waiting = waiting;
+    begin_call(&waiting->call, activation);
+    waiting->started = trace_start(activation);
+    activation->waiting = waiting;
     if (blocked)
         blocked_kernels_add(blocked, &waiting->blocked, waiting->call.name, clock_now());
 
-    struct status *status = task->node->kernel->run(&waiting->call);
+    struct status *status = activation->node->kernel->run(&waiting->call);
     if (status != KERNEL_PENDING) {
         waiting->status = status;
-        end_waiting_call(task);
+        end_waiting_call(activation);
     }
 }
 
-static bool takes_deferred(const struct task *task)
+static bool takes_deferred(const struct activation *activation)
 {
-    const struct run_request *request = &run_of(task)->request;
+    const struct run_request *request = &run_of(activation)->request;
 
-    if (task->node->kernel)
-        return task->node->kernel->flags & KERNEL_TAKES_DEFERRED;
+    if (activation->node->kernel)
+        return activation->node->kernel->flags & KERNEL_TAKES_DEFERRED;
     return request->caller || request->takes_deferred;
 }
 
 /* A reference is read, and a deferred tensor resolved, only now, when its consumer runs. */
-static struct status *read_inputs(struct task *task)
+static struct status *read_inputs(struct activation *activation)
 {
-    struct tensor **inputs = task_inputs(task), *value;
+    struct tensor **inputs = activation_inputs(activation), *value;
 
-    for (size_t i = 0; i < task->node->input_count; i++) {
+    for (size_t i = 0; i < activation->node->input_count; i++) {
         if (!inputs[i])
             continue;
-        if (inputs[i]->dtype == DT_REFERENCE && !task->node->node->inputs.is_reference[i]) {
+        if (inputs[i]->dtype == DT_REFERENCE && !activation->node->node->inputs.is_reference[i]) {
             TRY(variable_read(tensor_box(inputs[i], 0), &value));
             object_unref(inputs[i]);
             inputs[i] = value;
-        } else if (tensor_is_deferred(inputs[i]) && !takes_deferred(task)) {
+        } else if (tensor_is_deferred(inputs[i]) && !takes_deferred(activation)) {
             TRY(kernel_resolve(&inputs[i]));
         }
     }
@@ -309,88 +312,91 @@ static void move(struct tensor **to, struct tensor **from)
     *from = NULL;
 }
 
-static void pass_port(struct task *task)
+static void pass_port(struct activation *activation)
 {
-    const struct run_request *request = &run_of(task)->request;
-    uint32_t position = task->node->position;
+    const struct run_request *request = &run_of(activation)->request;
+    uint32_t position = activation->node->position;
 
-    if (task->node->role == NODE_RESULT) {
-        move(&request->results[position], task_inputs(task));
+    if (activation->node->role == NODE_RESULT) {
+        move(&request->results[position], activation_inputs(activation));
     } else {
-        move(task_outputs(task), &request->arguments[position]);
-        task->is_dead = !task_outputs(task)[0];
+        move(activation_outputs(activation), &request->arguments[position]);
+        activation->is_dead = !activation_outputs(activation)[0];
     }
 }
 
 /* Deadness has to reach other tasks too, so sends and receives run even when dead. */
-static bool is_skipped(const struct task *task)
+static bool is_skipped(const struct activation *activation)
 {
-    return task->is_dead && task->node->role != NODE_SEND && task->node->role != NODE_RECV;
+    return activation->is_dead && activation->node->role != NODE_SEND &&
+           activation->node->role != NODE_RECV;
 }
 
 /* Returns about how long it took. */
-static int64_t attempt(struct task *task)
+static int64_t attempt(struct activation *activation)
 {
-    const struct kernel *kernel = task->node->kernel;
+    const struct kernel *kernel = activation->node->kernel;
 
-    if (task->waiting) {
-        end_waiting_call(task);
+    if (activation->waiting) {
+        end_waiting_call(activation);
         return CHEAP_COST;
     }
-    if (task->is_dead)
-        tensors_release(task_inputs(task), task->node->input_count);
+    if (activation->is_dead)
+        tensors_release(activation_inputs(activation), activation->node->input_count);
 
     struct status *status =
-        object_ref(cancellation_reason(run_of(task)->request.scope->cancellation));
-    if (status || is_skipped(task) || (status = read_inputs(task))) {
-        complete(task, status);
+        object_ref(cancellation_reason(run_of(activation)->request.scope->cancellation));
+    if (status || is_skipped(activation) || (status = read_inputs(activation))) {
+        complete(activation, status);
     } else if (!kernel) {
-        pass_port(task);
-        complete(task, NULL);
+        pass_port(activation);
+        complete(activation, NULL);
     } else if (kernel->flags & KERNEL_WAITS) {
-        call_waiting_kernel(task);
+        call_waiting_kernel(activation);
     } else {
-        return call_kernel(task);
+        return call_kernel(activation);
     }
     return CHEAP_COST;
 }
 
-static int64_t execute(struct task *task)
+static int64_t execute(struct activation *activation)
 {
-    struct parking *parking = task->parking;
+    struct parking *parking = activation->parking;
 
-    task->parking = NULL;
-    obstacle_reset(task->has_waited, parking ? parking_leave(parking) : 0);
-    int64_t cost = attempt(task);
+    activation->parking = NULL;
+    obstacle_reset(activation->has_waited, parking ? parking_leave(parking) : 0);
+    int64_t cost = attempt(activation);
     if (parking)
         parking_end(parking);
     return cost;
 }
 
-static enum pace guess_pace(const struct task *task)
+static enum pace guess_pace(const struct activation *activation)
 {
-    const struct plan_node *node = task->node;
+    const struct plan_node *node = activation->node;
     size_t bytes = 0;
 
-    if (!node->kernel || (node->kernel->flags & KERNEL_CHEAP) || task->waiting || task->is_dead)
+    if (!node->kernel || (node->kernel->flags & KERNEL_CHEAP) || activation->waiting ||
+        activation->is_dead)
         return PACE_SERVING;
 
     int64_t cost = node->kernel->flags & KERNEL_WAITS
                        ? 0
                        : atomic_load_explicit(&node->cost, memory_order_relaxed);
     for (size_t i = 0; i < node->input_count; i++)
-        bytes += task_inputs(task)[i] ? tensor_bytes(task_inputs(task)[i]) : 0;
+        bytes +=
+            activation_inputs(activation)[i] ? tensor_bytes(activation_inputs(activation)[i]) : 0;
     if ((node->kernel->flags & KERNEL_BLOCKS) ||
         (cost == COST_UNKNOWN ? bytes > HUGE_BYTES : cost > HUGE_COST))
         return PACE_SLOW;
     return cost > HEAVY_COST || bytes > HEAVY_BYTES ? PACE_COMPUTE : PACE_SERVING;
 }
 
-static enum pace pace_of(const struct task *task)
+static enum pace pace_of(const struct activation *activation)
 {
-    enum pace guessed = guess_pace(task);
+    enum pace guessed = guess_pace(activation);
 
-    return MAX(guessed, (enum pace)task->pace);
+    return MAX(guessed, (enum pace)activation->pace);
 }
 
 static struct list *ready_here(void)
@@ -411,16 +417,16 @@ static void resume(struct job *job)
     work();
 }
 
-static void send_to_pool(struct task *task, enum pace pace)
+static void send_to_pool(struct activation *activation, enum pace pace)
 {
-    const struct environment *environment = run_of(task)->request.plan->environment;
+    const struct device *device = run_of(activation)->request.plan->device;
 
-    task->job.run = resume;
-    pool_submit(pace == PACE_SLOW ? environment->slow_pool : environment->pool, &task->job);
+    activation->job.run = resume;
+    pool_submit(pace == PACE_SLOW ? device->slow_pool : device->pool, &activation->job);
 }
 
-/* The next task, once the jobs that waited for there to be none have run. */
-static struct task *next_task(void)
+/* The next activation, once the jobs that waited for there to be none have run. */
+static struct activation *next_activation(void)
 {
     struct job *job;
 
@@ -428,36 +434,37 @@ static struct task *next_task(void)
         list_remove(&job->link);
         job->run(job);
     }
-    return LIST_FIRST(&here.ready, struct task, job.link);
+    return LIST_FIRST(&here.ready, struct activation, job.link);
 }
 
-/* Light tasks go first. A pool thread keeps one task of its own pace and shares out the rest. */
+/* Light activations go first. A pool thread keeps one activation of its own pace and shares out the
+ * rest. */
 static void work(void)
 {
     enum pace own = thread_pace();
     int64_t turn = own == PACE_SERVING ? SERVING_TURN : POOL_TURN;
-    struct task *heavy = NULL, *task;
+    struct activation *heavy = NULL, *activation;
 
     if (here.working)
         return;
     here.working = true;
-    while ((task = next_task()) || heavy) {
-        if (!task) {
-            task = heavy;
+    while ((activation = next_activation()) || heavy) {
+        if (!activation) {
+            activation = heavy;
             heavy = NULL;
-            int64_t cost = execute(task);
+            int64_t cost = execute(activation);
             turn -= MIN(cost, POOL_TURN / 2);
             continue;
         }
-        list_remove(&task->job.link);
+        list_remove(&activation->job.link);
 
-        enum pace pace = pace_of(task);
+        enum pace pace = pace_of(activation);
         if (turn > 0 && pace == PACE_SERVING)
-            turn -= execute(task);
+            turn -= execute(activation);
         else if (turn > 0 && pace == own && !heavy)
-            heavy = task;
+            heavy = activation;
         else
-            send_to_pool(task, pace);
+            send_to_pool(activation, pace);
     }
     here.working = false;
 }
@@ -486,23 +493,23 @@ void run_release(bool was_held)
 
 bool kernel_output_is_kept(const struct kernel_call *call)
 {
-    return call->task->node->consumers & KERNEL_KEEPS;
+    return call->activation->node->consumers & KERNEL_KEEPS;
 }
 
 void kernel_mark_dead(struct kernel_call *call)
 {
-    call->task->is_dead = true;
+    call->activation->is_dead = true;
 }
 
 void kernel_finish(struct kernel_call *call, struct status *status)
 {
-    call->task->waiting->status = status;
-    resume(&call->task->job);
+    call->activation->waiting->status = status;
+    resume(&call->activation->job);
 }
 
 void run_start(const struct run_request *request)
 {
-    struct run *caller = request->caller ? run_of(request->caller->task) : NULL;
+    struct run *caller = request->caller ? run_of(request->caller->activation) : NULL;
     struct run *run = mem_zalloc(1, sizeof *run);
 
     if (!run) {
@@ -530,22 +537,22 @@ void run_start(const struct run_request *request)
 
 const struct run_scope *kernel_scope(const struct kernel_call *call)
 {
-    return run_of(call->task)->request.scope;
+    return run_of(call->activation)->request.scope;
 }
 
 const struct node *kernel_node(const struct kernel_call *call)
 {
-    return call->task->node->node;
+    return call->activation->node->node;
 }
 
 const char *kernel_device(const struct kernel_call *call)
 {
-    return run_of(call->task)->request.plan->environment->device;
+    return run_of(call->activation)->request.plan->device->name;
 }
 
 struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted)
 {
-    struct run *run = run_of(call->task)->outermost;
+    struct run *run = run_of(call->activation)->outermost;
 
     pthread_mutex_lock(&run->lock);
     struct status *status = run->kept ? NULL : arena_new(&run->kept);
@@ -558,6 +565,6 @@ struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted
 
 void kernel_position(const struct kernel_call *call, uint64_t *frame, int64_t *iteration)
 {
-    *frame = call->task->iteration->frame->id;
-    *iteration = call->task->iteration->number;
+    *frame = call->activation->iteration->frame->id;
+    *iteration = call->activation->iteration->number;
 }

@@ -95,18 +95,18 @@ void trace_record(struct trace *trace, const struct graph *graph, const struct n
                   struct tensor *const *outputs, int64_t start, int64_t end)
 {
     struct wire_writer record = {0};
-    struct text label = {0};
+    struct buffer label = {0};
 
     /* The form from which TensorFlow's timeline draws its arrows. */
-    text_printf(&label, "%s = %s(", node->name, node->op);
+    buffer_printf(&label, "%s = %s(", node->name, node->op);
     for (size_t i = 0; i < node->inputs.count; i++) {
-        text_printf(&label, "%s%s", i ? ", " : "", graph->nodes[node->sources[i].node].name);
+        buffer_printf(&label, "%s%s", i ? ", " : "", graph->nodes[node->sources[i].node].name);
         if (node->sources[i].output)
-            text_printf(&label, ":%u", node->sources[i].output);
+            buffer_printf(&label, ":%u", node->sources[i].output);
     }
-    text_printf(&label, ")");
-    encode_event(&record, node->name, text_string(&label), start, end);
-    text_done(&label);
+    buffer_printf(&label, ")");
+    encode_event(&record, node->name, buffer_string(&label), start, end);
+    buffer_done(&label);
 
     for (size_t i = 0; i < node->outputs.count; i++)
         if (outputs[i] && outputs[i]->dtype != DT_REFERENCE)

@@ -1,5 +1,5 @@
 /* Adds nodes to a copy of a graph, for the passes that rewrite one. One thread at a time may use
- * an editor. As with `struct text`, a failure is kept: later calls do nothing and editor_status
+ * an editor. As with `struct buffer`, a failure is kept: later calls do nothing and editor_status
  * reports it. Adding a node moves the others, so hold on to indices rather than pointers. */
 #pragma once
 

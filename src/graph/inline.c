@@ -5,7 +5,7 @@
 static struct status *inherit_device(struct arena *arena, struct node *node, const char *caller)
 {
     struct device_name own, given;
-    struct text merged = {0};
+    struct buffer merged = {0};
 
     if (!node->device[0]) {
         node->device = caller;
@@ -20,10 +20,10 @@ static struct status *inherit_device(struct arena *arena, struct node *node, con
     device_name_complete(&own, &given);
     device_name_print(&own, &merged);
 
-    struct status *status = text_status(&merged);
-    if (!status && !(node->device = arena_string(arena, text_span(&merged))))
+    struct status *status = buffer_status(&merged);
+    if (!status && !(node->device = arena_string(arena, buffer_span(&merged))))
         status = arena_failure(arena);
-    text_done(&merged);
+    buffer_done(&merged);
     return status;
 }
 

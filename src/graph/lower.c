@@ -22,7 +22,7 @@ struct history {
 struct lowering {
     struct editor editor;
     struct library *library;
-    struct text histories; /* a struct history for each node */
+    struct buffer histories; /* a struct history for each node */
 };
 
 /* A node that is being replaced. */
@@ -47,8 +47,8 @@ static struct status *record(struct lowering *lowering, const struct origin *ori
 {
     while (!lowering->histories.failure &&
            lowering->histories.size / sizeof(struct history) < lowering->editor.graph.node_count)
-        text_append(&lowering->histories, &(struct history){origin}, sizeof(struct history));
-    return text_status(&lowering->histories);
+        buffer_append(&lowering->histories, &(struct history){origin}, sizeof(struct history));
+    return buffer_status(&lowering->histories);
 }
 
 static bool has_switch(const struct graph *graph, size_t first)
@@ -456,6 +456,6 @@ struct status *graph_lower(struct arena *arena, struct library *library, struct 
 
     editor_open(&lowering.editor, arena, graph);
     struct status *status = lower_all(&lowering, moved);
-    text_done(&lowering.histories);
+    buffer_done(&lowering.histories);
     return editor_close(&lowering.editor, status, graph);
 }

@@ -82,20 +82,20 @@ void device_name_complete(struct device_name *name, const struct device_name *ot
     name->id = name->id != NAME_UNSET ? name->id : other->id;
 }
 
-void device_name_print(const struct device_name *name, struct text *text)
+void device_name_print(const struct device_name *name, struct buffer *text)
 {
     struct span type = name->type.size ? name->type : span_of("*");
 
     if (name->job.size)
-        text_printf(text, "/job:%.*s", SPAN_ARGS(name->job));
+        buffer_printf(text, "/job:%.*s", SPAN_ARGS(name->job));
     if (name->replica != NAME_UNSET)
-        text_printf(text, "/replica:%d", name->replica);
+        buffer_printf(text, "/replica:%d", name->replica);
     if (name->task != NAME_UNSET)
-        text_printf(text, "/task:%d", name->task);
+        buffer_printf(text, "/task:%d", name->task);
     if (name->id != NAME_UNSET)
-        text_printf(text, "/device:%.*s:%d", SPAN_ARGS(type), name->id);
+        buffer_printf(text, "/device:%.*s:%d", SPAN_ARGS(type), name->id);
     else if (name->type.size)
-        text_printf(text, "/device:%.*s:*", SPAN_ARGS(type));
+        buffer_printf(text, "/device:%.*s:*", SPAN_ARGS(type));
 }
 
 struct span device_task(struct span device)

@@ -21,7 +21,7 @@ bool device_names_agree(const struct device_name *a, const struct device_name *b
 /* Gives `name` the parts that it lacks and `other` has. */
 void device_name_complete(struct device_name *name, const struct device_name *other);
 
-void device_name_print(const struct device_name *name, struct text *text);
+void device_name_print(const struct device_name *name, struct buffer *text);
 
 /* What precedes "/device:" in a full name. */
 struct span device_task(struct span device);

@@ -24,7 +24,7 @@ struct splitter {
 
 static struct status *open_part(struct splitter *splitter, struct owner *owner)
 {
-    const struct device *named = &splitter->partitioning->devices[owner - splitter->owners];
+    const struct device_info *named = &splitter->partitioning->devices[owner - splitter->owners];
     struct span name = span_of(named->name);
 
     if (!splitter->partitioning->by_device)

@@ -9,7 +9,7 @@
 #include "graph/place.h"
 
 struct partitioning {
-    const struct device *devices;
+    const struct device_info *devices;
     size_t device_count;
     bool by_device; /* otherwise the devices of one task share a part */
 
@@ -19,7 +19,7 @@ struct partitioning {
 };
 
 struct part {
-    const struct device *device; /* one of those that it runs on */
+    const struct device_info *device; /* one of those that it runs on */
 
     /* Its _Arg and _Retval nodes are numbered from 0, in their order in the whole graph. These
      * lists give the index that each had there. */

@@ -36,7 +36,7 @@ struct placer {
     struct device_name *devices;
     struct map classes; /* the first node in each */
     struct map choices; /* the device for each request that has been seen */
-    struct text spelling;
+    struct buffer spelling;
 };
 
 static uint32_t root_of(struct placer *placer, uint32_t index)
@@ -56,9 +56,9 @@ static struct member *set_of(struct placer *placer, uint32_t index)
 /* Valid until the next call. */
 static const char *spell(struct placer *placer, const struct device_name *name)
 {
-    text_done(&placer->spelling);
+    buffer_done(&placer->spelling);
     device_name_print(name, &placer->spelling);
-    return text_string(&placer->spelling);
+    return buffer_string(&placer->spelling);
 }
 
 static struct device_name task_only(struct device_name name)
@@ -204,7 +204,7 @@ static int merit(const struct placer *placer, uint32_t device)
 
 static uint32_t best_device(const struct placer *placer, struct device_name request)
 {
-    const struct device *devices = placer->placement->devices;
+    const struct device_info *devices = placer->placement->devices;
     uint32_t best = NO_DEVICE;
 
     for (uint32_t i = 0; i < placer->placement->device_count; i++) {
@@ -241,7 +241,7 @@ static struct status *choose(struct placer *placer, uint32_t index)
         return NULL;
 
     struct span request = span_of(spell(placer, &set->request));
-    TRY(text_status(&placer->spelling));
+    TRY(buffer_status(&placer->spelling));
 
     struct named *known =
         MAP_FIND(&placer->choices, request.data, request.size, struct named, entry);
@@ -344,7 +344,7 @@ struct status *graph_place(struct graph *graph, const struct placement *placemen
     struct status *status = place(&placer);
     map_clear(&placer.classes);
     map_clear(&placer.choices);
-    text_done(&placer.spelling);
+    buffer_done(&placer.spelling);
     object_unref(placer.scratch);
     return status;
 }

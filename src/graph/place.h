@@ -8,13 +8,13 @@
 
 #include "graph/graph.h"
 
-struct device {
+struct device_info {
     const char *name; /* in full */
     uint64_t incarnation;
 };
 
 struct placement {
-    const struct device *devices;
+    const struct device_info *devices;
     size_t device_count;
     size_t default_device;
 

@@ -28,7 +28,7 @@ struct cutter {
     struct known_device *known; /* one for each device */
     struct map devices, receives, counters;
     struct graph_loop **loops;
-    struct text unfinished; /* the struct counter that lack their condition */
+    struct buffer unfinished; /* the struct counter that lack their condition */
 };
 
 struct counter {
@@ -107,9 +107,9 @@ static struct status *add_counter(struct cutter *cutter, const struct graph_loop
 
     editor_connect(editor, next, merge.node, 1);
     TRY(editor_status(editor));
-    text_append(&cutter->unfinished, &(struct counter){loop, device, test.node},
-                sizeof(struct counter));
-    TRY(text_status(&cutter->unfinished));
+    buffer_append(&cutter->unfinished, &(struct counter){loop, device, test.node},
+                  sizeof(struct counter));
+    TRY(buffer_status(&cutter->unfinished));
     *start_node = start.node;
     *merge_node = merge.node;
     return remember(cutter, &cutter->counters, (struct made_key){loop->enter, 0, device},
@@ -146,7 +146,7 @@ static struct status *add_transfer(struct cutter *cutter, struct endpoint source
     struct editor *editor = &cutter->editor;
     const struct graph_loop *loop = cutter->loops[source.node];
     uint32_t from = home_of(cutter, source.node);
-    const struct device *sender = &cutter->partitioning->devices[from];
+    const struct device_info *sender = &cutter->partitioning->devices[from];
     bool is_control = source.output == CONTROL;
     struct site here, there;
 
@@ -331,6 +331,6 @@ struct status *graph_add_transfers(struct arena *arena, const struct graph *grap
     map_clear(&cutter.devices);
     map_clear(&cutter.receives);
     map_clear(&cutter.counters);
-    text_done(&cutter.unfinished);
+    buffer_done(&cutter.unfinished);
     return editor_close(&cutter.editor, status, cut);
 }

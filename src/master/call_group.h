@@ -12,10 +12,10 @@ struct master_session;
 /* Owns `status`. */
 typedef void continuation(void *context, struct status *status);
 
-struct operation {
+struct call_group {
     struct object object;
     struct master *master;
-    struct master_session *session; /* may be NULL; held until operation_end */
+    struct master_session *session; /* may be NULL; held until call_group_end */
     struct arena *arena;            /* for whoever starts the rounds, not for the jobs in them */
     struct cancellation cancellation;
     _Atomic int64_t step_id; /* for operators; 0 if it is no step */
@@ -24,7 +24,7 @@ struct operation {
     struct list link;
     bool is_doomed; /* under the master's lock, like `link` */
     pthread_mutex_t lock;
-    struct list errands;
+    struct list calls;
     size_t pending;
     struct status *failure;
     struct timer timer;
@@ -33,7 +33,7 @@ struct operation {
 };
 
 /* A call to another task. */
-struct errand {
+struct worker_call {
     const struct cluster_task *task; /* must last until the round ends */
     const char *path;
     bool is_patient;  /* waits for a task that is not up; its request must be empty */
@@ -44,33 +44,33 @@ struct errand {
     void *context;
 };
 
-/* Each success needs one operation_end, outside any round, which drops the reference. */
-MUST_USE struct status *operation_new(struct master *master, struct master_session *session,
-                                      struct operation **operation);
-void operation_end(struct operation *operation);
+/* Each success needs one call_group_end, outside any round, which drops the reference. */
+MUST_USE struct status *call_group_new(struct master *master, struct master_session *session,
+                                       struct call_group **group);
+void call_group_end(struct call_group *group);
 
 /* Cancels it if the client gives up. Only while the call's handler runs. */
-MUST_USE struct status *operation_follow(struct operation *operation, struct rpc_call *rpc);
+MUST_USE struct status *call_group_follow(struct call_group *group, struct rpc_call *rpc);
 
 /* Cancels it after so long, unless that is not positive, with an error that names the tasks that
  * have not answered. */
-void operation_limit(struct operation *operation, int64_t milliseconds);
-void operation_unlimit(struct operation *operation);
+void call_group_limit(struct call_group *group, int64_t milliseconds);
+void call_group_unlimit(struct call_group *group);
 
 /* Adds a call to the round. Empties `request`. */
-void operation_call(struct operation *operation, const struct errand *errand,
+void call_group_add(struct call_group *group, const struct worker_call *call,
                     struct wire_writer *request);
 
 /* Add any other job to the round, and end it. The second consumes `status`. */
-void operation_hold(struct operation *operation);
-void operation_release(struct operation *operation, struct status *status);
+void call_group_hold(struct call_group *group);
+void call_group_release(struct call_group *group, struct status *status);
 
 /* Fails the round, and all later ones. Consumes `status`, which may be NULL. */
-void operation_abort(struct operation *operation, struct status *status);
+void call_group_abort(struct call_group *group, struct status *status);
 
 /* Calls `next` when the round has ended, which may be at once. */
-void operation_then(struct operation *operation, continuation *next, void *context);
+void call_group_then(struct call_group *group, continuation *next, void *context);
 
-/* Cancels the operations of a session, or all for NULL. Borrows `reason`. */
-void operations_cancel(struct master *master, const struct master_session *session,
-                       struct status *reason);
+/* Cancels the groups of a session, or all for NULL. Borrows `reason`. */
+void call_groups_cancel(struct master *master, const struct master_session *session,
+                        struct status *reason);

@@ -7,15 +7,15 @@
 
 struct callable {
     struct object object;
-    struct routine *routine;
+    struct compiled_step *compiled;
     Tensorflow__RunOptions options; /* only its plain fields */
 };
 
 /* It lives in the call's arena. */
 struct making {
     struct rpc_call *rpc;
-    struct operation *operation;
-    struct routine *routine;
+    struct call_group *group;
+    struct compiled_step *compiled;
     const Tensorflow__RunOptions *options;
 };
 
@@ -28,19 +28,19 @@ static void callable_destroy(void *self)
 {
     struct callable *callable = self;
 
-    object_unref(callable->routine);
+    object_unref(callable->compiled);
     mem_free(callable);
 }
 
 static struct status *shelve(const struct making *making, int64_t *handle)
 {
-    struct master_session *session = making->operation->session;
+    struct master_session *session = making->group->session;
     struct callable *callable = mem_zalloc(1, sizeof *callable);
 
     if (!callable)
         return status_no_memory();
     object_init(&callable->object, callable_destroy);
-    callable->routine = object_ref(making->routine);
+    callable->compiled = object_ref(making->compiled);
     if (making->options) {
         callable->options.trace_level = making->options->trace_level;
         callable->options.timeout_in_ms = making->options->timeout_in_ms;
@@ -62,7 +62,7 @@ static void made(void *context, struct status *status)
         rpc_finish(making.rpc, status, NULL);
     else
         rpc_reply(making.rpc, &response);
-    operation_end(making.operation);
+    call_group_end(making.group);
 }
 
 struct status *handle_make_callable(void *master, struct rpc_call *rpc)
@@ -75,8 +75,8 @@ struct status *handle_make_callable(void *master, struct rpc_call *rpc)
         return invalid_argument("a callable needs its options");
     ARENA_TRY(rpc_arena(rpc), making, 1);
     *making = (struct making){.rpc = rpc, .options = request->options->run_options};
-    TRY(master_session_operate(master, rpc, request->session_handle, &making->operation));
-    routine_get(making->operation, request->options, false, &making->routine, made, making);
+    TRY(master_session_begin_group(master, rpc, request->session_handle, &making->group));
+    compiled_step_get(making->group, request->options, false, &making->compiled, made, making);
     return NULL;
 }
 
@@ -87,7 +87,7 @@ static struct status *open_run(struct master_session *session, struct exchange *
 
     if (!callable)
         return invalid_argument("No such callable handle: %" PRId64, request->handle);
-    exchange->routine = callable->routine;
+    exchange->compiled = callable->compiled;
     exchange->options = &callable->options;
 
     struct status *status = exchange_open(exchange, session);
@@ -95,9 +95,9 @@ static struct status *open_run(struct master_session *session, struct exchange *
         object_unref(callable);
         return status;
     }
-    TRY(arena_adopt(exchange->operation->arena, callable));
+    TRY(arena_adopt(exchange->group->arena, callable));
 
-    const Tensorflow__CallableOptions *signature = exchange->routine->signature;
+    const Tensorflow__CallableOptions *signature = exchange->compiled->signature;
     if (request->n_feed != signature->n_feed)
         return invalid_argument("the callable takes %zu feeds, not %zu", signature->n_feed,
                                 request->n_feed);

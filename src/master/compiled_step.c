@@ -4,13 +4,13 @@
 #include "graph/partition.h"
 #include "proto/worker.pb-c.h"
 
-/* It lives in the operation's arena. */
-struct routine_build {
-    struct operation *operation;
+/* It lives in the group's arena. */
+struct step_compilation {
+    struct call_group *group;
     const Tensorflow__CallableOptions *signature;
     bool is_partial;
     struct span key;
-    struct routine **routine;
+    struct compiled_step **compiled;
     continuation *next;
     void *context;
     struct job job;
@@ -22,35 +22,35 @@ static struct session_name local_session(const struct master_session *session)
 }
 
 /* Closing a session deletes its graphs with it. */
-static void deregister(const struct routine *routine)
+static void deregister(const struct compiled_step *compiled)
 {
-    struct master_session *session = routine->session;
+    struct master_session *session = compiled->session;
     struct session_name name = local_session(session);
     Tensorflow__DeregisterGraphRequest request = TENSORFLOW__DEREGISTER_GRAPH_REQUEST__INIT;
 
     request.session_handle = session->handle;
     request.create_worker_session_called = true;
-    for (size_t i = 0; i < routine->part_count; i++)
-        if ((request.graph_handle = routine->parts[i].handle))
-            master_send_chore(session->master, routine->parts[i].task,
+    for (size_t i = 0; i < compiled->part_count; i++)
+        if ((request.graph_handle = compiled->parts[i].handle))
+            master_send_chore(session->master, compiled->parts[i].task,
                               WORKER_METHOD("DeregisterGraph"), &request);
-    if (routine->local)
+    if (compiled->local)
         object_unref(
-            sessions_deregister(session->master->worker->sessions, &name, routine->local->handle));
+            sessions_deregister(session->master->worker->sessions, &name, compiled->local->handle));
 }
 
-static void routine_destroy(void *self)
+static void compiled_step_destroy(void *self)
 {
-    struct routine *routine = self;
+    struct compiled_step *compiled = self;
 
-    if (!routine->session->is_closed)
-        deregister(routine);
-    for (size_t i = 0; i < routine->part_count; i++)
-        mem_free(routine->parts[i].handle);
-    object_unref(routine->local);
-    object_unref(routine->arena);
-    object_unref(routine->session);
-    mem_free(routine);
+    if (!compiled->session->is_closed)
+        deregister(compiled);
+    for (size_t i = 0; i < compiled->part_count; i++)
+        mem_free(compiled->parts[i].handle);
+    object_unref(compiled->local);
+    object_unref(compiled->arena);
+    object_unref(compiled->session);
+    mem_free(compiled);
 }
 
 static bool uses_functions(const struct graph *graph)
@@ -66,24 +66,24 @@ static bool uses_functions(const struct graph *graph)
 }
 
 /* The task keeps a copy, since the rest of what a compilation makes is much larger. */
-static struct status *register_here(struct routine *routine, const Tensorflow__GraphDef *def)
+static struct status *register_here(struct compiled_step *compiled, const Tensorflow__GraphDef *def)
 {
-    struct session_name name = local_session(routine->session);
+    struct session_name name = local_session(compiled->session);
     Tensorflow__GraphDef *copy;
     struct arena *home;
 
     TRY(arena_new(&home));
     struct status *status = message_copy(home, def, &copy);
     if (!status)
-        status = sessions_register(routine->session->master->worker->sessions, &name, home, copy,
-                                   &routine->local);
+        status = sessions_register(compiled->session->master->worker->sessions, &name, home, copy,
+                                   &compiled->local);
     object_unref(home);
     return status;
 }
 
 static struct status *take_handle(void *context, struct wire_reader reply)
 {
-    struct routine_part *part = context;
+    struct remote_graph *part = context;
     Tensorflow__RegisterGraphResponse *response;
     struct arena *arena;
 
@@ -96,49 +96,49 @@ static struct status *take_handle(void *context, struct wire_reader reply)
     return status;
 }
 
-static void register_there(struct operation *operation, struct routine *routine,
+static void register_there(struct call_group *group, struct compiled_step *compiled,
                            const struct cluster_task *task, Tensorflow__GraphDef *def)
 {
     Tensorflow__RegisterGraphRequest request = TENSORFLOW__REGISTER_GRAPH_REQUEST__INIT;
-    struct routine_part *part = &routine->parts[routine->part_count++];
+    struct remote_graph *part = &compiled->parts[compiled->part_count++];
     struct wire_writer message = {0};
 
     part->task = task;
-    request.session_handle = routine->session->handle;
+    request.session_handle = compiled->session->handle;
     request.create_worker_session_called = true;
     request.graph_def = def;
-    request.graph_options = routine->session->config->graph_options;
-    request.config_proto = bytes_of_span(routine->session->encoded_config);
-    request.collective_graph_key = routine->collective_key;
+    request.graph_options = compiled->session->config->graph_options;
+    request.config_proto = bytes_of_span(compiled->session->encoded_config);
+    request.collective_graph_key = compiled->collective_key;
     message_encode(&message, &request);
-    operation_call(operation,
-                   &(struct errand){task, WORKER_METHOD("RegisterGraph"), .answered = take_handle,
-                                    .context = part},
+    call_group_add(group,
+                   &(struct worker_call){task, WORKER_METHOD("RegisterGraph"),
+                                         .answered = take_handle, .context = part},
                    &message);
 }
 
-static struct status *register_parts(struct operation *operation, struct routine *routine,
+static struct status *register_parts(struct call_group *group, struct compiled_step *compiled,
                                      struct arena *scratch, const struct client_graph *whole,
                                      uint64_t serial)
 {
-    const struct roster *roster = &routine->session->roster;
-    struct partitioning partitioning = {roster->devices, roster->device_count, .serial = serial};
+    const struct device_set *set = &compiled->session->device_set;
+    struct partitioning partitioning = {set->devices, set->device_count, .serial = serial};
     struct part *parts;
     size_t count;
 
-    TRY(graph_partition(scratch, &routine->extract.graph, &partitioning, &parts, &count));
-    ARENA_TRY(routine->arena, routine->parts, count);
+    TRY(graph_partition(scratch, &compiled->extract.graph, &partitioning, &parts, &count));
+    ARENA_TRY(compiled->arena, compiled->parts, count);
     for (const struct part *part = parts; part < parts + count; part++) {
-        const struct roster_task *owner = roster->owners[part->device - roster->devices];
+        const struct task_devices *owner = set->owners[part->device - set->devices];
         Tensorflow__GraphDef *def;
 
         TRY(graph_to_def(scratch, &part->graph, &def));
         def->versions = whole->def.versions;
         def->library = uses_functions(&part->graph) ? whole->def.library : NULL;
-        if (owner == roster->tasks)
-            TRY(register_here(routine, def));
+        if (owner == set->tasks)
+            TRY(register_here(compiled, def));
         else
-            register_there(operation, routine, &owner->task, def);
+            register_there(group, compiled, &owner->task, def);
     }
     return NULL;
 }
@@ -150,45 +150,45 @@ static int64_t collective_key_of(const Tensorflow__CallableOptions *signature)
     return options && options->experimental ? options->experimental->collective_graph_key : 0;
 }
 
-static struct status *fill(struct routine_build *compilation, struct routine *routine,
+static struct status *fill(struct step_compilation *compilation, struct compiled_step *compiled,
                            struct arena *scratch)
 {
-    struct master_session *session = routine->session;
+    struct master_session *session = compiled->session;
     struct client_graph *whole = master_session_graph(session);
     uint64_t serial = ++session->serial;
 
     TRY(arena_adopt(scratch, whole));
-    TRY(arena_new(&routine->arena));
-    TRY(message_copy(routine->arena, compilation->signature, &routine->signature));
-    routine->signature->run_options = NULL;
-    TRY(extract_graph(routine->arena, scratch, whole, routine->signature, session->roster.devices,
-                      serial, &routine->extract));
-    routine->collective_key = collective_key_of(compilation->signature);
-    if (!routine->collective_key)
-        TRY(extract_collective_key(scratch, &routine->extract.graph, &routine->collective_key));
-    TRY(register_parts(compilation->operation, routine, scratch, whole, serial));
+    TRY(arena_new(&compiled->arena));
+    TRY(message_copy(compiled->arena, compilation->signature, &compiled->signature));
+    compiled->signature->run_options = NULL;
+    TRY(extract_graph(compiled->arena, scratch, whole, compiled->signature,
+                      session->device_set.devices, serial, &compiled->extract));
+    compiled->collective_key = collective_key_of(compilation->signature);
+    if (!compiled->collective_key)
+        TRY(extract_collective_key(scratch, &compiled->extract.graph, &compiled->collective_key));
+    TRY(register_parts(compilation->group, compiled, scratch, whole, serial));
     if (compilation->is_partial)
-        return arena_adopt(routine->arena, object_ref(scratch));
-    routine->extract.graph = (struct graph){0};
+        return arena_adopt(compiled->arena, object_ref(scratch));
+    compiled->extract.graph = (struct graph){0};
     return NULL;
 }
 
-static struct status *compile(struct routine_build *compilation)
+static struct status *compile(struct step_compilation *compilation)
 {
-    struct operation *operation = compilation->operation;
-    struct routine *routine = mem_zalloc(1, sizeof *routine);
+    struct call_group *group = compilation->group;
+    struct compiled_step *compiled = mem_zalloc(1, sizeof *compiled);
     struct arena *scratch;
 
-    if (!routine)
+    if (!compiled)
         return status_no_memory();
-    object_init(&routine->object, routine_destroy);
-    routine->session = object_ref(operation->session);
-    TRY(arena_adopt(operation->arena, routine));
-    *compilation->routine = routine;
-    operation->master->compilations++;
+    object_init(&compiled->object, compiled_step_destroy);
+    compiled->session = object_ref(group->session);
+    TRY(arena_adopt(group->arena, compiled));
+    *compilation->compiled = compiled;
+    group->master->compilations++;
 
     TRY(arena_new(&scratch));
-    struct status *status = fill(compilation, routine, scratch);
+    struct status *status = fill(compilation, compiled, scratch);
     object_unref(scratch);
     return status;
 }
@@ -196,25 +196,25 @@ static struct status *compile(struct routine_build *compilation)
 /* Steps that miss the cache together each compile, and the first to finish is kept. */
 static void registered(void *context, struct status *status)
 {
-    struct routine_build *compilation = context;
-    struct shelf *cache = &compilation->operation->session->routines;
+    struct step_compilation *compilation = context;
+    struct shelf *cache = &compilation->group->session->compiled_steps;
 
     if (!status && shelf_count(cache) == cache->limit)
         object_unref(shelf_take_first(cache, NULL, NULL));
     if (!status)
-        object_unref(shelf_add(cache, compilation->key, *compilation->routine));
+        object_unref(shelf_add(cache, compilation->key, *compilation->compiled));
     compilation->next(compilation->context, status);
 }
 
 static void run_compilation(struct job *job)
 {
-    struct routine_build *compilation = CONTAINER_OF(job, struct routine_build, job);
+    struct step_compilation *compilation = CONTAINER_OF(job, struct step_compilation, job);
 
-    operation_abort(compilation->operation, compile(compilation));
-    operation_then(compilation->operation, registered, compilation);
+    call_group_abort(compilation->group, compile(compilation));
+    call_group_then(compilation->group, registered, compilation);
 }
 
-static struct status *make_key(struct routine_build *compilation)
+static struct status *make_key(struct step_compilation *compilation)
 {
     Tensorflow__CallableOptions names = *compilation->signature;
     struct wire_writer key = {0};
@@ -223,32 +223,33 @@ static struct status *make_key(struct routine_build *compilation)
     wire_write_varint(&key, compilation->is_partial);
     wire_write_varint(&key, (uint64_t)collective_key_of(compilation->signature));
     message_encode(&key, &names);
-    return arena_take_array(compilation->operation->arena, &key.own, 1, &compilation->key.data,
+    return arena_take_array(compilation->group->arena, &key.own, 1, &compilation->key.data,
                             &compilation->key.size);
 }
 
-void routine_get(struct operation *operation, const Tensorflow__CallableOptions *signature,
-                 bool is_partial, struct routine **routine, continuation *next, void *context)
+void compiled_step_get(struct call_group *group, const Tensorflow__CallableOptions *signature,
+                       bool is_partial, struct compiled_step **compiled, continuation *next,
+                       void *context)
 {
-    struct routine_build *compilation = arena_alloc(operation->arena, 1, sizeof *compilation);
+    struct step_compilation *compilation = arena_alloc(group->arena, 1, sizeof *compilation);
 
     if (!compilation) {
-        next(context, arena_failure(operation->arena));
+        next(context, arena_failure(group->arena));
         return;
     }
-    *compilation = (struct routine_build){operation,
-                                          signature,
-                                          is_partial,
-                                          .routine = routine,
-                                          .next = next,
-                                          .context = context,
-                                          .job.run = run_compilation};
+    *compilation = (struct step_compilation){group,
+                                             signature,
+                                             is_partial,
+                                             .compiled = compiled,
+                                             .next = next,
+                                             .context = context,
+                                             .job.run = run_compilation};
 
     struct status *status = make_key(compilation);
     if (status)
         next(context, status);
-    else if ((*routine = shelf_find(&operation->session->routines, compilation->key)))
-        next(context, arena_adopt(operation->arena, *routine));
+    else if ((*compiled = shelf_find(&group->session->compiled_steps, compilation->key)))
+        next(context, arena_adopt(group->arena, *compiled));
     else
-        pool_submit_urgent(operation->master->worker->slow_pool, &compilation->job);
+        pool_submit_urgent(group->master->worker->slow_pool, &compilation->job);
 }

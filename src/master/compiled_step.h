@@ -5,12 +5,12 @@
 #include "master/extract.h"
 #include "master/session.h"
 
-struct routine_part {
+struct remote_graph {
     const struct cluster_task *task;
     char *handle; /* NULL until it is registered */
 };
 
-struct routine {
+struct compiled_step {
     struct object object;
     struct master_session *session;
     struct arena *arena;
@@ -19,12 +19,13 @@ struct routine {
     int64_t collective_key;
 
     struct registered_graph *local; /* NULL if this task has no part */
-    struct routine_part *parts;     /* those of other tasks */
+    struct remote_graph *parts;     /* those of other tasks */
     size_t part_count;
 };
 
-/* Finds the routine in the cache of the operation's session, or compiles and registers it. Sets
- * `routine` before `next` is called with success; the operation holds the reference. `signature`
+/* Finds the compiled step in the cache of the group's session, or compiles and registers it. Sets
+ * `compiled` before `next` is called with success; the group holds the reference. `signature`
  * must last until then. */
-void routine_get(struct operation *operation, const Tensorflow__CallableOptions *signature,
-                 bool is_partial, struct routine **routine, continuation *next, void *context);
+void compiled_step_get(struct call_group *group, const Tensorflow__CallableOptions *signature,
+                       bool is_partial, struct compiled_step **compiled, continuation *next,
+                       void *context);

@@ -10,7 +10,7 @@ struct creation {
     struct rpc_call *rpc;
     const Tensorflow__CreateSessionRequest *request;
     struct master_session *session;
-    struct operation *operation;
+    struct call_group *group;
     struct job job;
     bool has_own_cluster;
 };
@@ -19,7 +19,7 @@ static void finish(void *context, struct status *status)
 {
     struct creation *creation = context;
     struct master_session *session = creation->session;
-    struct operation *operation = creation->operation;
+    struct call_group *group = creation->group;
     Tensorflow__CreateSessionResponse response = TENSORFLOW__CREATE_SESSION_RESPONSE__INIT;
 
     session->last_used = clock_now();
@@ -31,7 +31,7 @@ static void finish(void *context, struct status *status)
         rpc_finish(creation->rpc, status, NULL);
     else
         rpc_reply(creation->rpc, &response);
-    operation_end(operation);
+    call_group_end(group);
 }
 
 static void create_remote_session(struct creation *creation, const struct cluster_task *task)
@@ -55,23 +55,23 @@ static void create_remote_session(struct creation *creation, const struct cluste
     request.master_task = (char *)session->master->worker->task;
     request.master_incarnation = (int64_t)session->master->worker->incarnation;
     if (session->config->share_cluster_devices_in_session) {
-        request.cluster_device_attributes = session->roster.attributes;
-        request.n_cluster_device_attributes = session->roster.device_count;
+        request.cluster_device_attributes = session->device_set.attributes;
+        request.n_cluster_device_attributes = session->device_set.device_count;
     }
     message_encode(&message, &request);
-    operation_call(creation->operation,
-                   &(struct errand){task, WORKER_METHOD("CreateWorkerSession")}, &message);
+    call_group_add(creation->group,
+                   &(struct worker_call){task, WORKER_METHOD("CreateWorkerSession")}, &message);
 }
 
 /* A task expires the sessions of a master that is idle and not connected, so it stays connected. */
 static struct status *keep_channels(struct master_session *session)
 {
-    for (size_t i = 1; i < session->roster.task_count; i++) {
+    for (size_t i = 1; i < session->device_set.task_count; i++) {
         struct rpc_channel *channel;
         struct peer *peer;
 
-        TRY(peers_begin_call(session->master->server->peers, &session->roster.tasks[i].task, &peer,
-                             &channel));
+        TRY(peers_begin_call(session->master->server->peers, &session->device_set.tasks[i].task,
+                             &peer, &channel));
         peer_end_call(peer, false);
         object_unref(peer);
         TRY(arena_adopt(session->arena, channel));
@@ -83,7 +83,7 @@ static struct status *create_worker_sessions(struct creation *creation)
 {
     struct master_session *session = creation->session;
     const struct worker *worker = session->master->worker;
-    const struct cluster_task *self = &session->roster.tasks[0].task;
+    const struct cluster_task *self = &session->device_set.tasks[0].task;
 
     TRY(collectives_leader_in_config(session->arena, session->encoded_config,
                                      &session->collective_leader));
@@ -100,8 +100,8 @@ static struct status *create_worker_sessions(struct creation *creation)
                                .master_incarnation = (int64_t)worker->incarnation,
                                .connection = rpc_connection(creation->rpc)}));
     session->has_worker_sessions = true;
-    for (size_t i = 1; i < session->roster.task_count; i++)
-        create_remote_session(creation, &session->roster.tasks[i].task);
+    for (size_t i = 1; i < session->device_set.task_count; i++)
+        create_remote_session(creation, &session->device_set.tasks[i].task);
     return NULL;
 }
 
@@ -109,7 +109,7 @@ static struct status *set_up(struct creation *creation)
 {
     struct master_session *session = creation->session;
 
-    TRY(roster_complete(session->arena, session->master->worker, &session->roster));
+    TRY(device_set_complete(session->arena, session->master->worker, &session->device_set));
     TRY(keep_channels(session));
     TRY(master_session_extend(session, -1, creation->request->graph_def));
     return create_worker_sessions(creation);
@@ -119,8 +119,8 @@ static void run_set_up(struct job *job)
 {
     struct creation *creation = CONTAINER_OF(job, struct creation, job);
 
-    operation_abort(creation->operation, set_up(creation));
-    operation_then(creation->operation, finish, creation);
+    call_group_abort(creation->group, set_up(creation));
+    call_group_then(creation->group, finish, creation);
 }
 
 static void devices_known(void *context, struct status *status)
@@ -172,8 +172,8 @@ static struct status *choose_tasks(struct creation *creation)
     session->task = arena_printf(session->arena, "/job:%s/replica:0/task:%d", self.job, self.index);
     if (!session->task)
         return arena_failure(session->arena);
-    TRY(roster_choose(session->arena, session->cluster, self, config->device_filters,
-                      config->n_device_filters, &session->roster));
+    TRY(device_set_choose(session->arena, session->cluster, self, config->device_filters,
+                          config->n_device_filters, &session->device_set));
 
     /* Before any waiting: the tasks that it waits for may be waiting for their leader. */
     TRY(coordination_enrol(session->master->server->coordination,
@@ -193,19 +193,18 @@ struct status *handle_create_session(void *context, struct rpc_call *rpc)
     *creation = (struct creation){.rpc = rpc, .request = rpc_message(rpc)};
     TRY(master_session_new(master, creation->request->config, &creation->session));
 
-    struct status *status = operation_new(master, creation->session, &creation->operation);
-    object_unref(creation->session); /* the operation holds it */
+    struct status *status = call_group_new(master, creation->session, &creation->group);
+    object_unref(creation->session); /* the group holds it */
     TRY(status);
 
-    if ((status = operation_follow(creation->operation, rpc)) ||
-        (status = choose_tasks(creation))) {
+    if ((status = call_group_follow(creation->group, rpc)) || (status = choose_tasks(creation))) {
         finish(creation, status);
         return NULL;
     }
     /* A little early, or the client's own deadline would hide which task is missing. */
     int64_t timeout = creation->session->config->operation_timeout_in_ms;
-    operation_limit(creation->operation, timeout - MIN(timeout / 4, 250));
-    roster_ask(&creation->session->roster, creation->operation);
-    operation_then(creation->operation, devices_known, creation);
+    call_group_limit(creation->group, timeout - MIN(timeout / 4, 250));
+    device_set_ask(&creation->session->device_set, creation->group);
+    call_group_then(creation->group, devices_known, creation);
     return NULL;
 }

@@ -3,12 +3,12 @@
 #include "proto/worker.pb-c.h"
 #include "transport/devices.h"
 
-static bool passes(const struct roster *roster, const struct device_name *name)
+static bool passes(const struct device_set *set, const struct device_name *name)
 {
-    for (size_t i = 0; i < roster->filter_count; i++)
-        if (device_names_agree(&roster->filters[i], name))
+    for (size_t i = 0; i < set->filter_count; i++)
+        if (device_names_agree(&set->filters[i], name))
             return true;
-    return !roster->filter_count;
+    return !set->filter_count;
 }
 
 static struct device_name name_of(const struct cluster_task *task)
@@ -16,41 +16,41 @@ static struct device_name name_of(const struct cluster_task *task)
     return (struct device_name){.job = span_of(task->job), .task = task->index, .id = NAME_UNSET};
 }
 
-static struct status *add_task(struct arena *arena, struct roster *roster, struct cluster_task task)
+static struct status *add_task(struct arena *arena, struct device_set *set,
+                               struct cluster_task task)
 {
-    struct roster_task *added = &roster->tasks[roster->task_count++];
+    struct task_devices *added = &set->tasks[set->task_count++];
 
     added->task = task;
     TRY(arena_new(&added->arena));
     return arena_adopt(arena, added->arena);
 }
 
-struct status *roster_choose(struct arena *arena, const struct cluster_spec *cluster,
-                             struct cluster_task self, char *const *filters, size_t filter_count,
-                             struct roster *roster)
+struct status *device_set_choose(struct arena *arena, const struct cluster_spec *cluster,
+                                 struct cluster_task self, char *const *filters,
+                                 size_t filter_count, struct device_set *set)
 {
-    *roster = (struct roster){.filter_count = filter_count};
-    ARENA_TRY(arena, roster->filters, filter_count);
-    ARENA_TRY(arena, roster->tasks, cluster->count + 1);
+    *set = (struct device_set){.filter_count = filter_count};
+    ARENA_TRY(arena, set->filters, filter_count);
+    ARENA_TRY(arena, set->tasks, cluster->count + 1);
     for (size_t i = 0; i < filter_count; i++)
-        if (!device_name_parse(span_of(filters[i]), &roster->filters[i]))
+        if (!device_name_parse(span_of(filters[i]), &set->filters[i]))
             return invalid_argument("'%s' is not a device filter", filters[i]);
 
-    TRY(add_task(arena, roster, self));
+    TRY(add_task(arena, set, self));
     for (const struct cluster_task *task = cluster->tasks; task < cluster->tasks + cluster->count;
          task++) {
         struct device_name name = name_of(task);
 
-        if (passes(roster, &name) &&
-            !(task->index == self.index && string_equal(task->job, self.job)))
-            TRY(add_task(arena, roster, *task));
+        if (passes(set, &name) && !(task->index == self.index && string_equal(task->job, self.job)))
+            TRY(add_task(arena, set, *task));
     }
     return NULL;
 }
 
 static struct status *take_devices(void *context, struct wire_reader reply)
 {
-    struct roster_task *task = context;
+    struct task_devices *task = context;
     Tensorflow__GetStatusResponse *response;
 
     TRY(message_decode(task->arena, &tensorflow__get_status_response__descriptor, reply,
@@ -60,19 +60,19 @@ static struct status *take_devices(void *context, struct wire_reader reply)
     return NULL;
 }
 
-void roster_ask(struct roster *roster, struct operation *operation)
+void device_set_ask(struct device_set *set, struct call_group *group)
 {
-    for (size_t i = 1; i < roster->task_count; i++)
-        operation_call(operation,
-                       &(struct errand){&roster->tasks[i].task, WORKER_METHOD("GetStatus"),
-                                        .is_patient = true, .answered = take_devices,
-                                        .context = &roster->tasks[i]},
+    for (size_t i = 1; i < set->task_count; i++)
+        call_group_add(group,
+                       &(struct worker_call){&set->tasks[i].task, WORKER_METHOD("GetStatus"),
+                                             .is_patient = true, .answered = take_devices,
+                                             .context = &set->tasks[i]},
                        &(struct wire_writer){0});
 }
 
 /* A task answers under the name that it was started with, which need not be the session's. */
-static struct status *add_device(struct arena *arena, struct roster *roster,
-                                 const struct roster_task *owner,
+static struct status *add_device(struct arena *arena, struct device_set *set,
+                                 const struct task_devices *owner,
                                  Tensorflow__DeviceAttributes *device)
 {
     struct device_name given, name = name_of(&owner->task);
@@ -81,36 +81,36 @@ static struct status *add_device(struct arena *arena, struct roster *roster,
         return failed_precondition("the task at %s has a device called '%s'", owner->task.address,
                                    device->name);
     device_name_complete(&name, &given);
-    if (owner != roster->tasks && !passes(roster, &name))
+    if (owner != set->tasks && !passes(set, &name))
         return NULL;
     device->name = arena_printf(arena, "/job:%s/replica:0/task:%d/device:%.*s:%d", owner->task.job,
                                 owner->task.index, SPAN_ARGS(name.type), name.id);
     if (!device->name)
         return arena_failure(arena);
-    roster->devices[roster->device_count] = (struct device){device->name, device->incarnation};
-    roster->attributes[roster->device_count] = device;
-    roster->owners[roster->device_count++] = owner;
+    set->devices[set->device_count] = (struct device_info){device->name, device->incarnation};
+    set->attributes[set->device_count] = device;
+    set->owners[set->device_count++] = owner;
     return NULL;
 }
 
-struct status *roster_complete(struct arena *arena, const struct worker *worker,
-                               struct roster *roster)
+struct status *device_set_complete(struct arena *arena, const struct worker *worker,
+                                   struct device_set *set)
 {
-    const struct roster_task *end = roster->tasks + roster->task_count;
+    const struct task_devices *end = set->tasks + set->task_count;
     Tensorflow__DeviceAttributes *own;
     size_t most = 1;
 
-    for (const struct roster_task *task = roster->tasks; task < end; task++)
+    for (const struct task_devices *task = set->tasks; task < end; task++)
         most += task->device_count;
-    ARENA_TRY(arena, roster->devices, most);
-    ARENA_TRY(arena, roster->attributes, most);
-    ARENA_TRY(arena, roster->owners, most);
+    ARENA_TRY(arena, set->devices, most);
+    ARENA_TRY(arena, set->attributes, most);
+    ARENA_TRY(arena, set->owners, most);
     ARENA_TRY(arena, own, 1);
 
     *own = device_attributes(worker, worker->device);
-    TRY(add_device(arena, roster, roster->tasks, own));
-    for (const struct roster_task *task = roster->tasks; task < end; task++)
+    TRY(add_device(arena, set, set->tasks, own));
+    for (const struct task_devices *task = set->tasks; task < end; task++)
         for (size_t i = 0; i < task->device_count; i++)
-            TRY(add_device(arena, roster, task, task->devices[i]));
+            TRY(add_device(arena, set, task, task->devices[i]));
     return NULL;
 }

@@ -25,7 +25,7 @@ struct status *exchange_init(struct exchange *exchange, size_t feed_count, size_
 
 static struct status *encode_reply(struct exchange *exchange, struct wire_writer *reply)
 {
-    char *const *names = execution_routine(exchange->execution)->signature->fetch;
+    char *const *names = execution_compiled(exchange->execution)->signature->fetch;
     struct wire_writer metadata = {0};
 
     for (size_t i = 0; i < exchange->fetch_count; i++) {
@@ -58,11 +58,11 @@ static void answer(struct exchange *exchange, struct status *status)
     for (size_t i = 0; i < exchange->feed_count + exchange->fetch_count; i++)
         tensors_release(&exchange->feeds[i].tensor, 1);
     if (status && execution && !exchange->is_last) {
-        struct operation *operation = execution_operation(execution);
+        struct call_group *group = execution_group(execution);
 
-        operation_abort(operation, object_ref(status));
+        call_group_abort(group, object_ref(status));
         object_unref(
-            shelf_take(&operation->session->partial_runs, span_of(request->partial_run_handle)));
+            shelf_take(&group->session->partial_runs, span_of(request->partial_run_handle)));
     }
     if (exchange->entered)
         step_leave(exchange->entered);
@@ -75,11 +75,11 @@ static void answer(struct exchange *exchange, struct status *status)
 
 void exchange_fail(struct exchange *exchange, struct status *status)
 {
-    struct operation *operation = exchange->operation;
+    struct call_group *group = exchange->group;
 
     answer(exchange, status);
-    if (operation)
-        operation_end(operation);
+    if (group)
+        call_group_end(group);
 }
 
 /* A fetch fails only because the step has, and the step knows best why. */
@@ -115,17 +115,17 @@ static void fetched(struct receive *receive, struct status *status, struct tenso
 
 static struct status *give_feeds(struct exchange *exchange)
 {
-    const struct routine *routine = execution_routine(exchange->execution);
+    const struct compiled_step *compiled = execution_compiled(exchange->execution);
     struct step *step = execution_step(exchange->execution);
 
-    TRY(steps_enter(routine->session->master->worker->steps, step_id(step),
+    TRY(steps_enter(compiled->session->master->worker->steps, step_id(step),
                     rpc_connection(exchange->rpc), &exchange->entered));
     for (struct exchanged *feed = exchange->feeds; feed < exchange->fetches; feed++) {
-        const struct port *port = &routine->extract.feeds[feed->port];
+        const struct port *port = &compiled->extract.feeds[feed->port];
 
         if (feed->tensor->dtype != port->dtype)
             return invalid_argument("'%s' is %s, and was fed %s",
-                                    routine->signature->feed[feed->port], dtype_name(port->dtype),
+                                    compiled->signature->feed[feed->port], dtype_name(port->dtype),
                                     dtype_name(feed->tensor->dtype));
         TRY(step_send(step, port->key, feed->tensor));
         tensors_release(&feed->tensor, 1);
@@ -135,13 +135,13 @@ static struct status *give_feeds(struct exchange *exchange)
 
 void exchange_run(struct exchange *exchange, struct execution *execution)
 {
-    const struct port *ports = execution_routine(execution)->extract.fetches;
+    const struct port *ports = execution_compiled(execution)->extract.fetches;
 
     exchange->execution = execution;
 
     struct status *status = give_feeds(exchange);
     if (status) {
-        operation_abort(execution_operation(execution), object_ref(status));
+        call_group_abort(execution_group(execution), object_ref(status));
         answer(exchange, status);
         return;
     }
@@ -162,11 +162,10 @@ struct status *exchange_open(struct exchange *exchange, struct master_session *s
     int64_t timeout = exchange->options ? exchange->options->timeout_in_ms : 0;
 
     TRY(steps_check_serving(session->master->worker->steps));
-    TRY(operation_new(session->master, session, &exchange->operation));
-    operation_limit(exchange->operation,
-                    timeout ? timeout : session->config->operation_timeout_in_ms);
+    TRY(call_group_new(session->master, session, &exchange->group));
+    call_group_limit(exchange->group, timeout ? timeout : session->config->operation_timeout_in_ms);
     exchange->is_last = true;
-    return operation_follow(exchange->operation, exchange->rpc);
+    return call_group_follow(exchange->group, exchange->rpc);
 }
 
 static void execution_made(void *context, struct status *status)
@@ -186,6 +185,6 @@ void exchange_run_whole(void *context, struct status *status)
     if (status)
         exchange_fail(exchange, status);
     else
-        execution_new(exchange->operation, exchange->routine, exchange->options,
-                      &exchange->execution, execution_made, exchange);
+        execution_new(exchange->group, exchange->compiled, exchange->options, &exchange->execution,
+                      execution_made, exchange);
 }

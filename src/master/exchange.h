@@ -6,7 +6,7 @@
 #include "master/execution.h"
 
 struct exchanged {
-    size_t port; /* among the routine's feeds, or among its fetches */
+    size_t port; /* among the compiled step's feeds, or among its fetches */
     struct tensor *tensor;
 
     /* A fetch's own. */
@@ -24,8 +24,8 @@ struct exchange {
     const Tensorflow__RunStepRequest *step_request;
 
     /* For exchange_run_whole. */
-    struct operation *operation;
-    struct routine *routine;
+    struct call_group *group;
+    struct compiled_step *compiled;
     const Tensorflow__RunOptions *options;
 
     /* Its own. */
@@ -47,11 +47,11 @@ void exchange_fail(struct exchange *exchange, struct status *status);
 /* Consumes the reference to `execution`, starts it if need be, and ends the call in time. */
 void exchange_run(struct exchange *exchange, struct execution *execution);
 
-/* Makes the operation for a whole step, which follows the call and has the timeout that the options
+/* Makes the group for a whole step, which follows the call and has the timeout that the options
  * or the session ask for. Only while the call's handler runs. */
 MUST_USE struct status *exchange_open(struct exchange *exchange, struct master_session *session);
 
-/* A continuation, with an exchange that now has its routine: runs a step of it. */
+/* A continuation, with an exchange that now has its compiled step: runs a step of it. */
 void exchange_run_whole(void *context, struct status *status);
 
 /* For a RunStep with a partial_run_handle. Only on success has it taken over the exchange. */

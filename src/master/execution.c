@@ -17,16 +17,16 @@ enum {
 
 struct execution {
     struct object object;
-    struct operation *operation;
-    const struct routine *routine;
+    struct call_group *group;
+    const struct compiled_step *compiled;
     Tensorflow__ExecutorOpts options;
     int64_t id;
     struct step *step;
     struct step_scope scope;
 
-    /* Whichever of the step and the operation is cancelled, the other follows. While they are
+    /* Whichever of the step and the group is cancelled, the other follows. While they are
      * added, each holds a reference. */
-    struct cancel_hook step_cancelled, operation_cancelled;
+    struct cancel_hook step_cancelled, group_cancelled;
     atomic_bool has_started;
 
     /* For the caller of execution_new. */
@@ -44,13 +44,13 @@ struct execution {
 
 static void clean_up(struct execution *execution)
 {
-    const struct routine *routine = execution->routine;
-    struct master *master = execution->operation->master;
+    const struct compiled_step *compiled = execution->compiled;
+    struct master *master = execution->group->master;
     Tensorflow__CleanupGraphRequest request = TENSORFLOW__CLEANUP_GRAPH_REQUEST__INIT;
 
     request.step_id = execution->id;
-    for (size_t i = 0; execution->has_started && i < routine->part_count; i++)
-        master_send_chore(master, routine->parts[i].task, WORKER_METHOD("CleanupGraph"), &request);
+    for (size_t i = 0; execution->has_started && i < compiled->part_count; i++)
+        master_send_chore(master, compiled->parts[i].task, WORKER_METHOD("CleanupGraph"), &request);
     worker_clean_up_step(master->worker, execution->id);
 }
 
@@ -60,22 +60,22 @@ static void execution_destroy(void *self)
 
     if (execution->step)
         clean_up(execution);
-    for (size_t i = 0; i < execution->routine->part_count; i++)
+    for (size_t i = 0; i < execution->compiled->part_count; i++)
         wire_writer_done(&execution->metadata[i]);
     object_unref(execution->scope.scope.trace);
     object_unref(execution->step);
     object_unref(execution->outcome);
-    operation_end(execution->operation);
+    call_group_end(execution->group);
     pthread_mutex_destroy(&execution->lock);
     mem_free(execution);
 }
 
 static struct status *begin_step(struct execution *execution)
 {
-    const struct worker *worker = execution->operation->master->worker;
-    const struct registered_graph *local = execution->routine->local;
+    const struct worker *worker = execution->group->master->worker;
+    const struct registered_graph *local = execution->compiled->local;
 
-    TRY(steps_enter(worker->steps, execution->id, execution->routine->session->connection,
+    TRY(steps_enter(worker->steps, execution->id, execution->compiled->session->connection,
                     &execution->step));
     step_leave(execution->step); /* each call of the client enters it for itself */
     if (!local)
@@ -91,7 +91,7 @@ static void numbered(void *context, struct status *status, int64_t id)
 
     context = execution->context;
     execution->id = id;
-    execution->operation->step_id = id;
+    execution->group->step_id = id;
     if (!status)
         status = begin_step(execution);
     *execution->result = status ? NULL : execution;
@@ -102,40 +102,40 @@ static void numbered(void *context, struct status *status, int64_t id)
 
 static void number_step(struct execution *execution)
 {
-    struct operation *operation = execution->operation;
-    const struct master_session *session = operation->session;
+    struct call_group *group = execution->group;
+    const struct master_session *session = group->session;
 
-    if (!execution->routine->collective_key) {
+    if (!execution->compiled->collective_key) {
         numbered(execution, NULL, (int64_t)(random_id() >> 1));
         return;
     }
 
     collectives_take_step_id(
-        operation->master->worker->collectives,
-        &(struct step_id_request){.graph_key = execution->routine->collective_key,
+        group->master->worker->collectives,
+        &(struct step_id_request){.graph_key = execution->compiled->collective_key,
                                   .task = session->task,
                                   .leader = session->collective_leader,
                                   .cluster = session->cluster,
-                                  .cancellation = &operation->cancellation,
+                                  .cancellation = &group->cancellation,
                                   .done = numbered,
                                   .context = execution});
 }
 
-void execution_new(struct operation *operation, const struct routine *routine,
+void execution_new(struct call_group *group, const struct compiled_step *compiled,
                    const Tensorflow__RunOptions *options, struct execution **execution,
                    continuation *next, void *context)
 {
     struct execution *new =
-        mem_zalloc(1, sizeof *new + routine->part_count * sizeof new->metadata[0]);
+        mem_zalloc(1, sizeof *new + compiled->part_count * sizeof new->metadata[0]);
 
     if (!new) {
         *execution = NULL;
-        operation_end(operation);
+        call_group_end(group);
         next(context, status_no_memory());
         return;
     }
-    *new = (struct execution){.operation = operation,
-                              .routine = routine,
+    *new = (struct execution){.group = group,
+                              .compiled = compiled,
                               .options = TENSORFLOW__EXECUTOR_OPTS__INIT,
                               .result = execution,
                               .next = next,
@@ -148,14 +148,14 @@ void execution_new(struct operation *operation, const struct routine *routine,
     number_step(new);
 }
 
-struct operation *execution_operation(const struct execution *execution)
+struct call_group *execution_group(const struct execution *execution)
 {
-    return execution->operation;
+    return execution->group;
 }
 
-const struct routine *execution_routine(const struct execution *execution)
+const struct compiled_step *execution_compiled(const struct execution *execution)
 {
-    return execution->routine;
+    return execution->compiled;
 }
 
 struct step *execution_step(const struct execution *execution)
@@ -167,13 +167,13 @@ static void step_cancelled(struct cancel_hook *hook, struct status *reason)
 {
     struct execution *execution = CONTAINER_OF(hook, struct execution, step_cancelled);
 
-    operation_abort(execution->operation, object_ref(reason));
+    call_group_abort(execution->group, object_ref(reason));
     object_unref(execution);
 }
 
-static void operation_cancelled(struct cancel_hook *hook, struct status *reason)
+static void group_cancelled(struct cancel_hook *hook, struct status *reason)
 {
-    struct execution *execution = CONTAINER_OF(hook, struct execution, operation_cancelled);
+    struct execution *execution = CONTAINER_OF(hook, struct execution, group_cancelled);
 
     cancellation_cancel(step_cancellation(execution->step), reason);
     object_unref(execution);
@@ -193,18 +193,18 @@ static void add_hook(struct execution *execution, struct cancellation *cancellat
 static void ended(void *context, struct status *status)
 {
     struct execution *execution = context;
-    struct operation *operation = execution->operation;
+    struct call_group *group = execution->group;
     struct list watches = LIST_INIT(watches);
 
     if (cancellation_remove(step_cancellation(execution->step), &execution->step_cancelled))
         object_unref(execution);
-    if (cancellation_remove(&operation->cancellation, &execution->operation_cancelled))
+    if (cancellation_remove(&group->cancellation, &execution->group_cancelled))
         object_unref(execution);
     if (status)
         cancellation_cancel(step_cancellation(execution->step), status);
-    if (execution->routine->collective_key)
-        collectives_retire_step_id(operation->master->worker->collectives,
-                                   execution->routine->collective_key, execution->id);
+    if (execution->compiled->collective_key)
+        collectives_retire_step_id(group->master->worker->collectives,
+                                   execution->compiled->collective_key, execution->id);
 
     pthread_mutex_lock(&execution->lock);
     execution->has_ended = true;
@@ -223,7 +223,7 @@ static void copy_field(struct wire_writer *writer, uint32_t number, struct wire_
 
     wire_write_header(writer, number, size);
 
-    char *room = text_extend(&writer->own, size);
+    char *room = buffer_extend(&writer->own, size);
     if (room && !wire_read(&bytes, room, size))
         wire_writer_fail(writer, status_new(STATUS_INTERNAL, "a field is shorter than it was"));
 }
@@ -252,11 +252,11 @@ static struct status *part_answered(void *metadata, struct wire_reader reply)
 
 static void start_there(struct execution *execution, size_t index)
 {
-    const struct routine_part *part = &execution->routine->parts[index];
+    const struct remote_graph *part = &execution->compiled->parts[index];
     Tensorflow__RunGraphRequest request = TENSORFLOW__RUN_GRAPH_REQUEST__INIT;
     struct wire_writer message = {0};
 
-    request.session_handle = execution->routine->session->handle;
+    request.session_handle = execution->compiled->session->handle;
     request.create_worker_session_called = true;
     request.graph_handle = part->handle;
     request.step_id = execution->id;
@@ -264,52 +264,53 @@ static void start_there(struct execution *execution, size_t index)
     request.store_errors_in_response_body = true;
     request.request_id = (int64_t)random_id();
     message_encode(&message, &request);
-    operation_call(execution->operation,
-                   &(struct errand){part->task, WORKER_METHOD("RunGraph"),
-                                    .answered = part_answered,
-                                    .context = &execution->metadata[index]},
+    call_group_add(execution->group,
+                   &(struct worker_call){part->task, WORKER_METHOD("RunGraph"),
+                                         .answered = part_answered,
+                                         .context = &execution->metadata[index]},
                    &message);
 }
 
-static void ended_here(void *operation, struct status *status)
+static void ended_here(void *group, struct status *status)
 {
-    operation_release(operation, status);
+    call_group_release(group, status);
 }
 
 static struct status *start_here(struct execution *execution)
 {
-    const struct master_session *session = execution->routine->session;
+    const struct master_session *session = execution->compiled->session;
     struct session_name name = {session->handle, true, session->connection};
     struct registered_graph *graph;
 
-    /* The routine has it already, but this is how a worker session learns that it is in use. */
+    /* The compiled step has it already, but this is how a worker session learns that it is in use.
+     */
     TRY(sessions_find_graph(session->master->worker->sessions, &name,
-                            execution->routine->local->handle, &graph));
-    operation_hold(execution->operation);
+                            execution->compiled->local->handle, &graph));
+    call_group_hold(execution->group);
     run_start(&(struct run_request){.plan = graph->plan,
                                     .scope = &execution->scope.scope,
                                     .done = ended_here,
-                                    .context = execution->operation});
+                                    .context = execution->group});
     object_unref(graph);
     return NULL;
 }
 
 void execution_start(struct execution *execution)
 {
-    struct operation *operation = execution->operation;
+    struct call_group *group = execution->group;
 
     if (atomic_exchange(&execution->has_started, true))
         return;
     execution->step_cancelled.cancelled = step_cancelled;
-    execution->operation_cancelled.cancelled = operation_cancelled;
+    execution->group_cancelled.cancelled = group_cancelled;
     add_hook(execution, step_cancellation(execution->step), &execution->step_cancelled);
-    add_hook(execution, &operation->cancellation, &execution->operation_cancelled);
+    add_hook(execution, &group->cancellation, &execution->group_cancelled);
 
-    for (size_t i = 0; i < execution->routine->part_count; i++)
+    for (size_t i = 0; i < execution->compiled->part_count; i++)
         start_there(execution, i);
-    if (execution->routine->local)
-        operation_abort(operation, start_here(execution));
-    operation_then(operation, ended, object_ref(execution));
+    if (execution->compiled->local)
+        call_group_abort(group, start_here(execution));
+    call_group_then(group, ended, object_ref(execution));
 }
 
 void execution_watch(struct execution *execution, struct end_watch *watch)
@@ -339,16 +340,16 @@ static struct status *describe_graph(const struct graph *graph, struct wire_writ
 
 void execution_describe(struct execution *execution, struct wire_writer *metadata)
 {
-    const struct registered_graph *local = execution->routine->local;
+    const struct registered_graph *local = execution->compiled->local;
 
     if (execution->scope.scope.trace) {
         struct wire_writer stats = {0};
 
-        trace_take(execution->scope.scope.trace, local->session->environment->device, &stats);
+        trace_take(execution->scope.scope.trace, local->session->device->name, &stats);
         wire_write_nested(metadata, METADATA_STEP_STATS, &stats);
     }
     if (local && execution->options.record_partition_graphs)
         wire_writer_fail(metadata, describe_graph(&local->plan->graph, metadata));
-    for (size_t i = 0; i < execution->routine->part_count; i++)
+    for (size_t i = 0; i < execution->compiled->part_count; i++)
         wire_write_all(metadata, &execution->metadata[i]);
 }

@@ -1,4 +1,4 @@
-/* One step of a routine, on all its tasks. A counted object; any thread may call these, and
+/* One run of a compiled step, on all its tasks. A counted object; any thread may call these, and
  * callbacks are made with no lock held. The step is cleaned up when the last reference goes.
  *
  * The master's own part runs in this process, and is a step of this task even if it is empty. All
@@ -10,15 +10,16 @@
 
 struct execution;
 
-/* Takes over the operation, which must hold the routine, and ends it in time even on failure. Sets
- * `execution` to a reference, or on failure to NULL, and then calls `next`. `options` may be NULL.
+/* Takes over the group, which must hold the compiled step, and ends it in time even on failure.
+ * Sets `execution` to a reference, or on failure to NULL, and then calls `next`. `options` may be
+ * NULL.
  */
-void execution_new(struct operation *operation, const struct routine *routine,
+void execution_new(struct call_group *group, const struct compiled_step *compiled,
                    const Tensorflow__RunOptions *options, struct execution **execution,
                    continuation *next, void *context);
 
-struct operation *execution_operation(const struct execution *execution);
-const struct routine *execution_routine(const struct execution *execution);
+struct call_group *execution_group(const struct execution *execution);
+const struct compiled_step *execution_compiled(const struct execution *execution);
 struct step *execution_step(const struct execution *execution);
 
 /* Only the first call has an effect. */

@@ -13,7 +13,7 @@ struct extractor {
     struct editor editor;
     struct arena *arena;
     const struct client_graph *whole;
-    const struct device *master;
+    const struct device_info *master;
     struct site site;
     struct endpoint **stand_ins; /* for each output of the nodes that have any */
     struct extract extract;
@@ -47,7 +47,7 @@ static struct status *substitute(struct extractor *self, const char *name, struc
 static struct status *add_port(struct extractor *self, size_t index, const struct endpoint *source,
                                struct port *port)
 {
-    const struct device *master = self->master;
+    const struct device_info *master = self->master;
     const char *name = arena_printf(self->editor.arena, "%s_%zu", source ? "fetch" : "feed", index);
     const char *key = name ? arena_printf(self->arena, "%s;%016" PRIx64 ";%s;%s;0:0", master->name,
                                           master->incarnation, master->name, name)
@@ -193,7 +193,8 @@ static struct status *extract_all(struct extractor *self,
 struct status *extract_graph(struct arena *arena, struct arena *scratch,
                              const struct client_graph *whole,
                              const Tensorflow__CallableOptions *signature,
-                             const struct device *master, uint64_t serial, struct extract *extract)
+                             const struct device_info *master, uint64_t serial,
+                             struct extract *extract)
 {
     struct extractor self = {.arena = arena, .whole = whole, .master = master};
 

@@ -21,7 +21,7 @@ struct extract {
 MUST_USE struct status *extract_graph(struct arena *arena, struct arena *scratch,
                                       const struct client_graph *whole,
                                       const Tensorflow__CallableOptions *signature,
-                                      const struct device *master, uint64_t serial,
+                                      const struct device_info *master, uint64_t serial,
                                       struct extract *extract);
 
 /* The key that TensorFlow's masters give a graph with collectives and no key of its own, so that

@@ -17,10 +17,10 @@ struct master {
     struct cancellation chores; /* the calls whose answer nobody waits for */
     struct timer give_up;
 
-    /* Nothing is called under this lock but an operation's own. */
+    /* Nothing is called under this lock but a call group's own. */
     pthread_mutex_t lock;
     pthread_cond_t became_idle;
-    struct list operations;
+    struct list groups;
     struct recent request_ids;
     bool is_stopped;
 };

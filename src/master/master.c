@@ -32,7 +32,7 @@ struct status *master_new(struct server *server, struct master **master)
     timer_init(&new->give_up, give_up_chores);
     pthread_mutex_init(&new->lock, NULL);
     pthread_cond_init(&new->became_idle, NULL);
-    list_init(&new->operations);
+    list_init(&new->groups);
 
     struct status *status = recent_init(&new->request_ids, REMEMBERED_REQUESTS);
     if (status)
@@ -48,12 +48,12 @@ void master_stop(struct master *master)
     master->is_stopped = true;
     pthread_mutex_unlock(&master->lock);
 
-    operations_cancel(master, NULL, &stopped);
+    call_groups_cancel(master, NULL, &stopped);
     master_close_sessions(master, &stopped);
     shelf_close(&master->sessions);
 
     pthread_mutex_lock(&master->lock);
-    while (!list_is_empty(&master->operations))
+    while (!list_is_empty(&master->groups))
         pthread_cond_wait(&master->became_idle, &master->lock);
     pthread_mutex_unlock(&master->lock);
     timer_set(master->worker->timers, &master->give_up, clock_now() + CHORE_TIME_AT_STOP);

@@ -30,8 +30,8 @@ struct partial_run {
 struct setup {
     struct rpc_call *rpc;
     Tensorflow__CallableOptions signature;
-    struct operation *operation;
-    struct routine *routine;
+    struct call_group *group;
+    struct compiled_step *compiled;
     struct execution *execution;
 };
 
@@ -60,13 +60,13 @@ static struct status *index_ports(struct partial_run *run, struct ports_by_name 
 
 static struct status *fill(struct partial_run *run, const char *handle)
 {
-    const struct routine *routine = execution_routine(run->execution);
-    const Tensorflow__CallableOptions *signature = routine->signature;
+    const struct compiled_step *compiled = execution_compiled(run->execution);
+    const Tensorflow__CallableOptions *signature = compiled->signature;
 
     TRY(arena_new(&run->arena));
     TRY(index_ports(run, &run->feeds, signature->feed, signature->n_feed));
     TRY(index_ports(run, &run->fetches, signature->fetch, signature->n_fetch));
-    return shelf_add(&routine->session->partial_runs, span_of(handle), run);
+    return shelf_add(&compiled->session->partial_runs, span_of(handle), run);
 }
 
 static struct status *shelve(struct execution *execution, const char *handle)
@@ -93,9 +93,8 @@ static void execution_made(void *context, struct status *status)
     if (!status) {
         struct step *step = execution_step(setup.execution);
 
-        operation_unlimit(
-            setup.operation);         /* the timeout is for each call, not for the whole run */
-        step_claim_partial_run(step); /* so that a drain expects it back */
+        call_group_unlimit(setup.group); /* the timeout is for each call, not for the whole run */
+        step_claim_partial_run(step);    /* so that a drain expects it back */
         snprintf(handle, sizeof handle, "%016" PRIx64, (uint64_t)step_id(step));
         response.partial_run_handle = handle;
         status = shelve(setup.execution, handle);
@@ -112,11 +111,11 @@ static void compiled(void *context, struct status *status)
     struct setup *setup = context;
 
     if (!status) {
-        execution_new(setup->operation, setup->routine, NULL, &setup->execution, execution_made,
+        execution_new(setup->group, setup->compiled, NULL, &setup->execution, execution_made,
                       setup);
         return;
     }
-    operation_end(setup->operation);
+    call_group_end(setup->group);
     rpc_finish(setup->rpc, status, NULL);
 }
 
@@ -134,8 +133,8 @@ struct status *handle_partial_run_setup(void *master, struct rpc_call *rpc)
     setup->signature.n_fetch = request->n_fetch;
     setup->signature.target = request->target;
     setup->signature.n_target = request->n_target;
-    TRY(master_session_operate(master, rpc, request->session_handle, &setup->operation));
-    routine_get(setup->operation, &setup->signature, true, &setup->routine, compiled, setup);
+    TRY(master_session_begin_group(master, rpc, request->session_handle, &setup->group));
+    compiled_step_get(setup->group, &setup->signature, true, &setup->compiled, compiled, setup);
     return NULL;
 }
 
@@ -161,8 +160,8 @@ static struct status *claim(struct ports_by_name *index, const char *what, char 
 /* A fetch that needs a later feed would wait for ever. */
 static struct status *check_fed(const struct partial_run *run, const struct exchange *exchange)
 {
-    const struct routine *routine = execution_routine(run->execution);
-    const struct extract *extract = &routine->extract;
+    const struct compiled_step *compiled = execution_compiled(run->execution);
+    const struct extract *extract = &compiled->extract;
     uint32_t *stack;
     bool *is_needed;
 
@@ -171,12 +170,12 @@ static struct status *check_fed(const struct partial_run *run, const struct exch
     for (size_t i = 0; i < exchange->fetch_count; i++)
         is_needed[extract->fetches[exchange->fetches[i].port].node] = true;
     graph_mark_predecessors(&extract->graph, is_needed, stack);
-    for (size_t i = 0; i < routine->signature->n_feed; i++)
+    for (size_t i = 0; i < compiled->signature->n_feed; i++)
         if (is_needed[extract->feeds[i].node] && !run->feeds.ports[i].is_used)
             return invalid_argument(
                 "a fetch can't be computed from the feeds that have been fed so "
                 "far: it needs '%s'",
-                routine->signature->feed[i]);
+                compiled->signature->feed[i]);
     return NULL;
 }
 
@@ -212,7 +211,7 @@ struct status *partial_run_continue(struct master_session *session, struct excha
     if (!run)
         return invalid_argument("Must run PartialRunSetup before performing partial runs");
 
-    struct status *status = operation_follow(execution_operation(run->execution), exchange->rpc);
+    struct status *status = call_group_follow(execution_group(run->execution), exchange->rpc);
     pthread_mutex_lock(&run->lock);
     if (!status)
         status = admit(run, exchange, feed_names);

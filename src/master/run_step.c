@@ -39,8 +39,8 @@ static struct status *run(struct master_session *session, struct exchange *excha
         return partial_run_continue(session, exchange, signature->feed);
 
     TRY(exchange_open(exchange, session));
-    routine_get(exchange->operation, signature, false, &exchange->routine, exchange_run_whole,
-                exchange);
+    compiled_step_get(exchange->group, signature, false, &exchange->compiled, exchange_run_whole,
+                      exchange);
     return NULL;
 }
 

@@ -4,8 +4,8 @@
 /* A call that asks the tasks something outside any session. It lives in the call's arena. */
 struct survey {
     struct rpc_call *rpc;
-    struct operation *operation;
-    struct roster roster;
+    struct call_group *group;
+    struct device_set device_set;
 };
 
 static struct status *extend_session(void *master, struct rpc_call *rpc)
@@ -46,11 +46,11 @@ static struct status *open_survey(struct master *master, struct rpc_call *rpc, c
 
     ARENA_TRY(rpc_arena(rpc), new, 1);
     new->rpc = rpc;
-    TRY(roster_choose(rpc_arena(rpc), worker->cluster,
-                      (struct cluster_task){worker->job, worker->index, ""}, filters, filter_count,
-                      &new->roster));
-    TRY(operation_new(master, NULL, &new->operation));
-    operation_abort(new->operation, operation_follow(new->operation, rpc));
+    TRY(device_set_choose(rpc_arena(rpc), worker->cluster,
+                          (struct cluster_task){worker->job, worker->index, ""}, filters,
+                          filter_count, &new->device_set));
+    TRY(call_group_new(master, NULL, &new->group));
+    call_group_abort(new->group, call_group_follow(new->group, rpc));
     *survey = new;
     return NULL;
 }
@@ -59,7 +59,7 @@ static void end_survey(void *context, struct status *status)
 {
     struct survey *survey = context;
 
-    operation_end(survey->operation);
+    call_group_end(survey->group);
     rpc_finish(survey->rpc, status, NULL);
 }
 
@@ -76,45 +76,46 @@ static struct status *reset(void *context, struct rpc_call *rpc)
     master_close_sessions(master, &was_reset);
     cleanup.container = request->container;
     cleanup.n_container = request->n_container;
-    for (size_t i = 1; i < survey->roster.task_count; i++) {
+    for (size_t i = 1; i < survey->device_set.task_count; i++) {
         struct wire_writer message = {0};
 
         message_encode(&message, &cleanup);
-        operation_call(survey->operation,
-                       &(struct errand){&survey->roster.tasks[i].task, WORKER_METHOD("CleanupAll"),
-                                        .is_optional = true},
+        call_group_add(survey->group,
+                       &(struct worker_call){&survey->device_set.tasks[i].task,
+                                             WORKER_METHOD("CleanupAll"), .is_optional = true},
                        &message);
     }
     for (size_t i = 0; i < MAX(request->n_container, 1); i++)
         resources_clear(master->worker->resources,
                         request->n_container ? request->container[i] : "");
-    operation_then(survey->operation, end_survey, survey);
+    call_group_then(survey->group, end_survey, survey);
     return NULL;
 }
 
 /* Clients take both lists as one. */
-static struct status *reply_with_devices(struct rpc_call *rpc, const struct roster *roster)
+static struct status *reply_with_devices(struct rpc_call *rpc, const struct device_set *set)
 {
     Tensorflow__ListDevicesResponse response = TENSORFLOW__LIST_DEVICES_RESPONSE__INIT;
 
-    response.local_device = roster->attributes;
+    response.local_device = set->attributes;
     response.n_local_device = 1;
-    response.remote_device = roster->attributes + 1;
-    response.n_remote_device = roster->device_count - 1;
+    response.remote_device = set->attributes + 1;
+    response.n_remote_device = set->device_count - 1;
     return rpc_reply(rpc, &response);
 }
 
 static void devices_known(void *context, struct status *status)
 {
     struct survey *survey = context;
-    const struct worker *worker = survey->operation->master->worker;
+    const struct worker *worker = survey->group->master->worker;
 
-    if (status || (status = roster_complete(rpc_arena(survey->rpc), worker, &survey->roster))) {
+    if (status ||
+        (status = device_set_complete(rpc_arena(survey->rpc), worker, &survey->device_set))) {
         end_survey(survey, status);
         return;
     }
-    operation_end(survey->operation);
-    reply_with_devices(survey->rpc, &survey->roster);
+    call_group_end(survey->group);
+    reply_with_devices(survey->rpc, &survey->device_set);
 }
 
 static struct status *list_devices(void *context, struct rpc_call *rpc)
@@ -128,13 +129,13 @@ static struct status *list_devices(void *context, struct rpc_call *rpc)
 
         if (!session)
             return invalid_argument("Session %s is not found.", handle);
-        reply_with_devices(rpc, &session->roster);
+        reply_with_devices(rpc, &session->device_set);
         object_unref(session);
         return NULL;
     }
     TRY(open_survey(master, rpc, NULL, 0, &survey));
-    roster_ask(&survey->roster, survey->operation);
-    operation_then(survey->operation, devices_known, survey);
+    device_set_ask(&survey->device_set, survey->group);
+    call_group_then(survey->group, devices_known, survey);
     return NULL;
 }
 

@@ -8,7 +8,7 @@
 #include "base/memory.h"
 #include "proto/worker.pb-c.h"
 
-#define ROUTINES_MAX 256
+#define COMPILED_STEPS_MAX 256
 #define CALLABLES_MAX 10000
 #define PARTIAL_RUNS_MAX 10000
 
@@ -18,8 +18,8 @@ static void delete_worker_sessions(struct master_session *session)
         TENSORFLOW__DELETE_WORKER_SESSION_REQUEST__INIT;
 
     request.session_handle = session->handle;
-    for (size_t i = 1; i < session->roster.task_count; i++)
-        master_send_chore(session->master, &session->roster.tasks[i].task,
+    for (size_t i = 1; i < session->device_set.task_count; i++)
+        master_send_chore(session->master, &session->device_set.tasks[i].task,
                           WORKER_METHOD("DeleteWorkerSession"), &request);
     sessions_delete(session->master->worker->sessions, session->handle);
 }
@@ -30,7 +30,7 @@ static void master_session_destroy(void *self)
 
     if (session->has_worker_sessions)
         delete_worker_sessions(session);
-    shelf_done(&session->routines);
+    shelf_done(&session->compiled_steps);
     shelf_done(&session->callables);
     shelf_done(&session->partial_runs);
     object_unref(session->graph);
@@ -63,7 +63,7 @@ struct status *master_session_new(struct master *master, const Tensorflow__Sessi
     object_init(&new->object, master_session_destroy);
     new->master = master;
     snprintf(new->handle, sizeof new->handle, "%016" PRIx64, random_id());
-    shelf_init(&new->routines, ROUTINES_MAX, "compiled graphs");
+    shelf_init(&new->compiled_steps, COMPILED_STEPS_MAX, "compiled graphs");
     shelf_init(&new->callables, CALLABLES_MAX, "callables");
     shelf_init(&new->partial_runs, PARTIAL_RUNS_MAX, "unfinished partial runs");
     pthread_mutex_init(&new->lock, NULL);
@@ -95,20 +95,20 @@ struct status *master_session_find(struct master *master, struct rpc_call *rpc, 
     return NULL;
 }
 
-struct status *master_session_operate(struct master *master, struct rpc_call *rpc,
-                                      const char *handle, struct operation **operation)
+struct status *master_session_begin_group(struct master *master, struct rpc_call *rpc,
+                                          const char *handle, struct call_group **group)
 {
     struct master_session *session;
 
     TRY(steps_check_serving(master->worker->steps));
     TRY(master_session_find(master, rpc, handle, &session));
 
-    struct status *status = operation_new(master, session, operation);
+    struct status *status = call_group_new(master, session, group);
     object_unref(session);
     TRY(status);
-    operation_limit(*operation, session->config->operation_timeout_in_ms);
-    if ((status = operation_follow(*operation, rpc)))
-        operation_end(*operation);
+    call_group_limit(*group, session->config->operation_timeout_in_ms);
+    if ((status = call_group_follow(*group, rpc)))
+        call_group_end(*group);
     return status;
 }
 
@@ -119,10 +119,10 @@ void master_session_close(struct master_session *session, struct status *reason)
     session->is_closed = true;
     pthread_mutex_unlock(&session->master->lock);
 
-    operations_cancel(session->master, session, reason);
+    call_groups_cancel(session->master, session, reason);
     shelf_close(&session->partial_runs);
     shelf_close(&session->callables);
-    shelf_close(&session->routines);
+    shelf_close(&session->compiled_steps);
     object_unref(session);
 }
 
@@ -150,7 +150,7 @@ static void log_placement(const struct client_graph *graph, size_t first)
 static struct status *extend(struct master_session *session, struct client_graph *previous,
                              const Tensorflow__GraphDef *more)
 {
-    struct placement placement = {session->roster.devices, session->roster.device_count,
+    struct placement placement = {session->device_set.devices, session->device_set.device_count,
                                   .is_soft = session->config->allow_soft_placement};
     struct status *status = NULL;
     struct client_graph *next;

@@ -19,11 +19,11 @@ struct master_session {
     struct cluster_spec *cluster;
     const char *task;              /* this one's name in the cluster */
     const char *collective_leader; /* the task that the config names, or "" */
-    struct roster roster;
+    struct device_set device_set;
     bool has_worker_sessions;
 
-    struct shelf routines, callables, partial_runs;
-    atomic_uint_fast64_t serial; /* numbers its routines and callables */
+    struct shelf compiled_steps, callables, partial_runs;
+    atomic_uint_fast64_t serial; /* numbers its compiled steps and callables */
     _Atomic int64_t last_used;
     _Atomic uint64_t connection;
     atomic_bool is_closed; /* set under the master's lock */
@@ -44,9 +44,9 @@ NEVER_NULL MUST_USE struct status *master_session_unknown(const char *handle);
 MUST_USE struct status *master_session_find(struct master *master, struct rpc_call *rpc,
                                             const char *handle, struct master_session **session);
 
-/* A new operation in the session with that handle, which follows the call. */
-MUST_USE struct status *master_session_operate(struct master *master, struct rpc_call *rpc,
-                                               const char *handle, struct operation **operation);
+/* A new group in the session with that handle, which follows the call. */
+MUST_USE struct status *master_session_begin_group(struct master *master, struct rpc_call *rpc,
+                                                   const char *handle, struct call_group **group);
 
 /* Consumes the reference that the master's shelf had. Borrows `reason`. */
 void master_session_close(struct master_session *session, struct status *reason);

@@ -110,7 +110,7 @@ static bool parse_name(const char *name, uint64_t *id)
 }
 
 /* Also removes what a killed daemon was still writing. */
-static void list_files(struct program_folder *folder, struct text *files)
+static void list_files(struct program_folder *folder, struct buffer *files)
 {
     int fd = dirfd(folder->listing);
 
@@ -124,7 +124,7 @@ static void list_files(struct program_folder *folder, struct text *files)
         } else if (parse_name(name, &file.id) &&
                    fstatat(fd, name, &facts, AT_SYMLINK_NOFOLLOW) == 0) {
             file.written = facts.st_mtim.tv_sec * SECOND + facts.st_mtim.tv_nsec;
-            text_append(files, &file, sizeof file);
+            buffer_append(files, &file, sizeof file);
         }
     }
 }
@@ -159,12 +159,12 @@ struct status *program_folder_load(struct program_folder *folder,
                                                            struct program_entry *entry),
                                    void *context, size_t *damaged)
 {
-    struct text list = {0};
+    struct buffer list = {0};
 
     list_files(folder, &list);
     struct stored *files = (void *)list.data;
     size_t count = list.size / sizeof *files;
-    struct status *status = text_status(&list);
+    struct status *status = buffer_status(&list);
 
     if (count)
         qsort(files, count, sizeof *files, oldest_first);
@@ -184,7 +184,7 @@ struct status *program_folder_load(struct program_folder *folder,
         object_unref(unread);
         object_unref(entry);
     }
-    text_done(&list);
+    buffer_done(&list);
     return status;
 }
 

@@ -84,7 +84,7 @@ static void take_number(struct program_entry *entry, const struct wire_field *fi
 }
 
 static struct status *read_fields(struct wire_reader body, struct program_entry *entry,
-                                  struct text *replies)
+                                  struct buffer *replies)
 {
     for (struct wire_field field; body.left;) {
         if (!wire_read_field(&body, &field))
@@ -98,7 +98,7 @@ static struct status *read_fields(struct wire_reader body, struct program_entry 
         } else if (wire_field_is(&field, FIELD_REPLY, WIRE_BYTES)) {
             if (bytes.size > WIRE_MESSAGE_MAX || !program_parse(bytes, &(struct program){0}))
                 return damaged("a program is malformed");
-            text_append(replies, &bytes, sizeof bytes);
+            buffer_append(replies, &bytes, sizeof bytes);
             entry->size += bytes.size;
         }
     }
@@ -144,8 +144,8 @@ struct status *program_file_read(const struct file *file, struct program_entry *
         return unimplemented("it is of version %u, and this release reads version %d",
                              le32toh(header.version), FORMAT_VERSION);
 
-    struct text replies = {0};
+    struct buffer replies = {0};
     struct status *status = read_fields(wire_reader_of((struct span){body, size}), entry, &replies);
-    text_done(&replies);
+    buffer_done(&replies);
     return status ? status : check_entry(entry);
 }

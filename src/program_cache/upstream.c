@@ -133,12 +133,12 @@ static void encode_request(const struct upstream *upstream, const struct program
     Tensorflow__Tpu__TpuCompilationUidAndIndex uid =
         TENSORFLOW__TPU__TPU_COMPILATION_UID_AND_INDEX__INIT;
     uint64_t relays[RELAYS_MAX] = {upstream->id};
-    struct text key = {0};
+    struct buffer key = {0};
 
     if (query->key.size) {
-        text_printf(&key, "%.*s:%d", SPAN_ARGS(query->key), query->core);
+        buffer_printf(&key, "%.*s:%d", SPAN_ARGS(query->key), query->core);
         request.key_oneof_case = TENSORFLOW__TPU__GET_TPU_PROGRAM_REQUEST__KEY_ONEOF_KEY;
-        request.key = (char *)text_string(&key);
+        request.key = (char *)buffer_string(&key);
     } else {
         uid.uid = query->uid;
         uid.proto_index = query->core;
@@ -151,8 +151,8 @@ static void encode_request(const struct upstream *upstream, const struct program
     request.relayed_by = relays;
     request.n_relayed_by = waiter->relay_count + 1;
     message_encode(message, &request);
-    wire_writer_fail(message, text_status(&key));
-    text_done(&key);
+    wire_writer_fail(message, buffer_status(&key));
+    buffer_done(&key);
 }
 
 static void take_off(struct flight *flight, struct wire_writer *message)

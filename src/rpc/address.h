@@ -3,7 +3,7 @@
 
 #include <netinet/in.h>
 
-#include "base/buffer.h"
+#include "base/span.h"
 
 /* An IPv4 address is held in its IPv6-mapped form. */
 struct address {

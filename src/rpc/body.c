@@ -21,7 +21,7 @@ static struct status *too_large(size_t max_size)
 }
 
 static struct status *inflate_pieces(z_stream *stream, const struct span *pieces, size_t count,
-                                     size_t max_size, struct text *inflated)
+                                     size_t max_size, struct buffer *inflated)
 {
     uint8_t block[INFLATE_STEP];
     int result = Z_OK;
@@ -36,8 +36,8 @@ static struct status *inflate_pieces(z_stream *stream, const struct span *pieces
         result = inflate(stream, Z_NO_FLUSH);
         if (stream->total_out > max_size)
             return too_large(max_size);
-        text_append(inflated, block, sizeof block - stream->avail_out);
-        TRY(text_status(inflated));
+        buffer_append(inflated, block, sizeof block - stream->avail_out);
+        TRY(buffer_status(inflated));
     }
     return result == Z_STREAM_END ? NULL : invalid_argument("a compressed message is damaged");
 }
@@ -51,7 +51,7 @@ static struct status *inflate_body(struct body *body, size_t count, size_t max_s
         return status_no_memory();
     struct status *status = inflate_pieces(&stream, body->pieces, count, max_size, &body->inflated);
     inflateEnd(&stream);
-    body->reader = wire_reader_of(text_span(&body->inflated));
+    body->reader = wire_reader_of(buffer_span(&body->inflated));
     return status;
 }
 
@@ -81,7 +81,7 @@ void body_done(struct body *body)
         grpc_byte_buffer_destroy(body->buffer);
     if (body->pieces != body->few_pieces)
         mem_free(body->pieces);
-    text_done(&body->inflated);
+    buffer_done(&body->inflated);
     *body = (struct body){0};
 }
 
@@ -91,21 +91,21 @@ static void release_owner(void *owner)
 }
 
 /* A writer's own bytes, when there are enough for gRPC to be lent them instead of a copy. */
-struct lent_text {
+struct lent_buffer {
     struct object object;
-    struct text text;
+    struct buffer text;
 };
 
 struct slicer {
     grpc_slice_buffer *slices;
-    struct lent_text *lent; /* optional */
+    struct lent_buffer *lent; /* optional */
 };
 
-static void lent_text_destroy(void *self)
+static void lent_buffer_destroy(void *self)
 {
-    struct lent_text *lent = self;
+    struct lent_buffer *lent = self;
 
-    text_done(&lent->text);
+    buffer_done(&lent->text);
     mem_free(lent);
 }
 
@@ -122,19 +122,19 @@ static void add_slice(void *context, struct span bytes, const void *owner)
 
 static void add_slices(struct wire_writer *writer, grpc_slice_buffer *slices)
 {
-    struct lent_text *lent = writer->own.size >= LEND_MIN ? mem_alloc(sizeof *lent) : NULL;
+    struct lent_buffer *lent = writer->own.size >= LEND_MIN ? mem_alloc(sizeof *lent) : NULL;
 
     if (lent) {
-        object_init(&lent->object, lent_text_destroy);
+        object_init(&lent->object, lent_buffer_destroy);
         lent->text = writer->own;
     }
     wire_writer_each(writer, add_slice, &(struct slicer){slices, lent});
     if (lent)
-        writer->own = (struct text){0};
+        writer->own = (struct buffer){0};
     object_unref(lent);
 }
 
-struct status *buffer_from_writer(struct wire_writer *writer, grpc_byte_buffer **buffer)
+struct status *body_from_writer(struct wire_writer *writer, grpc_byte_buffer **buffer)
 {
     struct wire_writer empty = {0};
 

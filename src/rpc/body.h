@@ -10,7 +10,7 @@ struct body {
     grpc_byte_buffer *buffer; /* gRPC fills this in */
     struct wire_reader reader;
     struct span *pieces, few_pieces[4];
-    struct text inflated;
+    struct buffer inflated;
 };
 
 size_t body_size(const struct body *body);
@@ -20,4 +20,4 @@ MUST_USE struct status *body_open(struct body *body, size_t max_size);
 void body_done(struct body *body);
 
 /* Empties `writer`, which may be NULL. The buffer refers to its attachments without a copy. */
-MUST_USE struct status *buffer_from_writer(struct wire_writer *writer, grpc_byte_buffer **buffer);
+MUST_USE struct status *body_from_writer(struct wire_writer *writer, grpc_byte_buffer **buffer);

@@ -162,7 +162,7 @@ void rpc_finish(struct rpc_call *call, struct status *status, struct wire_writer
         return;
     }
     if (!status)
-        status = buffer_from_writer(reply, &call->sending);
+        status = body_from_writer(reply, &call->sending);
     call_send_status(call, status, true);
 }
 
@@ -333,7 +333,7 @@ void *rpc_message(const struct rpc_call *call)
 
 void rpc_set_error_details(struct rpc_call *call, struct wire_writer *details)
 {
-    struct text flat = {0};
+    struct buffer flat = {0};
 
     wire_writer_flatten(details, &flat);
     if (flat.size && !flat.failure) {
@@ -341,7 +341,7 @@ void rpc_set_error_details(struct rpc_call *call, struct wire_writer *details)
         call->error_details.key = grpc_slice_from_static_string("grpc-status-details-bin");
         call->error_details.value = grpc_slice_from_copied_buffer(flat.data, flat.size);
     }
-    text_done(&flat);
+    buffer_done(&flat);
     wire_writer_done(details);
 }
 

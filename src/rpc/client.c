@@ -277,7 +277,7 @@ void rpc_send(struct rpc_channel *channel, const struct rpc_request *request,
               struct wire_writer *message)
 {
     grpc_byte_buffer *buffer;
-    struct status *status = buffer_from_writer(message, &buffer);
+    struct status *status = body_from_writer(message, &buffer);
 
     if (status || (status = send_buffer(channel, request, buffer)))
         request->done(request->context, status, (struct wire_reader){0});

@@ -96,7 +96,7 @@ void rpc_stream_write(struct rpc_stream *stream, struct wire_writer *message)
 {
     struct queued *queued = mem_alloc(sizeof *queued);
     struct status *status =
-        queued ? buffer_from_writer(message, &queued->buffer) : status_no_memory();
+        queued ? body_from_writer(message, &queued->buffer) : status_no_memory();
 
     if (!queued || status) {
         wire_writer_done(message);
@@ -215,7 +215,7 @@ struct status *rpc_stream_open(struct rpc_channel *channel,
 {
     grpc_byte_buffer *message;
 
-    TRY(buffer_from_writer(first, &message));
+    TRY(body_from_writer(first, &message));
     struct rpc_stream *new = mem_zalloc(1, sizeof *new);
     struct status *status =
         new ? channel_create_call(channel, request->path, 0, &new->grpc) : status_no_memory();

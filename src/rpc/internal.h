@@ -59,7 +59,7 @@ struct queue {
 };
 
 struct tls_files {
-    struct text certificate, key, ca;
+    struct buffer certificate, key, ca;
 };
 
 struct rpc_server {

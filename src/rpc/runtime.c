@@ -5,19 +5,19 @@
 
 #include "base/log.h"
 
-static _Thread_local struct text *captured_log;
+static _Thread_local struct buffer *captured_log;
 
 static void log_from_grpc(gpr_log_func_args *line)
 {
     if (captured_log)
-        text_printf(captured_log, "%s\n", line->message);
+        buffer_printf(captured_log, "%s\n", line->message);
     else if (line->severity == GPR_LOG_SEVERITY_ERROR)
         log_warning("gRPC: %s", line->message);
     else
         log_info("gRPC: %s", line->message);
 }
 
-void runtime_capture_log(struct text *log)
+void runtime_capture_log(struct buffer *log)
 {
     captured_log = log;
 }

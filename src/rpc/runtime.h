@@ -8,4 +8,4 @@ void runtime_start(void);
 void runtime_stop(void);
 
 /* What gRPC logs on the calling thread goes to `log` instead, until that is NULL again. */
-void runtime_capture_log(struct text *log);
+void runtime_capture_log(struct buffer *log);

@@ -172,7 +172,7 @@ static grpc_arg door_argument(struct rpc_server *server, bool tls)
 static struct status *open_door(struct rpc_server *server, bool tls, const char *address,
                                 grpc_server_credentials *credentials)
 {
-    struct text log = {0};
+    struct buffer log = {0};
 
     runtime_capture_log(&log); /* the only place where gRPC says why it failed */
     grpc_server_add_http2_port(server->grpc, door_names[tls], credentials);
@@ -182,8 +182,8 @@ static struct status *open_door(struct rpc_server *server, bool tls, const char 
     struct status *status =
         server->acceptor.doors[tls].handover
             ? port_bind(&server->acceptor.doors[tls].port, address)
-            : failed_precondition("cannot listen on %s: %s", address, text_string(&log));
-    text_done(&log);
+            : failed_precondition("cannot listen on %s: %s", address, buffer_string(&log));
+    buffer_done(&log);
     return status;
 }
 

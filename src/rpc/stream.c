@@ -164,7 +164,7 @@ void streams_cut(struct rpc_server *server)
 void rpc_write(struct rpc_call *call, struct wire_writer *message)
 {
     grpc_byte_buffer *buffer;
-    struct status *status = buffer_from_writer(message, &buffer);
+    struct status *status = body_from_writer(message, &buffer);
 
     if (status) {
         end(call, status, true);

@@ -6,7 +6,7 @@
 
 #define PEM_MAX_SIZE (4 * MIB)
 
-static struct status *read_pem(const char *path, struct text *text)
+static struct status *read_pem(const char *path, struct buffer *text)
 {
     char block[4096];
     ssize_t size = 0;
@@ -16,12 +16,12 @@ static struct status *read_pem(const char *path, struct text *text)
 
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     while (fd >= 0 && text->size < PEM_MAX_SIZE && (size = read(fd, block, sizeof block)) > 0)
-        text_append(text, block, (size_t)size);
+        buffer_append(text, block, (size_t)size);
     struct status *status =
-        fd < 0 || size < 0 ? status_from_errno(errno, "cannot read %s", path) : text_status(text);
+        fd < 0 || size < 0 ? status_from_errno(errno, "cannot read %s", path) : buffer_status(text);
     if (fd >= 0)
         close(fd);
-    if (!status && !strstr(text_string(text), "-----BEGIN "))
+    if (!status && !strstr(buffer_string(text), "-----BEGIN "))
         return invalid_argument("%s is not a PEM file", path);
     return status;
 }
@@ -41,14 +41,15 @@ void tls_done(struct tls_files *files)
 {
     if (files->key.data)
         explicit_bzero(files->key.data, files->key.size);
-    text_done(&files->certificate);
-    text_done(&files->key);
-    text_done(&files->ca);
+    buffer_done(&files->certificate);
+    buffer_done(&files->key);
+    buffer_done(&files->ca);
 }
 
 grpc_server_credentials *tls_server_credentials(const struct tls_files *files, bool check_clients)
 {
-    grpc_ssl_pem_key_cert_pair pair = {text_string(&files->key), text_string(&files->certificate)};
+    grpc_ssl_pem_key_cert_pair pair = {buffer_string(&files->key),
+                                       buffer_string(&files->certificate)};
 
     return grpc_ssl_server_credentials_create_ex(
         files->ca.data, &pair, 1,

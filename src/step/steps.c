@@ -346,7 +346,7 @@ struct step_stats steps_stats(struct steps *steps)
 
 struct sweep {
     const struct expiry *expiry;
-    struct text *ids;
+    struct buffer *ids;
 };
 
 /* Only a partial run has reason to pause for so long that gRPC closes the connection. */
@@ -364,7 +364,7 @@ static bool forget_if_abandoned(struct step *step, void *context)
     if (step->is_lasting || step->calls || (step->waiting && !step->is_partial) ||
         step->last_active > expiry->idle_since || (step->has_begun && may_go_on(step, expiry)))
         return false;
-    text_append(sweep->ids, &step->id, sizeof step->id);
+    buffer_append(sweep->ids, &step->id, sizeof step->id);
     if (step->has_begun)
         recent_add(&step->steps->cleaned, (uint64_t)step->id);
     step->steps->stats.expired++;
@@ -373,7 +373,7 @@ static bool forget_if_abandoned(struct step *step, void *context)
     return true;
 }
 
-void steps_expire(struct steps *steps, const struct expiry *expiry, struct text *ids)
+void steps_expire(struct steps *steps, const struct expiry *expiry, struct buffer *ids)
 {
     abort_chosen(steps, &abandoned, forget_if_abandoned, &(struct sweep){expiry, ids});
 }

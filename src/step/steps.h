@@ -130,10 +130,10 @@ struct wait {
 
 /* Longest first, together with the waits in `others`, which is emptied. The list belongs to
  * `arena`. */
-MUST_USE struct status *steps_list_waits(struct steps *steps, struct text *others,
+MUST_USE struct status *steps_list_waits(struct steps *steps, struct buffer *others,
                                          struct arena *arena, struct wait **waits, size_t *count);
 
 void waits_sort(struct wait *waits, size_t count);
 
 /* Cleans up abandoned steps that no call is waiting on, and appends their int64_t ids to `ids`. */
-void steps_expire(struct steps *steps, const struct expiry *expiry, struct text *ids);
+void steps_expire(struct steps *steps, const struct expiry *expiry, struct buffer *ids);

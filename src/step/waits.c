@@ -6,7 +6,7 @@
 
 struct listing {
     struct arena *arena;
-    struct text waits;
+    struct buffer waits;
     int64_t now;
 };
 
@@ -19,7 +19,7 @@ static struct status *add(struct listing *listing, const struct step *step, enum
                         .task = arena_string(listing->arena, task),
                         .duration = MAX(listing->now - since, 0)};
 
-    text_append(&listing->waits, &wait, sizeof wait);
+    buffer_append(&listing->waits, &wait, sizeof wait);
     return wait.tensor && wait.task ? NULL : arena_failure(listing->arena);
 }
 
@@ -71,13 +71,13 @@ void waits_sort(struct wait *waits, size_t count)
     qsort(waits, count, sizeof *waits, longest_first);
 }
 
-struct status *steps_list_waits(struct steps *steps, struct text *others, struct arena *arena,
+struct status *steps_list_waits(struct steps *steps, struct buffer *others, struct arena *arena,
                                 struct wait **waits, size_t *count)
 {
     struct listing listing = {.arena = arena, .waits = *others, .now = clock_now()};
     struct status *status = NULL;
 
-    *others = (struct text){0};
+    *others = (struct buffer){0};
     pthread_mutex_lock(&steps->lock);
     MAP_EACH (step, &steps->table, struct step, entry)
         if ((status = add_step(&listing, step)))
@@ -85,7 +85,7 @@ struct status *steps_list_waits(struct steps *steps, struct text *others, struct
     pthread_mutex_unlock(&steps->lock);
 
     if (status)
-        text_done(&listing.waits);
+        buffer_done(&listing.waits);
     TRY(status);
     TRY(arena_take_array(arena, &listing.waits, sizeof **waits, waits, count));
     waits_sort(*waits, *count);

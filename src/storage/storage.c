@@ -165,18 +165,18 @@ static size_t root_length(const struct storage *storage, struct span folder)
 static NEVER_NULL struct status *refusal(const struct place *place)
 {
     const struct storage *storage = place->storage;
-    struct text roots = {0};
+    struct buffer roots = {0};
 
     for (size_t i = 0; i < storage->root_count; i++)
-        text_printf(&roots, "%s%s", i ? ", " : "", *storage->roots[i] ? storage->roots[i] : "/");
+        buffer_printf(&roots, "%s%s", i ? ", " : "", *storage->roots[i] ? storage->roots[i] : "/");
 
     struct status *status =
         status_new(STATUS_PERMISSION_DENIED,
                    "%.1024s is not inside the folders that the setting storage.roots allows on %s "
                    "(%s)",
                    *place->path ? place->path : "/", storage->task,
-                   storage->root_count ? text_string(&roots) : "none");
-    text_done(&roots);
+                   storage->root_count ? buffer_string(&roots) : "none");
+    buffer_done(&roots);
     return status;
 }
 

@@ -81,13 +81,13 @@ void worker_clean_up_step(struct worker *worker, int64_t step_id)
 
 void worker_expire(struct worker *worker, const struct expiry *expiry)
 {
-    struct text ids = {0};
+    struct buffer ids = {0};
 
     steps_expire(worker->steps, expiry, &ids);
     size_t steps = ids.size / sizeof(int64_t);
     for (size_t i = 0; i < steps; i++)
         response_cache_forget_step(worker->response_cache, ((int64_t *)(void *)ids.data)[i]);
-    text_done(&ids);
+    buffer_done(&ids);
 
     size_t sessions = sessions_expire(worker->sessions, expiry);
     if (steps || sessions)

@@ -32,7 +32,7 @@ static void visit_session(struct walk walk, const struct session *session, uint6
     walk.session = session;
     walk.context = context;
     if (session->isolated)
-        resources_each(session->environment->resources, visit_resource, &walk);
+        resources_each(session->device->resources, visit_resource, &walk);
 }
 
 /* The arena keeps the sessions. */
@@ -83,7 +83,7 @@ struct holder_name holder_name(const struct holding *holding)
 
 struct listing {
     struct arena *arena;
-    struct text holdings;
+    struct buffer holdings;
     struct status *failure;
 };
 
@@ -94,7 +94,7 @@ static void add_to_listing(const struct holding *holding, void *state)
 
     if (!listing->failure &&
         !(listing->failure = listed_resource_keep(listing->arena, &kept.listed)))
-        text_append(&listing->holdings, &kept, sizeof kept);
+        buffer_append(&listing->holdings, &kept, sizeof kept);
 }
 
 static int largest_first(const void *a, const void *b)
@@ -113,7 +113,7 @@ struct status *holdings_list(struct worker *worker, struct arena *arena, struct 
     struct status *status = each_holding(worker, arena, (struct walk){add_to_listing, &listing});
 
     if (status || listing.failure) {
-        text_done(&listing.holdings);
+        buffer_done(&listing.holdings);
         object_unref(status ? listing.failure : NULL);
         return status ? status : listing.failure;
     }

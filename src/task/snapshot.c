@@ -51,8 +51,8 @@ static struct status *suffixed(struct arena *arena, const char *stem, const char
 struct saving {
     struct arena *arena;
     struct checkpoint_writer *writer; /* the arena's */
-    struct text named[LIST_COUNT];    /* arrays of struct listed_resource, by name */
-    struct text rows[LIST_COUNT];     /* arrays of strings */
+    struct buffer named[LIST_COUNT];  /* arrays of struct listed_resource, by name */
+    struct buffer rows[LIST_COUNT];   /* arrays of strings */
     struct status *failure;           /* to list them */
     struct snapshot_summary summary;
 };
@@ -61,7 +61,7 @@ static struct listed_resource *named(const struct saving *saving, enum list_name
                                      size_t *count)
 {
     *count = saving->named[list].size / sizeof(struct listed_resource);
-    return (void *)text_string(&saving->named[list]);
+    return (void *)buffer_string(&saving->named[list]);
 }
 
 static bool may_keep(const struct listed_resource *listed)
@@ -85,7 +85,7 @@ static void list_resource(const struct listed_resource *listed, void *context)
     if (!may_keep(listed))
         leave_out(saving, listed->resource);
     else if (!saving->failure && !(saving->failure = listed_resource_keep(saving->arena, &kept)))
-        text_append(&saving->named[list_of(kept.resource->type)], &kept, sizeof kept);
+        buffer_append(&saving->named[list_of(kept.resource->type)], &kept, sizeof kept);
 }
 
 static int compare_names(const void *a, const void *b)
@@ -158,8 +158,8 @@ static struct status *write_parts(struct saving *saving, const struct listed_res
         tensors_release(&parts[i], 1);
     }
     count_kept(&saving->summary, type);
-    text_append(&saving->rows[list_of(type)], row, sizeof row);
-    return text_status(&saving->rows[list_of(type)]);
+    buffer_append(&saving->rows[list_of(type)], row, sizeof row);
+    return buffer_status(&saving->rows[list_of(type)]);
 }
 
 static struct status *save_resource(struct saving *saving, const struct listed_resource *listed,
@@ -191,7 +191,7 @@ static struct status *save_resources(struct saving *saving, struct resources *re
         size_t count;
         struct listed_resource *all = named(saving, list, &count);
 
-        TRY(text_status(&saving->named[list]));
+        TRY(buffer_status(&saving->named[list]));
         qsort(all, count, sizeof *all, compare_names);
         for (size_t i = 0; i < count; i++)
             TRY(save_resource(saving, &all[i], key_of(saving, list, i)));
@@ -242,8 +242,8 @@ static struct status *end_saving(struct saving *saving, struct status *status,
     if (!status)
         *summary = saving->summary;
     for (enum list_name list = 0; list < LIST_COUNT; list++) {
-        text_done(&saving->named[list]);
-        text_done(&saving->rows[list]);
+        buffer_done(&saving->named[list]);
+        buffer_done(&saving->rows[list]);
     }
     object_unref(saving->arena);
     return status;

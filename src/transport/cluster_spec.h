@@ -1,7 +1,7 @@
 /* Which task is at which address. Immutable once built and counted, so any thread may read it. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/span.h"
 
 struct cluster_task {
     const char *job;

@@ -12,7 +12,7 @@ static struct status *malformed(void)
     return invalid_argument("malformed request");
 }
 
-static struct status *add_named(struct arena *arena, struct wire_reader bytes, struct text *list)
+static struct status *add_named(struct arena *arena, struct wire_reader bytes, struct buffer *list)
 {
     struct named_tensor named = {.name = span_of("")};
     struct wire_field field;
@@ -30,12 +30,12 @@ static struct status *add_named(struct arena *arena, struct wire_reader bytes, s
         if (!wire_read(&field.bytes, name, named.name.size) || !utf8_is_valid(named.name))
             return malformed();
     }
-    text_append(list, &named, sizeof named);
+    buffer_append(list, &named, sizeof named);
     return NULL;
 }
 
 static struct status *split(struct arena *arena, struct wire_reader bytes, uint32_t number,
-                            struct text *rest, struct text *list)
+                            struct buffer *rest, struct buffer *list)
 {
     struct wire_field field;
 
@@ -50,11 +50,11 @@ static struct status *split(struct arena *arena, struct wire_reader bytes, uint3
         }
 
         size_t size = whole.left - bytes.left;
-        char *room = text_extend(rest, size);
+        char *room = buffer_extend(rest, size);
         if (!room || !wire_read(&whole, room, size))
             break;
     }
-    return text_status(rest);
+    return buffer_status(rest);
 }
 
 struct status *named_tensors_split(struct arena *arena,
@@ -62,15 +62,15 @@ struct status *named_tensors_split(struct arena *arena,
                                    struct wire_reader bytes, uint32_t number, void *message,
                                    struct named_tensor **list, size_t *count)
 {
-    struct text rest = {0}, items = {0};
+    struct buffer rest = {0}, items = {0};
     struct status *status = split(arena, bytes, number, &rest, &items);
 
     if (!status)
-        status = message_decode(arena, descriptor, wire_reader_of(text_span(&rest)), message);
+        status = message_decode(arena, descriptor, wire_reader_of(buffer_span(&rest)), message);
     if (!status)
         status = arena_take_array(arena, &items, sizeof **list, list, count);
-    text_done(&rest);
-    text_done(&items);
+    buffer_done(&rest);
+    buffer_done(&items);
     return status;
 }
 

@@ -25,7 +25,7 @@ struct peer {
 
 struct peers {
     struct rpc_server *server;
-    struct text tls_jobs; /* each followed by NUL */
+    struct buffer tls_jobs; /* each followed by NUL */
     pthread_mutex_t lock;
     struct map by_address;
 };
@@ -45,9 +45,9 @@ struct status *peers_new(struct rpc_server *server, const char *const *tls_jobs,
     new->server = server;
     pthread_mutex_init(&new->lock, NULL);
     for (size_t i = 0; i < tls_job_count; i++)
-        text_append(&new->tls_jobs, tls_jobs[i], strlen(tls_jobs[i]) + 1);
+        buffer_append(&new->tls_jobs, tls_jobs[i], strlen(tls_jobs[i]) + 1);
 
-    struct status *status = text_status(&new->tls_jobs);
+    struct status *status = buffer_status(&new->tls_jobs);
     if (status)
         peers_free(new);
     else
@@ -60,7 +60,7 @@ void peers_free(struct peers *peers)
     if (!peers)
         return;
     peers_expire(peers, NEVER);
-    text_done(&peers->tls_jobs);
+    buffer_done(&peers->tls_jobs);
     pthread_mutex_destroy(&peers->lock);
     mem_free(peers);
 }
@@ -75,7 +75,7 @@ static void peer_destroy(void *self)
 
 static bool speaks_tls(const struct peers *peers, const char *job)
 {
-    for (struct span rest = text_span(&peers->tls_jobs); rest.size;)
+    for (struct span rest = buffer_span(&peers->tls_jobs); rest.size;)
         if (span_equal(span_take_until(&rest, '\0'), span_of(job)))
             return true;
     return false;

@@ -106,7 +106,7 @@ void transfer_log_record(struct transfer_log *log, int64_t step_id, struct span 
                          int64_t start, int64_t end)
 {
     struct rendezvous_key parsed;
-    struct text label = {0};
+    struct buffer label = {0};
     struct status *status = rendezvous_key_parse(key, &parsed);
 
     if (status) {
@@ -114,18 +114,18 @@ void transfer_log_record(struct transfer_log *log, int64_t step_id, struct span 
         return;
     }
     /* The form that TensorFlow's timeline parses. */
-    text_printf(&label, "[%zuB] [%.1fMb/s] %.*s from %.*s to %.*s", bytes,
-                8e3 * (double)bytes / (double)MAX(end - start, 1), SPAN_ARGS(parsed.tensor),
-                SPAN_ARGS(parsed.sender), SPAN_ARGS(parsed.receiver));
+    buffer_printf(&label, "[%zuB] [%.1fMb/s] %.*s from %.*s to %.*s", bytes,
+                  8e3 * (double)bytes / (double)MAX(end - start, 1), SPAN_ARGS(parsed.tensor),
+                  SPAN_ARGS(parsed.sender), SPAN_ARGS(parsed.receiver));
     if (label.data)
         utf8_repair(label.data);
 
     pthread_mutex_lock(&log->lock);
     struct step_log *step = find(log, step_id);
     if (step || (step = add(log, step_id, parsed.receiver)))
-        trace_record_event(step->trace, "RecvTensor", text_string(&label), start, end);
+        trace_record_event(step->trace, "RecvTensor", buffer_string(&label), start, end);
     pthread_mutex_unlock(&log->lock);
-    text_done(&label);
+    buffer_done(&label);
 }
 
 bool transfer_log_take(struct transfer_log *log, int64_t step_id, struct wire_writer *step_stats)

@@ -59,7 +59,7 @@ static struct status *encode_results(struct graph_call *call, struct wire_writer
     if (call->scope.scope.trace) {
         struct wire_writer stats = {0};
 
-        trace_take(call->scope.scope.trace, call->graph->session->environment->device, &stats);
+        trace_take(call->scope.scope.trace, call->graph->session->device->name, &stats);
         wire_write_nested(reply, RESPONSE_STEP_STATS, &stats);
     }
     if (request->exec_opts && request->exec_opts->record_partition_graphs) {

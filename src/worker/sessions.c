@@ -19,26 +19,25 @@ static void session_destroy(void *self)
     object_unref(((struct session *)self)->arena);
 }
 
-static struct status *add_environment(const struct worker *worker, struct session *session,
-                                      const char *job)
+static struct status *add_device(const struct worker *worker, struct session *session,
+                                 const char *job)
 {
-    struct environment fields = {.device =
-                                     arena_printf(session->arena, "%s/device:CPU:0", session->task),
-                                 .resources = worker->resources,
-                                 .storage = worker->storage,
-                                 .pool = worker->pool,
-                                 .slow_pool = worker->slow_pool,
-                                 .stalls = worker->stalls,
-                                 .find_kernel = worker->find_kernel};
+    struct device fields = {.name = arena_printf(session->arena, "%s/device:CPU:0", session->task),
+                            .resources = worker->resources,
+                            .storage = worker->storage,
+                            .pool = worker->pool,
+                            .slow_pool = worker->slow_pool,
+                            .stalls = worker->stalls,
+                            .find_kernel = worker->find_kernel};
 
-    if (!fields.device)
+    if (!fields.name)
         return arena_failure(session->arena);
     if (session->isolated) {
         TRY(resources_new(job, &fields.resources));
         TRY(arena_adopt(session->arena, fields.resources));
     }
-    TRY(environment_new(&fields, &session->environment));
-    return arena_adopt(session->arena, session->environment);
+    TRY(device_new(&fields, &session->device));
+    return arena_adopt(session->arena, session->device);
 }
 
 static struct status *make_session(const struct worker *worker, const struct session_spec *spec,
@@ -69,9 +68,8 @@ static struct status *make_session(const struct worker *worker, const struct ses
     if (!new->handle || !new->task || !new->master || !new->collective_leader)
         return arena_failure(arena);
     TRY(arena_adopt(arena, object_ref(new->cluster)));
-    new->environment = object_ref(spec->environment);
-    TRY(new->environment ? arena_adopt(arena, new->environment)
-                         : add_environment(worker, new, job));
+    new->device = object_ref(spec->device);
+    TRY(new->device ? arena_adopt(arena, new->device) : add_device(worker, new, job));
     *session = new;
     return NULL;
 }
@@ -241,7 +239,7 @@ static struct status *compile(struct registered_graph *graph, struct arena *aren
     struct library *library;
 
     TRY(library_new(&library));
-    struct status *status = functions_new(graph->session->environment, library, &graph->functions);
+    struct status *status = functions_new(graph->session->device, library, &graph->functions);
     object_unref(library);
     TRY(status);
     TRY(library_add_all(library, def->library, arena));

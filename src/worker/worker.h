@@ -20,7 +20,7 @@ struct session {
     const char *task;   /* "/job:ps/replica:0/task:0" */
     const char *master; /* the task that made it, or "" */
     struct cluster_spec *cluster;
-    struct environment *environment;
+    struct device *device;
     const char *collective_leader; /* the task that its config names, or "" */
     bool isolated, is_eager;
     int64_t created;
@@ -55,7 +55,7 @@ struct session_spec {
     int replica, index;
     struct cluster_spec *cluster; /* NULL: the task's own name and cluster */
     bool isolated;
-    struct environment *environment; /* optional: that of the session which this one succeeds */
+    struct device *device; /* optional: that of the session which this one succeeds */
     bool is_eager;
     const char *collective_leader; /* optional */
     const char *master;

@@ -52,7 +52,7 @@ static bool run(struct span input)
     return was_called;
 }
 
-static bool example(size_t index, struct text *input)
+static bool example(size_t index, struct buffer *input)
 {
     static const char *const requests[] = {
         "{\"version\": 1, \"command\": \"status\"}\n",

@@ -42,7 +42,7 @@ static void write_files(struct span input)
             records[count++] = (struct record){key, bytes};
     }
     records_encode(records, count, &writer);
-    write_whole_file(INDEX_FILE, whole.size ? whole : text_span(&writer.own));
+    write_whole_file(INDEX_FILE, whole.size ? whole : buffer_span(&writer.own));
     wire_writer_done(&writer);
 }
 
@@ -107,7 +107,7 @@ static void add_records(struct wire_writer *writer)
     struct wire_field field;
 
     add_file(&file, FIELD_INDEX_FILE, INDEX_FILE);
-    struct wire_reader reader = wire_reader_of(text_span(&file.own));
+    struct wire_reader reader = wire_reader_of(buffer_span(&file.own));
     REQUIRE(wire_read_field(&reader, &field));
     MUST(arena_new(&index.arena));
     MUST(records_decode((struct span){field.bytes.current.data, field.bytes.left}, index.arena,
@@ -121,7 +121,7 @@ static void add_records(struct wire_writer *writer)
     wire_writer_done(&file);
 }
 
-static bool example(size_t index, struct text *input)
+static bool example(size_t index, struct buffer *input)
 {
     struct checkpoint_writer *checkpoint;
     struct wire_writer writer = {0};

@@ -20,14 +20,14 @@ static struct status *load(struct span file, const char *tf_config, struct confi
 static bool check(struct span file, const char *tf_config)
 {
     struct config *config, *again;
-    struct text printed = {0};
+    struct buffer printed = {0};
 
     if (!succeeded(load(file, tf_config, &config)))
         return false;
     config_print(config, &printed);
-    MUST(load(text_span(&printed), NULL, &again));
+    MUST(load(buffer_span(&printed), NULL, &again));
     REQUIRE(json_equal(config->values, again->values));
-    text_done(&printed);
+    buffer_done(&printed);
     object_unref(again);
     object_unref(config);
     return true;
@@ -47,7 +47,7 @@ static bool run_file(struct span input)
     return check(input, NULL);
 }
 
-static bool example_file(size_t index, struct text *input)
+static bool example_file(size_t index, struct buffer *input)
 {
     static const char *const files[] = {
         "cluster = { job = \"ps\"; task = 1; jobs = { ps = [ \"a:1\", \"[::1]:2\" ];\n"
@@ -66,15 +66,15 @@ const struct fuzz_target config_target = {"config", run_file, example_file, .qui
 
 static bool run_tf_config(struct span input)
 {
-    struct text text = {0};
+    struct buffer text = {0};
 
-    text_append(&text, input.data, input.size);
-    bool accepted = check(span_of(""), text_string(&text));
-    text_done(&text);
+    buffer_append(&text, input.data, input.size);
+    bool accepted = check(span_of(""), buffer_string(&text));
+    buffer_done(&text);
     return accepted;
 }
 
-static bool example_tf_config(size_t index, struct text *input)
+static bool example_tf_config(size_t index, struct buffer *input)
 {
     static const char *const values[] = {
         "{\"cluster\": {\"ps\": [\"a:1\", \"b:2\"], \"master\": [\"c:3\"], \"none\": []},"

@@ -21,7 +21,7 @@ static bool run(struct span input)
     return accepted;
 }
 
-static bool example(size_t index, struct text *input)
+static bool example(size_t index, struct buffer *input)
 {
     static const enum dtype dtypes[] = {DT_FLOAT, DT_INVALID, DT_STRING};
     struct theme theme = {.choices = choices_of(span_of(""))};
@@ -29,7 +29,7 @@ static bool example(size_t index, struct text *input)
 
     if (index > ARRAY_SIZE(dtypes))
         return false;
-    text_append(input, &(uint8_t){index}, 1);
+    buffer_append(input, &(uint8_t){index}, 1);
     frame_begin(&frame, index);
     for (size_t i = 0; i < index; i++) {
         struct tensor *tensor = dtypes[i] ? invent_tensor(&theme, dtypes[i], SHAPE_OF(2)) : NULL;

@@ -64,14 +64,14 @@ bool fuzz_run(const struct fuzz_target *target, struct span input)
     return accepted;
 }
 
-bool example_among(const char *const *examples, size_t count, size_t index, struct text *input)
+bool example_among(const char *const *examples, size_t count, size_t index, struct buffer *input)
 {
     if (index < count)
-        text_printf(input, "%s", examples[index]);
+        buffer_printf(input, "%s", examples[index]);
     return index < count;
 }
 
-void append_written(struct text *input, struct wire_writer *writer)
+void append_written(struct buffer *input, struct wire_writer *writer)
 {
     wire_writer_flatten(writer, input);
     wire_writer_done(writer);

@@ -12,7 +12,7 @@ struct fuzz_target {
     bool (*run)(struct span input);
 
     /* Appends the example with this index, a good input to start from. False past the last. */
-    bool (*example)(size_t index, struct text *input);
+    bool (*example)(size_t index, struct buffer *input);
 
     size_t quick_runs; /* how many mutations of each example the test tries */
 };
@@ -32,10 +32,10 @@ bool fuzz_run(const struct fuzz_target *target, struct span input);
 struct worker *fuzz_task(void);
 
 /* For `example`, when the examples are strings. */
-bool example_among(const char *const *examples, size_t count, size_t index, struct text *input);
+bool example_among(const char *const *examples, size_t count, size_t index, struct buffer *input);
 
 /* Consumes `writer`. */
-void append_written(struct text *input, struct wire_writer *writer);
+void append_written(struct buffer *input, struct wire_writer *writer);
 
 void write_whole_file(const char *path, struct span contents);
 

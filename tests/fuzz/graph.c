@@ -32,7 +32,7 @@ static bool run(struct span input)
     return true;
 }
 
-static bool example(size_t index, struct text *input)
+static bool example(size_t index, struct buffer *input)
 {
     static const char *const graphs[] = {COUNTING_LOOP(3), NESTED_LOOPS,   CONDITIONAL(1),
                                          FUNCTIONAL_LOOP,  GENERIC_CALL,   ENDLESS_DEQUEUE,
@@ -89,23 +89,23 @@ static bool run_flow(struct span input)
     static const char *const graphs[] = {COUNTING_LOOP(3), NESTED_LOOPS, CONDITIONAL(1)};
     struct choices choices = choices_of(input);
     struct blueprint blueprint = blueprint_of(PICK(&choices, graphs));
-    struct text bytes = {0};
+    struct buffer bytes = {0};
 
     for (size_t changes = choose(&choices, 4); changes > 0; changes--)
         rewire(&choices, &blueprint);
     blueprint_encode(&blueprint, &bytes);
     blueprint_done(&blueprint);
 
-    bool accepted = run(text_span(&bytes));
-    text_done(&bytes);
+    bool accepted = run(buffer_span(&bytes));
+    buffer_done(&bytes);
     return accepted;
 }
 
 /* The first byte chooses the graph, and the second how many changes it gets. */
-static bool example_flow(size_t index, struct text *input)
+static bool example_flow(size_t index, struct buffer *input)
 {
     if (index < 3)
-        text_append(input, &(uint64_t){index}, 2);
+        buffer_append(input, &(uint64_t){index}, 2);
     return index < 3;
 }
 

@@ -7,7 +7,7 @@ struct invention {
     const struct kernel *kernel;
     const Tensorflow__OpDef *signature;
     const Tensorflow__OpDef__AttrDef *attr;
-    struct text text;
+    struct buffer text;
 };
 
 static bool is_index_type(const char *name)
@@ -72,14 +72,14 @@ static void write_shape(struct invention *self)
     struct shape shape = invent_shape(self->theme, "", one_in(choices, 4) ? "other" : "");
 
     if (one_in(choices, 8)) {
-        text_printf(&self->text, "?");
+        buffer_printf(&self->text, "?");
         return;
     }
-    text_printf(&self->text, "[");
+    buffer_printf(&self->text, "[");
     for (int i = 0; i < shape.rank; i++)
-        text_printf(&self->text, "%s%" PRId64, i ? "," : "",
-                    one_in(choices, 12) ? -1 : shape.dims[i]);
-    text_printf(&self->text, "]");
+        buffer_printf(&self->text, "%s%" PRId64, i ? "," : "",
+                      one_in(choices, 12) ? -1 : shape.dims[i]);
+    buffer_printf(&self->text, "]");
 }
 
 static void write_item(struct invention *self, const struct attr_kind *kind)
@@ -89,29 +89,29 @@ static void write_item(struct invention *self, const struct attr_kind *kind)
 
     switch (kind->value_case) {
     case TENSORFLOW__ATTR_VALUE__VALUE_TYPE:
-        text_printf(&self->text, "%s%s", one_in(&theme->choices, 64) ? "&" : "",
-                    dtype_name(invent_type(self)));
+        buffer_printf(&self->text, "%s%s", one_in(&theme->choices, 64) ? "&" : "",
+                      dtype_name(invent_type(self)));
         break;
     case TENSORFLOW__ATTR_VALUE__VALUE_I:
-        text_printf(&self->text, "%" PRId64, invent_int_attr(self));
+        buffer_printf(&self->text, "%" PRId64, invent_int_attr(self));
         break;
     case TENSORFLOW__ATTR_VALUE__VALUE_F:
-        text_printf(&self->text, "%g", invent_real(theme));
+        buffer_printf(&self->text, "%g", invent_real(theme));
         break;
     case TENSORFLOW__ATTR_VALUE__VALUE_B:
-        text_printf(&self->text, "%s", one_in(&theme->choices, 2) ? "true" : "false");
+        buffer_printf(&self->text, "%s", one_in(&theme->choices, 2) ? "true" : "false");
         break;
     case TENSORFLOW__ATTR_VALUE__VALUE_SHAPE:
         write_shape(self);
         break;
     case TENSORFLOW__ATTR_VALUE__VALUE_FUNC:
         /* A loop that never ends would take all the time. */
-        text_printf(&self->text, "%s",
-                    string_equal(self->attr->name, "cond") ? "test"
-                                                           : PICK(&theme->choices, functions));
+        buffer_printf(&self->text, "%s",
+                      string_equal(self->attr->name, "cond") ? "test"
+                                                             : PICK(&theme->choices, functions));
         break;
     default:
-        text_printf(&self->text, "%s", invent_string(theme, self->attr->name));
+        buffer_printf(&self->text, "%s", invent_string(theme, self->attr->name));
     }
 }
 
@@ -145,11 +145,11 @@ static void invent_attr(struct invention *self, struct blueprint *blueprint,
     if (kind->value_case == TENSORFLOW__ATTR_VALUE__VALUE_FUNC)
         add_functions(blueprint, dtype_name(theme->dtype));
     for (size_t i = 0; i < count; i++) {
-        text_printf(&self->text, "%s", i ? "," : "");
+        buffer_printf(&self->text, "%s", i ? "," : "");
         write_item(self, kind);
     }
-    blueprint_attr(blueprint, node, self->attr->name, self->attr->type, text_span(&self->text));
-    text_done(&self->text);
+    blueprint_attr(blueprint, node, self->attr->name, self->attr->type, buffer_span(&self->text));
+    buffer_done(&self->text);
 }
 
 void invent_attrs(struct theme *theme, const struct kernel *kernel,

@@ -128,7 +128,7 @@ static struct tensor *invent_variable(struct series *series, const struct op *op
 {
     bool is_reference = op->node->inputs.is_reference[index];
     enum dtype dtype = is_reference ? op->node->inputs.types[index] : series->theme.dtype;
-    struct resources *resources = op->graph->session->environment->resources;
+    struct resources *resources = op->graph->session->device->resources;
     const Tensorflow__AttrValue *declared = attrs_find(op->node->attrs, "dtype");
     struct tensor *handle = NULL, *reference = NULL;
     struct variable *variable;
@@ -228,18 +228,18 @@ static bool compile(struct series *series, const struct kernel *kernel, struct o
 /* What comes out must be whole: sending it reads every element, and it must read back. */
 static void check_output(const struct tensor *tensor)
 {
-    struct text bytes = {0};
+    struct buffer bytes = {0};
     struct tensor *copy = NULL;
 
     if (tensor->dtype != DT_REFERENCE && succeeded(tensor_to_bytes(tensor, &bytes))) {
-        struct status *status = tensor_decode(wire_reader_of(text_span(&bytes)), &copy);
+        struct status *status = tensor_decode(wire_reader_of(buffer_span(&bytes)), &copy);
 
         REQUIRE(status ? status->code == STATUS_RESOURCE_EXHAUSTED
                        : shape_equal(&copy->shape, &tensor->shape));
         object_unref(status);
     }
     object_unref(copy);
-    text_done(&bytes);
+    buffer_done(&bytes);
 }
 
 static void feed(struct series *series, const struct op *op)
@@ -407,11 +407,11 @@ static bool run(struct span input)
 }
 
 /* The first two bytes choose the kernel, and the next six seed all else. */
-static bool example(size_t index, struct text *input)
+static bool example(size_t index, struct buffer *input)
 {
     if (index >= kernel_count())
         return false;
-    text_append(input, &(uint64_t){index}, sizeof(uint64_t));
+    buffer_append(input, &(uint64_t){index}, sizeof(uint64_t));
     return true;
 }
 

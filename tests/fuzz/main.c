@@ -11,13 +11,13 @@ static const struct fuzz_target *target;
 
 static void write_examples(const char *folder)
 {
-    struct text input = {0};
+    struct buffer input = {0};
     char path[PATH_MAX];
 
     for (size_t i = 0; target->example(i, &input); i++) {
         snprintf(path, sizeof path, "%s/example-%zu", folder, i);
-        write_whole_file(path, text_span(&input));
-        text_done(&input);
+        write_whole_file(path, buffer_span(&input));
+        buffer_done(&input);
     }
 }
 

@@ -21,13 +21,14 @@ static void ask_for_programs(const struct program_entry *entry)
 static bool run(struct span input)
 {
     struct program_entry *entry;
-    struct text bytes = {0};
+    struct buffer bytes = {0};
     struct file file;
 
-    text_append(&bytes, input.data, input.size);
-    text_append(&bytes, &(uint32_t){checksum_extend(0, input.data, input.size)}, sizeof(uint32_t));
-    write_whole_file(FILE_NAME, text_span(&bytes));
-    text_done(&bytes);
+    buffer_append(&bytes, input.data, input.size);
+    buffer_append(&bytes, &(uint32_t){checksum_extend(0, input.data, input.size)},
+                  sizeof(uint32_t));
+    write_whole_file(FILE_NAME, buffer_span(&bytes));
+    buffer_done(&bytes);
 
     MUST(file_open(fuzz_task()->storage, span_of(FILE_NAME), &file));
     MUST(program_entry_new(&entry));
@@ -39,7 +40,7 @@ static bool run(struct span input)
     return accepted;
 }
 
-static bool example(size_t index, struct text *input)
+static bool example(size_t index, struct buffer *input)
 {
     const struct program_source sources[PROGRAM_TARGETS] = {
         {.is_present = true, .code = {4, "code"}, .metadata = {2, "\x08\x01"}}};
@@ -59,7 +60,7 @@ static bool example(size_t index, struct text *input)
     MUST(file_open(storage, span_of(FILE_NAME), &file));
 
     size_t size = file.size - sizeof(uint32_t);
-    MUST(file_read(&file, 0, text_extend(input, size), size));
+    MUST(file_read(&file, 0, buffer_extend(input, size), size));
     file_done(&file);
     object_unref(draft);
     object_unref(entry);

@@ -15,24 +15,24 @@ static bool decode_in_two_pieces(struct span input, struct tensor **tensor)
 static bool run_tensor(struct span input)
 {
     struct tensor *tensor, *again = NULL;
-    struct text first = {0}, second = {0};
+    struct buffer first = {0}, second = {0};
 
     if (!decode_in_two_pieces(input, &tensor))
         return false;
     if (tensor_bytes(tensor) < 64 * KIB && succeeded(tensor_to_bytes(tensor, &first)) &&
         first.size < 64 * KIB) {
-        MUST(tensor_decode(wire_reader_of(text_span(&first)), &again));
+        MUST(tensor_decode(wire_reader_of(buffer_span(&first)), &again));
         MUST(tensor_to_bytes(again, &second));
-        REQUIRE(span_equal(text_span(&first), text_span(&second)));
+        REQUIRE(span_equal(buffer_span(&first), buffer_span(&second)));
     }
-    text_done(&first);
-    text_done(&second);
+    buffer_done(&first);
+    buffer_done(&second);
     object_unref(again);
     object_unref(tensor);
     return true;
 }
 
-static bool example_tensor(size_t index, struct text *input)
+static bool example_tensor(size_t index, struct buffer *input)
 {
     /* The last are typed fields: of two floats, three int32s and two strings. */
     static const char *const typed[] = {"\x08\x01\x12\x04\x12\x02\x08\x02\x2a\x04\x01\x01\x80\x3f",
@@ -71,7 +71,7 @@ static bool run_key(struct span input)
     return true;
 }
 
-static bool example_key(size_t index, struct text *input)
+static bool example_key(size_t index, struct buffer *input)
 {
     static const char *const keys[] = {BLUEPRINT_KEY("edge_1_x"), "/job:*/task:3/cpu:0",
                                        "/job:w/replica:0/task:9/gpu:1;ff;/cpu:0;a;7:2"};

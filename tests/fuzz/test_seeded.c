@@ -2,7 +2,7 @@
 #include "fuzz/fuzz.h"
 #include "support/test.h"
 
-static void mutate(struct choices *choices, struct text *input)
+static void mutate(struct choices *choices, struct buffer *input)
 {
     size_t at = choose(choices, input->size), from = choose(choices, input->size);
 
@@ -24,7 +24,7 @@ static void mutate(struct choices *choices, struct text *input)
 }
 
 /* In a block of exactly its size, so that the sanitizer sees a read past its end. */
-static bool run_exactly(const struct fuzz_target *target, const struct text *input)
+static bool run_exactly(const struct fuzz_target *target, const struct buffer *input)
 {
     char *copy = malloc(input->size);
 
@@ -41,22 +41,22 @@ START_TEST(examples_and_their_mutations)
     struct choices choices = choices_of(span_of(""));
     size_t count = 0, accepted = 0;
 
-    for (struct text example = {0}; target->example(count, &example); count++) {
+    for (struct buffer example = {0}; target->example(count, &example); count++) {
         bool is_accepted = run_exactly(target, &example);
 
         for (size_t run = 0; run < target->quick_runs; run++) {
-            struct text input = {0};
+            struct buffer input = {0};
 
-            text_append(&input, example.data, example.size);
+            buffer_append(&input, example.data, example.size);
             if (target == &kernels_target)
                 input.data[2] = (char)(run + 1); /* the same kernel, with another seed */
             else
                 mutate(&choices, &input);
             is_accepted |= run_exactly(target, &input) && target == &kernels_target;
-            text_done(&input);
+            buffer_done(&input);
         }
         accepted += is_accepted;
-        text_done(&example);
+        buffer_done(&example);
     }
 
     /* Some kernels never succeed alone, and others only on inputs that take longer to find. */

@@ -69,25 +69,25 @@ static struct shape parse_shape(struct blueprint *blueprint, struct span text)
 }
 
 /* Appends the payload of the one field in `writer`, which is consumed. */
-static struct status *unwrap(struct wire_writer *writer, struct text *payload)
+static struct status *unwrap(struct wire_writer *writer, struct buffer *payload)
 {
-    struct text flat = {0};
+    struct buffer flat = {0};
     struct wire_field field;
 
     wire_writer_flatten(writer, &flat);
-    struct wire_reader reader = wire_reader_of(text_span(&flat));
-    struct status *status = text_status(&flat);
+    struct wire_reader reader = wire_reader_of(buffer_span(&flat));
+    struct status *status = buffer_status(&flat);
     if (!status) {
         REQUIRE(wire_read_field(&reader, &field) && !reader.left);
-        text_append(payload, field.bytes.current.data, field.bytes.left);
-        status = text_status(payload);
+        buffer_append(payload, field.bytes.current.data, field.bytes.left);
+        status = buffer_status(payload);
     }
-    text_done(&flat);
+    buffer_done(&flat);
     wire_writer_done(writer);
     return status;
 }
 
-struct status *tensor_to_bytes(const struct tensor *tensor, struct text *bytes)
+struct status *tensor_to_bytes(const struct tensor *tensor, struct buffer *bytes)
 {
     struct wire_writer writer = {0};
 
@@ -97,7 +97,7 @@ struct status *tensor_to_bytes(const struct tensor *tensor, struct text *bytes)
 
 static ProtobufCBinaryData keep_payload(struct blueprint *blueprint, struct wire_writer *writer)
 {
-    struct text payload = {0};
+    struct buffer payload = {0};
     ProtobufCBinaryData kept;
 
     MUST(unwrap(writer, &payload));
@@ -366,12 +366,12 @@ void blueprint_done(struct blueprint *blueprint)
     object_unref(blueprint->arena);
 }
 
-void blueprint_encode(const struct blueprint *blueprint, struct text *bytes)
+void blueprint_encode(const struct blueprint *blueprint, struct buffer *bytes)
 {
     struct wire_writer writer = {0};
 
     message_encode(&writer, blueprint->def);
     wire_writer_flatten(&writer, bytes);
     wire_writer_done(&writer);
-    MUST(text_status(bytes));
+    MUST(buffer_status(bytes));
 }

@@ -38,7 +38,7 @@ void blueprint_tensor_attr(struct blueprint *blueprint, Tensorflow__NodeDef *nod
                            const struct tensor *tensor);
 
 /* Appends the serialized GraphDef. */
-void blueprint_encode(const struct blueprint *blueprint, struct text *bytes);
+void blueprint_encode(const struct blueprint *blueprint, struct buffer *bytes);
 
 /* Appends the serialized TensorProto. */
-MUST_USE struct status *tensor_to_bytes(const struct tensor *tensor, struct text *bytes);
+MUST_USE struct status *tensor_to_bytes(const struct tensor *tensor, struct buffer *bytes);

@@ -61,12 +61,12 @@ struct status *task_register_bytes(struct worker *worker, struct span graph_def,
 struct status *task_register(struct worker *worker, struct blueprint blueprint,
                              struct registered_graph **graph)
 {
-    struct text bytes = {0};
+    struct buffer bytes = {0};
 
     blueprint_encode(&blueprint, &bytes);
     blueprint_done(&blueprint);
-    struct status *status = task_register_bytes(worker, text_span(&bytes), graph);
-    text_done(&bytes);
+    struct status *status = task_register_bytes(worker, buffer_span(&bytes), graph);
+    buffer_done(&bytes);
     return status;
 }
 

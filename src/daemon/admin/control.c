@@ -5,12 +5,13 @@
 struct status *admin_config(struct admin_call *call)
 {
     const struct config *config = call->daemon->config;
-    struct text text = {0};
+    struct buffer text = {0};
 
     config_print(config, &text);
     if (!text.failure)
-        call->result = json_pack("{sO ss}", "settings", config->values, "text", text_string(&text));
-    text_done(&text);
+        call->result =
+            json_pack("{sO ss}", "settings", config->values, "text", buffer_string(&text));
+    buffer_done(&text);
     return NULL;
 }
 

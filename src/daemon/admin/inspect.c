@@ -54,12 +54,12 @@ struct status *admin_stats(struct admin_call *call)
 
 struct status *admin_metrics(struct admin_call *call)
 {
-    struct text page = {0};
+    struct buffer page = {0};
 
     statistics_write_metrics(call->daemon, &page);
     if (!page.failure)
-        call->result = json_pack("{ss}", "text", text_string(&page));
-    text_done(&page);
+        call->result = json_pack("{ss}", "text", buffer_string(&page));
+    buffer_done(&page);
     return NULL;
 }
 
@@ -70,7 +70,7 @@ struct status *admin_waits(struct admin_call *call)
         [WAIT_FOR_PEER] = "peer",   [WAIT_FOR_KERNEL] = "unsent", [WAIT_FOR_START] = "unstarted",
         [WAIT_FOR_GROUP] = "group", [WAIT_FOR_ANSWER] = "answer", [WAIT_IN_KERNEL] = "blocked"};
     const struct worker *worker = call->daemon->server->worker;
-    struct text for_leader = {0};
+    struct buffer for_leader = {0};
     struct wait *waits;
     size_t count;
 

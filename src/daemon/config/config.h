@@ -36,4 +36,4 @@ MUST_USE struct status *config_merge(const struct config *running, const struct 
                                      json_t *changes, struct config **merged);
 
 /* Every setting, as a file that reads back the same. */
-void config_print(const struct config *config, struct text *text);
+void config_print(const struct config *config, struct buffer *text);

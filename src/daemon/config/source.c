@@ -25,7 +25,7 @@ struct stretch {
 };
 
 struct source {
-    struct text text;
+    struct buffer text;
     size_t bytes_read;
     int line; /* of the text, being written */
     int names, includes, nesting;
@@ -55,14 +55,14 @@ static struct status *begin_stretch(struct source *source, const struct input *i
 
 static void write_newline(struct source *source)
 {
-    text_append(&source->text, "\n", 1);
+    buffer_append(&source->text, "\n", 1);
     source->line++;
 }
 
 /* Skips to `end`, keeping count of lines however they end. */
 static void skip_to(struct source *source, struct input *input, const char *end)
 {
-    text_append(&source->text, " ", 1);
+    buffer_append(&source->text, " ", 1);
     for (; input->next < end; input->next++) {
         if (input->next[0] == '\n' || (input->next[0] == '\r' && input->next[1] != '\n')) {
             write_newline(source);
@@ -97,7 +97,7 @@ static void write_token(struct source *source, struct span token)
 {
     source->last = token.data[0];
     source->last_at = source->text.size;
-    text_append(&source->text, token.data, token.size);
+    buffer_append(&source->text, token.data, token.size);
 }
 
 static bool expects_value(const struct source *source)
@@ -115,7 +115,7 @@ static struct status *write_string(struct source *source, struct span content)
     if (!expects_value(source))
         return invalid_argument("the value %.*s does not follow a name and =", SPAN_ARGS(content));
     write_token(source, span_of("\""));
-    text_printf(&source->text, "%.*s\"", (int)content.size, content.data);
+    buffer_printf(&source->text, "%.*s\"", (int)content.size, content.data);
     return NULL;
 }
 
@@ -319,7 +319,7 @@ struct status *source_read(int fd, const char *path, struct source **source)
 
     struct status *status = read_file(new, fd, path);
     if (!status)
-        status = text_status(&new->text);
+        status = buffer_status(&new->text);
     if (status)
         source_free(new);
     else
@@ -333,13 +333,13 @@ void source_free(struct source *source)
         return;
     for (size_t i = 0; i < source->stretch_count; i++)
         mem_free(source->stretches[i].path);
-    text_done(&source->text);
+    buffer_done(&source->text);
     mem_free(source);
 }
 
 const char *source_text(const struct source *source)
 {
-    return text_string(&source->text);
+    return buffer_string(&source->text);
 }
 
 struct status *source_blame(const struct source *source, int line, struct status *status)

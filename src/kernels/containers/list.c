@@ -35,18 +35,18 @@ static const struct list_attributes *attributes_of(const struct kernel_call *cal
 /* Inputs and outputs */
 
 static struct status *open_list(struct kernel_call *call, size_t input, int64_t index,
-                                const struct bundle **list)
+                                const struct tensor_list **list)
 {
     enum dtype dtype = attributes_of(call)->dtype;
 
-    TRY(bundle_open(call, tensor_box(call->inputs[input], index), &list_type, list));
+    TRY(tensor_list_open(call, tensor_box(call->inputs[input], index), &list_type, list));
     if (dtype && dtype != (*list)->header.dtype)
         return invalid_argument("the list holds %s, not %s", dtype_name((*list)->header.dtype),
                                 dtype_name(dtype));
     return NULL;
 }
 
-static struct status *input_list(struct kernel_call *call, const struct bundle **list)
+static struct status *input_list(struct kernel_call *call, const struct tensor_list **list)
 {
     TRY(kernel_check_rank(call, 0, 0, "the list"));
     return open_list(call, 0, 0, list);
@@ -76,19 +76,19 @@ static struct status *input_element_shape(const struct kernel_call *call, size_t
 
 /* What an input and the list together know of the elements' shape. */
 static struct status *merged_element_shape(const struct kernel_call *call, size_t index,
-                                           const struct bundle *list, struct shape *shape)
+                                           const struct tensor_list *list, struct shape *shape)
 {
     TRY(input_element_shape(call, index, shape));
     return shape_merge(shape, &list->header.element_shape);
 }
 
 static struct status *output_new_list(struct kernel_call *call, size_t shape_input, int64_t count,
-                                      struct bundle **list)
+                                      struct tensor_list **list)
 {
-    struct bundle_header header = {.dtype = attributes_of(call)->dtype, .max_count = -1};
+    struct tensor_list_header header = {.dtype = attributes_of(call)->dtype, .max_count = -1};
 
     TRY(input_element_shape(call, shape_input, &header.element_shape));
-    return kernel_output_bundle(call, &list_type, &header, count, list);
+    return kernel_output_list(call, &list_type, &header, count, list);
 }
 
 /* Makes the first output the lists of the first input, for `edit` to change. */
@@ -101,16 +101,16 @@ static struct status *output_same_lists(struct kernel_call *call)
 }
 
 /* Lends one list of the first output, which only that output holds. */
-static struct status *edit(struct kernel_call *call, int64_t index, struct bundle **list)
+static struct status *edit(struct kernel_call *call, int64_t index, struct tensor_list **list)
 {
-    struct bundle **place = tensor_element(call->outputs[0], index);
-    const struct bundle *original;
+    struct tensor_list **place = tensor_element(call->outputs[0], index);
+    const struct tensor_list *original;
 
     TRY(open_list(call, 0, index, &original));
     if (original != *place || !object_is_unique(original)) {
         TRY(kernel_keep(call, object_ref(*place)));
         elements_zero(DT_VARIANT, place, 1);
-        TRY(bundle_new(&list_type, &original->header, original->pieces.count, place));
+        TRY(tensor_list_new(&list_type, &original->header, original->pieces.count, place));
         (*place)->depth = original->depth;
         for (int64_t i = 0; i < original->pieces.count; i++)
             (*place)->pieces.items[i] = object_ref(original->pieces.items[i]);
@@ -119,14 +119,14 @@ static struct status *edit(struct kernel_call *call, int64_t index, struct bundl
     return NULL;
 }
 
-static struct status *edit_input_list(struct kernel_call *call, struct bundle **list)
+static struct status *edit_input_list(struct kernel_call *call, struct tensor_list **list)
 {
     TRY(kernel_check_rank(call, 0, 0, "the list"));
     TRY(output_same_lists(call));
     return edit(call, 0, list);
 }
 
-static struct status *check_index(const struct bundle *list, int64_t index)
+static struct status *check_index(const struct tensor_list *list, int64_t index)
 {
     if (index < 0 || index >= list->pieces.count)
         return invalid_argument("Trying to access element %" PRId64 " in a list with %" PRId64
@@ -135,7 +135,7 @@ static struct status *check_index(const struct bundle *list, int64_t index)
     return NULL;
 }
 
-static struct status *check_fits(const struct bundle *list, const struct shape *shape)
+static struct status *check_fits(const struct tensor_list *list, const struct shape *shape)
 {
     if (!shape_is_compatible(&list->header.element_shape, shape))
         return invalid_argument("an element of shape %s does not fit a list of element shape %s",
@@ -144,15 +144,15 @@ static struct status *check_fits(const struct bundle *list, const struct shape *
 }
 
 /* Grows the list if `index` is past its end. */
-static struct status *put(struct bundle *list, int64_t index, const struct tensor *element)
+static struct status *put(struct tensor_list *list, int64_t index, const struct tensor *element)
 {
     if (index >= list->pieces.count)
         TRY(pieces_resize(&list->pieces, index + 1));
     TRY(check_index(list, index));
-    return bundle_set(list, index, element);
+    return tensor_list_set(list, index, element);
 }
 
-static struct status *append_all(struct bundle *list, const struct pieces *pieces)
+static struct status *append_all(struct tensor_list *list, const struct pieces *pieces)
 {
     for (int64_t i = 0; i < pieces->count; i++)
         TRY(put(list, list->pieces.count, pieces->items[i]));
@@ -163,7 +163,7 @@ static struct status *append_all(struct bundle *list, const struct pieces *piece
 
 static struct status *make_empty(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
 
     TRY(output_new_list(call, 0, 0, &list));
     return input_scalar(call, 1, "max_num_elements", &list->header.max_count);
@@ -171,14 +171,14 @@ static struct status *make_empty(struct kernel_call *call)
 
 static struct status *reserve(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
     int64_t count;
 
     TRY(input_scalar(call, 1, "num_elements", &count));
     return output_new_list(call, 0, count, &list);
 }
 
-static struct status *check_rows_fit(const struct bundle *list, const struct tensor *whole)
+static struct status *check_rows_fit(const struct tensor_list *list, const struct tensor *whole)
 {
     struct shape row;
 
@@ -188,7 +188,7 @@ static struct status *check_rows_fit(const struct bundle *list, const struct ten
 
 static struct status *from_tensor(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
     struct pieces *rows;
 
     TRY(output_new_list(call, 1, 0, &list));
@@ -200,7 +200,7 @@ static struct status *from_tensor(struct kernel_call *call)
 static struct status *split(struct kernel_call *call)
 {
     struct shape declared_row, row;
-    struct bundle *list;
+    struct tensor_list *list;
     struct pieces *runs;
 
     TRY(output_new_list(call, 1, 0, &list));
@@ -212,7 +212,7 @@ static struct status *split(struct kernel_call *call)
 }
 
 /* The indices are the input after the tensor. */
-static struct status *scatter_rows(struct kernel_call *call, size_t input, struct bundle *list,
+static struct status *scatter_rows(struct kernel_call *call, size_t input, struct tensor_list *list,
                                    bool may_grow)
 {
     const struct tensor *indices = call->inputs[input + 1];
@@ -234,7 +234,7 @@ static struct status *scatter_rows(struct kernel_call *call, size_t input, struc
 
 static struct status *scatter(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
     int64_t count = -1;
 
     if (call->input_count > 3)
@@ -248,7 +248,7 @@ static struct status *scatter(struct kernel_call *call)
 
 static struct status *scatter_into(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
 
     TRY(kernel_check_rank(call, 2, 1, "indices"));
     TRY(edit_input_list(call, &list));
@@ -257,7 +257,7 @@ static struct status *scatter_into(struct kernel_call *call)
 
 static struct status *push_back(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
 
     TRY(edit_input_list(call, &list));
     TRY(check_fits(list, &call->inputs[1]->shape));
@@ -270,7 +270,7 @@ static struct status *push_back(struct kernel_call *call)
 static struct status *push_back_batch(struct kernel_call *call)
 {
     struct pieces *rows;
-    struct bundle *list;
+    struct tensor_list *list;
 
     TRY(kernel_check_rank(call, 0, 1, "input_handles"));
     TRY(cut_into_rows(call, 1, &rows));
@@ -288,7 +288,7 @@ static struct status *push_back_batch(struct kernel_call *call)
 
 static struct status *pop_back(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
     struct shape shape;
 
     TRY(edit_input_list(call, &list));
@@ -304,7 +304,7 @@ static struct status *pop_back(struct kernel_call *call)
 
 static struct status *set_item(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
     int64_t index;
 
     TRY(kernel_input_integer(call, 1, "index", &index));
@@ -317,7 +317,7 @@ static struct status *set_item(struct kernel_call *call)
 
 static struct status *resize(struct kernel_call *call)
 {
-    struct bundle *list;
+    struct tensor_list *list;
     int64_t count;
 
     TRY(input_scalar(call, 1, "size", &count));
@@ -327,8 +327,8 @@ static struct status *resize(struct kernel_call *call)
 
 static struct status *concatenate_lists(struct kernel_call *call)
 {
-    const struct bundle *tail;
-    struct bundle *list;
+    const struct tensor_list *tail;
+    struct tensor_list *list;
 
     if (!shape_equal(&call->inputs[0]->shape, &call->inputs[1]->shape))
         return invalid_argument("the batches of lists have shapes %s and %s",
@@ -351,7 +351,7 @@ static struct status *concatenate_lists(struct kernel_call *call)
 
 static struct status *length(struct kernel_call *call)
 {
-    const struct bundle *list;
+    const struct tensor_list *list;
 
     TRY(input_list(call, &list));
     return kernel_output_integers(call, 0, SHAPE_SCALAR, &list->pieces.count);
@@ -359,7 +359,7 @@ static struct status *length(struct kernel_call *call)
 
 static struct status *element_shape(struct kernel_call *call)
 {
-    const struct bundle *list;
+    const struct tensor_list *list;
 
     TRY(input_list(call, &list));
 
@@ -371,7 +371,7 @@ static struct status *element_shape(struct kernel_call *call)
 
 static struct status *get_item(struct kernel_call *call)
 {
-    const struct bundle *list;
+    const struct tensor_list *list;
     struct shape shape;
     int64_t index;
 
@@ -390,7 +390,7 @@ static struct status *get_item(struct kernel_call *call)
 static struct status *stack(struct kernel_call *call)
 {
     int64_t expected = attributes_of(call)->expected_count;
-    const struct bundle *list;
+    const struct tensor_list *list;
     struct shape shape;
 
     TRY(input_list(call, &list));
@@ -403,7 +403,7 @@ static struct status *stack(struct kernel_call *call)
 
 static struct status *gather(struct kernel_call *call)
 {
-    const struct bundle *list;
+    const struct tensor_list *list;
     struct pieces *chosen;
     struct shape shape;
     int64_t *indices;
@@ -444,7 +444,7 @@ static struct status *concatenate(struct kernel_call *call)
 {
     const struct tensor *given = call->input_count > 2 ? call->inputs[2] : NULL;
     struct shape shape = attributes_of(call)->element_shape, row;
-    const struct bundle *list;
+    const struct tensor_list *list;
     int64_t *lengths;
 
     TRY(input_list(call, &list));

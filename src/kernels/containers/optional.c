@@ -11,20 +11,20 @@ struct declared_shapes {
 
 static struct status *wrap(struct kernel_call *call)
 {
-    struct bundle_header header = {.has_value = call->input_count > 0};
-    struct bundle *optional;
+    struct tensor_list_header header = {.has_value = call->input_count > 0};
+    struct tensor_list *optional;
 
-    TRY(kernel_output_bundle(call, &optional_type, &header, call->input_count, &optional));
+    TRY(kernel_output_list(call, &optional_type, &header, call->input_count, &optional));
     for (size_t i = 0; i < call->input_count; i++)
-        TRY(bundle_set(optional, i, call->inputs[i]));
+        TRY(tensor_list_set(optional, i, call->inputs[i]));
     return NULL;
 }
 
 static struct status *has_value(struct kernel_call *call)
 {
-    const struct bundle *optional;
+    const struct tensor_list *optional;
 
-    TRY(kernel_input_bundle(call, 0, &optional_type, &optional));
+    TRY(kernel_input_list(call, 0, &optional_type, &optional));
     return kernel_output_bool(call, 0, optional->header.has_value);
 }
 
@@ -42,9 +42,9 @@ static struct status *prepare_unwrap(struct kernel_setup *setup)
 static struct status *unwrap(struct kernel_call *call)
 {
     const struct declared_shapes *declared = call->state;
-    const struct bundle *optional;
+    const struct tensor_list *optional;
 
-    TRY(kernel_input_bundle(call, 0, &optional_type, &optional));
+    TRY(kernel_input_list(call, 0, &optional_type, &optional));
     if (!optional->header.has_value)
         return invalid_argument("The given optional does not have a value.");
     if ((size_t)optional->pieces.count != call->output_count)

@@ -1,4 +1,4 @@
-/* Making bundles, and their form on the wire: a VariantTensorDataProto. */
+/* Making lists, and their form on the wire: a VariantTensorDataProto. */
 #include "kernels/containers/tensor_list.h"
 
 #include "base/memory.h"
@@ -10,22 +10,23 @@ enum {
     FIELD_TENSORS = 3
 };
 
-static void bundle_destroy(void *self)
+static void tensor_list_destroy(void *self)
 {
-    pieces_done(&((struct bundle *)self)->pieces);
-    bulk_free(self, sizeof(struct bundle));
+    pieces_done(&((struct tensor_list *)self)->pieces);
+    bulk_free(self, sizeof(struct tensor_list));
 }
 
-struct status *bundle_new(const struct variant_type *type, const struct bundle_header *header,
-                          int64_t count, struct bundle **place)
+struct status *tensor_list_new(const struct variant_type *type,
+                               const struct tensor_list_header *header, int64_t count,
+                               struct tensor_list **place)
 {
     void *block;
 
     TRY(bulk_alloc(sizeof **place, &block));
 
-    struct bundle *new = *place = block;
-    *new = (struct bundle){.variant.type = type, .header = *header, .depth = 1};
-    object_init(&new->variant.object, bundle_destroy);
+    struct tensor_list *new = *place = block;
+    *new = (struct tensor_list){.variant.type = type, .header = *header, .depth = 1};
+    object_init(&new->variant.object, tensor_list_destroy);
     return pieces_resize(&new->pieces, count);
 }
 
@@ -34,20 +35,21 @@ static bool is_bundle(const struct variant *variant)
     return variant->type == &list_type || variant->type == &optional_type;
 }
 
-struct status *bundle_set(struct bundle *bundle, int64_t index, const struct tensor *tensor)
+struct status *tensor_list_set(struct tensor_list *list, int64_t index, const struct tensor *tensor)
 {
     for (int64_t i = 0; tensor && tensor->dtype == DT_VARIANT && i < tensor->count; i++) {
-        const struct bundle *inner = tensor_box(tensor, i);
+        const struct tensor_list *inner = tensor_box(tensor, i);
 
         if (!inner || !is_bundle(&inner->variant))
             continue;
-        if (inner->depth >= BUNDLE_MAX_DEPTH)
-            return invalid_argument("lists and optionals nest more than %d deep", BUNDLE_MAX_DEPTH);
-        bundle->depth = MAX(bundle->depth, inner->depth + 1);
+        if (inner->depth >= TENSOR_LIST_MAX_DEPTH)
+            return invalid_argument("lists and optionals nest more than %d deep",
+                                    TENSOR_LIST_MAX_DEPTH);
+        list->depth = MAX(list->depth, inner->depth + 1);
     }
 
-    struct tensor *replaced = bundle->pieces.items[index];
-    bundle->pieces.items[index] = object_ref(tensor);
+    struct tensor *replaced = list->pieces.items[index];
+    list->pieces.items[index] = object_ref(tensor);
     object_unref(replaced);
     return NULL;
 }
@@ -63,7 +65,7 @@ static void write_bare_shape(struct wire_writer *writer, const struct shape *sha
     shape_encode(&wrapped, 1, shape);
     wire_writer_fail(writer, wire_writer_status(&wrapped));
 
-    struct wire_reader reader = wire_reader_of(text_span(&wrapped.own));
+    struct wire_reader reader = wire_reader_of(buffer_span(&wrapped.own));
     if (wire_read_field(&reader, &field))
         wire_write(writer, field.bytes.current.data, field.bytes.left);
     wire_writer_done(&wrapped);
@@ -71,7 +73,7 @@ static void write_bare_shape(struct wire_writer *writer, const struct shape *sha
 
 /* As varints: how many elements are unset, their indices, the dtype and the limit. Then the shape.
  */
-static void write_list_metadata(struct wire_writer *writer, const struct bundle *list)
+static void write_list_metadata(struct wire_writer *writer, const struct tensor_list *list)
 {
     int64_t unset = 0;
 
@@ -96,18 +98,18 @@ static bool should_stop(const struct wire_writer *writer)
 
 static void encode(const struct variant *variant, struct wire_writer *writer)
 {
-    const struct bundle *bundle = (const struct bundle *)variant;
+    const struct tensor_list *list = (const struct tensor_list *)variant;
     struct wire_writer metadata = {0};
 
     wire_write_bytes_field(writer, FIELD_TYPE_NAME, span_of(variant->type->name));
     if (variant->type == &list_type)
-        write_list_metadata(&metadata, bundle);
+        write_list_metadata(&metadata, list);
     else
-        wire_write_varint(&metadata, bundle->header.has_value);
+        wire_write_varint(&metadata, list->header.has_value);
     wire_write_nested(writer, FIELD_METADATA, &metadata);
-    for (int64_t i = 0; i < bundle->pieces.count && !should_stop(writer); i++) {
-        if (bundle->pieces.items[i])
-            tensor_encode(writer, FIELD_TENSORS, bundle->pieces.items[i]);
+    for (int64_t i = 0; i < list->pieces.count && !should_stop(writer); i++) {
+        if (list->pieces.items[i])
+            tensor_encode(writer, FIELD_TENSORS, list->pieces.items[i]);
         /* A list can hold another many times over, so a small one can have a vast encoding. */
         if (wire_writer_size(writer) > WIRE_MESSAGE_MAX)
             wire_writer_fail(writer, invalid_argument("a list is too large to send"));
@@ -149,10 +151,11 @@ static struct status *open_envelope(struct span message, struct envelope *envelo
     return NULL;
 }
 
-/* Appends the next tensors until the bundle has `count` pieces. */
-static struct status *decode_up_to(struct envelope *envelope, struct bundle *bundle, uint64_t count)
+/* Appends the next tensors until the list has `count` pieces. */
+static struct status *decode_up_to(struct envelope *envelope, struct tensor_list *list,
+                                   uint64_t count)
 {
-    struct pieces *pieces = &bundle->pieces;
+    struct pieces *pieces = &list->pieces;
     struct wire_field field;
 
     while ((uint64_t)pieces->count < count) {
@@ -166,7 +169,7 @@ static struct status *decode_up_to(struct envelope *envelope, struct bundle *bun
     return NULL;
 }
 
-static struct status *decode_list(struct envelope *envelope, struct bundle *list)
+static struct status *decode_list(struct envelope *envelope, struct tensor_list *list)
 {
     struct wire_reader *metadata = &envelope->metadata;
     uint64_t unset, index, dtype, max_count;
@@ -191,7 +194,7 @@ static struct status *decode_list(struct envelope *envelope, struct bundle *list
     return shape_decode(*metadata, &list->header.element_shape);
 }
 
-static struct status *decode_optional(struct envelope *envelope, struct bundle *optional)
+static struct status *decode_optional(struct envelope *envelope, struct tensor_list *optional)
 {
     uint8_t has_value;
 
@@ -206,7 +209,7 @@ static struct status *decode(struct kernel_call *call, const struct encoded_vari
                              const struct variant **variant)
 {
     struct envelope envelope;
-    struct bundle *bundle = NULL;
+    struct tensor_list *list = NULL;
 
     TRY(open_envelope(string_span(encoded->message), &envelope));
 
@@ -214,14 +217,15 @@ static struct status *decode(struct kernel_call *call, const struct encoded_vari
     if (!is_list && !span_equal(envelope.type_name, span_of(optional_type.name)))
         return invalid_argument("a variant of type '%.*s' is neither a list nor an optional",
                                 SPAN_ARGS(envelope.type_name));
-    TRY(bundle_new(is_list ? &list_type : &optional_type, &(struct bundle_header){0}, 0, &bundle));
-    TRY(kernel_keep(call, bundle));
-    *variant = &bundle->variant;
-    return is_list ? decode_list(&envelope, bundle) : decode_optional(&envelope, bundle);
+    TRY(tensor_list_new(is_list ? &list_type : &optional_type, &(struct tensor_list_header){0}, 0,
+                        &list));
+    TRY(kernel_keep(call, list));
+    *variant = &list->variant;
+    return is_list ? decode_list(&envelope, list) : decode_optional(&envelope, list);
 }
 
-struct status *bundle_open(struct kernel_call *call, const struct variant *variant,
-                           const struct variant_type *type, const struct bundle **bundle)
+struct status *tensor_list_open(struct kernel_call *call, const struct variant *variant,
+                                const struct variant_type *type, const struct tensor_list **list)
 {
     if (variant && variant->type == &encoded_variant_type)
         TRY(decode(call, (const struct encoded_variant *)variant, &variant));
@@ -229,25 +233,25 @@ struct status *bundle_open(struct kernel_call *call, const struct variant *varia
         return invalid_argument("expected a %s, but the variant holds %s",
                                 type ? type->name : "list or an optional",
                                 variant ? variant->type->name : "nothing");
-    *bundle = (const struct bundle *)variant;
+    *list = (const struct tensor_list *)variant;
     return NULL;
 }
 
-struct status *kernel_input_bundle(struct kernel_call *call, size_t index,
-                                   const struct variant_type *type, const struct bundle **bundle)
+struct status *kernel_input_list(struct kernel_call *call, size_t index,
+                                 const struct variant_type *type, const struct tensor_list **list)
 {
     TRY(kernel_check_rank(call, index, 0, type == &list_type ? "the list" : "the optional"));
-    return bundle_open(call, tensor_box(call->inputs[index], 0), type, bundle);
+    return tensor_list_open(call, tensor_box(call->inputs[index], 0), type, list);
 }
 
-struct status *kernel_output_bundle(struct kernel_call *call, const struct variant_type *type,
-                                    const struct bundle_header *header, int64_t count,
-                                    struct bundle **bundle)
+struct status *kernel_output_list(struct kernel_call *call, const struct variant_type *type,
+                                  const struct tensor_list_header *header, int64_t count,
+                                  struct tensor_list **list)
 {
     struct tensor *output;
 
     TRY(kernel_output(call, 0, SHAPE_SCALAR, &output));
-    TRY(bundle_new(type, header, count, output->data));
-    *bundle = tensor_box(output, 0);
+    TRY(tensor_list_new(type, header, count, output->data));
+    *list = tensor_box(output, 0);
     return NULL;
 }

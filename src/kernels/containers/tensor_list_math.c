@@ -1,4 +1,4 @@
-/* Sums and zeros of tensors that may hold bundles, piece by piece. An empty variant is zero. */
+/* Sums and zeros of tensors that may hold lists, piece by piece. An empty variant is zero. */
 #include <inttypes.h>
 
 #include "kernels/containers/tensor_list.h"
@@ -6,20 +6,21 @@
 
 /* Bundles that are still encoded have not been measured, so the recursion counts for itself. */
 static struct status *open_at_depth(struct kernel_call *call, const struct variant *variant,
-                                    int depth, const struct bundle **bundle)
+                                    int depth, const struct tensor_list **list)
 {
-    if (depth >= BUNDLE_MAX_DEPTH)
-        return invalid_argument("lists and optionals nest more than %d deep", BUNDLE_MAX_DEPTH);
+    if (depth >= TENSOR_LIST_MAX_DEPTH)
+        return invalid_argument("lists and optionals nest more than %d deep",
+                                TENSOR_LIST_MAX_DEPTH);
     TRY(object_ref(cancellation_reason(call->cancellation)));
-    return bundle_open(call, variant, NULL, bundle);
+    return tensor_list_open(call, variant, NULL, list);
 }
 
 /* Consumes `piece`, which an operation has left there whether or not it failed with `status`. */
-static struct status *store(struct status *status, struct bundle *bundle, int64_t index,
+static struct status *store(struct status *status, struct tensor_list *list, int64_t index,
                             struct tensor *piece)
 {
     if (!status)
-        status = bundle_set(bundle, index, piece);
+        status = tensor_list_set(list, index, piece);
     object_unref(piece);
     return status;
 }
@@ -27,10 +28,10 @@ static struct status *store(struct status *status, struct bundle *bundle, int64_
 static struct status *add_tensor(struct kernel_call *call, struct tensor **sum,
                                  const struct tensor *term, int depth);
 
-static struct status *add_bundles(struct kernel_call *call, const struct bundle *a,
-                                  const struct bundle *b, int depth, struct bundle **sum)
+static struct status *add_bundles(struct kernel_call *call, const struct tensor_list *a,
+                                  const struct tensor_list *b, int depth, struct tensor_list **sum)
 {
-    struct bundle_header header = a->header;
+    struct tensor_list_header header = a->header;
 
     if (a->variant.type != b->variant.type || header.dtype != b->header.dtype ||
         header.has_value != b->header.has_value)
@@ -40,7 +41,7 @@ static struct status *add_bundles(struct kernel_call *call, const struct bundle 
                                 a->pieces.count, b->pieces.count);
     TRY(shape_merge(&header.element_shape, &b->header.element_shape));
     header.max_count = -1;
-    TRY(bundle_new(a->variant.type, &header, a->pieces.count, sum));
+    TRY(tensor_list_new(a->variant.type, &header, a->pieces.count, sum));
     for (int64_t i = 0; i < a->pieces.count; i++) {
         struct tensor *piece = object_ref(a->pieces.items[i]);
         struct status *status = add_tensor(call, &piece, b->pieces.items[i], depth + 1);
@@ -53,8 +54,8 @@ static struct status *add_bundles(struct kernel_call *call, const struct bundle 
 static struct status *add_variant(struct kernel_call *call, struct variant **sum,
                                   const struct variant *term, int depth)
 {
-    const struct bundle *a, *b;
-    struct bundle *total = NULL;
+    const struct tensor_list *a, *b;
+    struct tensor_list *total = NULL;
 
     if (!*sum)
         *sum = object_ref(term);
@@ -104,18 +105,18 @@ static struct status *zero_tensor(struct kernel_call *call, const struct tensor 
                                   struct tensor **zeros);
 
 static struct status *zero_variant(struct kernel_call *call, const struct variant *variant,
-                                   int depth, struct bundle **zeros)
+                                   int depth, struct tensor_list **zeros)
 {
-    const struct bundle *bundle;
+    const struct tensor_list *list;
 
-    TRY(open_at_depth(call, variant, depth, &bundle));
+    TRY(open_at_depth(call, variant, depth, &list));
 
-    struct bundle_header header = bundle->header;
+    struct tensor_list_header header = list->header;
     header.max_count = -1;
-    TRY(bundle_new(bundle->variant.type, &header, bundle->pieces.count, zeros));
-    for (int64_t i = 0; i < bundle->pieces.count; i++) {
+    TRY(tensor_list_new(list->variant.type, &header, list->pieces.count, zeros));
+    for (int64_t i = 0; i < list->pieces.count; i++) {
         struct tensor *piece = NULL;
-        struct status *status = zero_tensor(call, bundle->pieces.items[i], depth + 1, &piece);
+        struct status *status = zero_tensor(call, list->pieces.items[i], depth + 1, &piece);
 
         TRY(store(status, *zeros, i, piece));
     }

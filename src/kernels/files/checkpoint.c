@@ -112,16 +112,16 @@ static struct status *merge(struct kernel_call *call)
 /* ShardedFilespec lacks the middle input, and has a wildcard in its place. */
 static struct status *name_shard(struct kernel_call *call)
 {
-    struct text name = {0};
+    struct buffer name = {0};
 
     for (size_t i = 0; i < call->input_count; i++)
         TRY(kernel_check_rank(call, i, 0, i ? "a number of a shard" : "basename"));
-    text_printf(&name, "%s-", tensor_string(call->inputs[0], 0).data);
+    buffer_printf(&name, "%s-", tensor_string(call->inputs[0], 0).data);
     if (call->input_count == 3)
-        text_printf(&name, "%05" PRId64, tensor_integer(call->inputs[1], 0));
+        buffer_printf(&name, "%05" PRId64, tensor_integer(call->inputs[1], 0));
     else
-        text_printf(&name, "?????");
-    text_printf(&name, "-of-%05" PRId64, tensor_integer(call->inputs[call->input_count - 1], 0));
+        buffer_printf(&name, "?????");
+    buffer_printf(&name, "-of-%05" PRId64, tensor_integer(call->inputs[call->input_count - 1], 0));
     return output_text(call, &name);
 }
 

@@ -50,7 +50,8 @@ static struct status *write_file(struct kernel_call *call)
 struct search {
     const struct kernel_call *call;
     struct arena *arena;
-    struct text paths; /* an array of strings: the matches so far, and then those being followed */
+    struct buffer
+        paths; /* an array of strings: the matches so far, and then those being followed */
     size_t looked_at;
 };
 
@@ -71,8 +72,8 @@ static struct status *add_path(struct search *search, const char *path)
     if (++search->looked_at > MATCHES_MAX)
         return status_new(STATUS_RESOURCE_EXHAUSTED, "a pattern leads to more than %d paths",
                           MATCHES_MAX);
-    text_append(&search->paths, &path, sizeof path);
-    return text_status(&search->paths);
+    buffer_append(&search->paths, &path, sizeof path);
+    return buffer_status(&search->paths);
 }
 
 /* A folder that cannot be listed has no matches. Only if the pattern names it is that an error. */
@@ -157,7 +158,7 @@ static struct status *matching_files(struct kernel_call *call)
     TRY(arena_new(&search.arena));
 
     struct status *status = output_matches(call, &search);
-    text_done(&search.paths);
+    buffer_done(&search.paths);
     object_unref(search.arena);
     return status;
 }

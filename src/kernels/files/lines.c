@@ -5,7 +5,7 @@
 static struct status *split_file(const struct file *file, struct arena *arena, struct lines *lines)
 {
     char *bytes = arena_reserve(arena, file->size);
-    struct text list = {0};
+    struct buffer list = {0};
 
     if (!bytes)
         return arena_failure(arena);
@@ -14,7 +14,7 @@ static struct status *split_file(const struct file *file, struct arena *arena, s
         struct span line = span_take_until(&rest, '\n');
 
         line.size -= line.size && line.data[line.size - 1] == '\r';
-        text_append(&list, &line, sizeof line);
+        buffer_append(&list, &line, sizeof line);
     }
     return arena_take_array(arena, &list, sizeof *lines->list, &lines->list, &lines->count);
 }

@@ -30,17 +30,17 @@ static struct status *prepare_callees(struct kernel_setup *setup)
     const struct node *node = setup->node;
     const char *const *names = setup->kernel->detail;
     struct callees *callees = setup->state;
-    struct text list = {0};
+    struct buffer list = {0};
 
     if (node->calls_function)
-        text_append(&list, &(struct callee){node->op, node->attrs}, sizeof(struct callee));
+        buffer_append(&list, &(struct callee){node->op, node->attrs}, sizeof(struct callee));
     for (; *names && !node->calls_function; names++) {
         const Tensorflow__AttrValue *value = attrs_find(node->attrs, *names);
         bool single = value->value_case == TENSORFLOW__ATTR_VALUE__VALUE_FUNC;
 
         for (size_t i = 0; i < (single ? 1 : attr_list(value)->n_func); i++) {
             struct callee callee = callee_of(single ? value->func : value->list->func[i]);
-            text_append(&list, &callee, sizeof callee);
+            buffer_append(&list, &callee, sizeof callee);
         }
     }
     return arena_take_array(setup->arena, &list, sizeof(struct callee), &callees->list,

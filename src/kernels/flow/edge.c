@@ -11,14 +11,14 @@
 struct status *edge_init(struct edge *edge, struct arena *arena, const struct edge_names *names)
 {
     struct rendezvous_key parsed;
-    struct text key = {0};
+    struct buffer key = {0};
 
-    text_append(&key, names->sender.data, names->sender.size);
-    text_printf(&key, ";%016" PRIx64 ";", (uint64_t)names->incarnation);
-    text_append(&key, names->receiver.data, names->receiver.size);
-    text_append(&key, ";", 1);
-    text_append(&key, names->tensor.data, names->tensor.size);
-    text_printf(&key, ";" OUTSIDE_LOOPS);
+    buffer_append(&key, names->sender.data, names->sender.size);
+    buffer_printf(&key, ";%016" PRIx64 ";", (uint64_t)names->incarnation);
+    buffer_append(&key, names->receiver.data, names->receiver.size);
+    buffer_append(&key, ";", 1);
+    buffer_append(&key, names->tensor.data, names->tensor.size);
+    buffer_printf(&key, ";" OUTSIDE_LOOPS);
     TRY(arena_take_array(arena, &key, 1, &edge->key.data, &edge->key.size));
     if (!utf8_is_valid(edge->key) || strlen(edge->key.data) != edge->key.size)
         return invalid_argument("the names in a transfer hold a NUL or are not UTF-8");

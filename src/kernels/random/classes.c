@@ -102,7 +102,7 @@ static struct status *read_counts(struct kernel_setup *setup, struct arena *scra
         return invalid_argument("give either vocab_file or unigrams");
     if (!path.size)
         return NULL;
-    TRY(lines_read(setup->environment->storage, path, scratch, &lines));
+    TRY(lines_read(setup->device->storage, path, scratch, &lines));
     ARENA_TRY(scratch, parsed, lines.count);
     for (size_t i = 0; i < lines.count; i++) {
         struct span field = lines.list[i];

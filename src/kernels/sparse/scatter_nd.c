@@ -48,18 +48,18 @@ static struct status *append_strings(struct tensor *target, const struct tensor 
     for (int64_t i = 0; i < updates->count; i++) {
         int64_t row = pairs->targets[i / pairs->width],
                 place = row * pairs->width + i % pairs->width;
-        struct text joined = {0};
+        struct buffer joined = {0};
 
         if (row < 0)
             continue;
 
         struct span head = tensor_string(target, place), tail = tensor_string(updates, i);
-        text_append(&joined, head.data, head.size);
-        text_append(&joined, tail.data, tail.size);
-        struct status *status = text_status(&joined);
+        buffer_append(&joined, head.data, head.size);
+        buffer_append(&joined, tail.data, tail.size);
+        struct status *status = buffer_status(&joined);
         if (!status)
-            status = tensor_set_string(target, place, text_span(&joined));
-        text_done(&joined);
+            status = tensor_set_string(target, place, buffer_span(&joined));
+        buffer_done(&joined);
         TRY(status);
     }
     return NULL;

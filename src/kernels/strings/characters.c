@@ -88,7 +88,7 @@ static int64_t broadcast_index(const struct shape *operand, const struct shape *
     return own;
 }
 
-static struct status *compose_substring(const void *context, int64_t index, struct text *text)
+static struct status *compose_substring(const void *context, int64_t index, struct buffer *text)
 {
     const struct kernel_call *call = context;
     struct tensor *const *inputs = call->inputs;
@@ -106,7 +106,7 @@ static struct status *compose_substring(const void *context, int64_t index, stru
     /* A negative length takes all the bytes that are left, but no characters. */
     size_t start = advance(string, 0, (uint64_t)(position < 0 ? position + units : position), utf8);
     size_t end = advance(string, start, (uint64_t)(utf8 ? MAX(count, 0) : count), utf8);
-    text_append(text, string.data + start, end - start);
+    buffer_append(text, string.data + start, end - start);
     return NULL;
 }
 
@@ -122,7 +122,7 @@ static struct status *substring(struct kernel_call *call)
     return output_strings(call, 0, &shape, compose_substring, call);
 }
 
-static struct status *compose_stripped(const void *input, int64_t index, struct text *text)
+static struct status *compose_stripped(const void *input, int64_t index, struct buffer *text)
 {
     text_append_span(text, span_trim(tensor_string(input, index)));
     return NULL;
@@ -141,14 +141,14 @@ struct letter_case {
 
 static const struct letter_case lower = {tolower, u8_tolower}, upper = {toupper, u8_toupper};
 
-static struct status *compose_recased(const void *context, int64_t index, struct text *text)
+static struct status *compose_recased(const void *context, int64_t index, struct buffer *text)
 {
     const struct kernel_call *call = context;
     const struct letter_case *wanted = call->kernel->detail;
     struct span string = tensor_string(call->inputs[0], index);
 
     if (!is_utf8(call)) {
-        char *room = text_extend(text, string.size);
+        char *room = buffer_extend(text, string.size);
 
         for (size_t i = 0; room && i < string.size; i++)
             room[i] = (char)wanted->of_byte((unsigned char)string.data[i]);
@@ -160,7 +160,7 @@ static struct status *compose_recased(const void *context, int64_t index, struct
         wanted->of_utf8((const uint8_t *)string.data, string.size, NULL, NULL, NULL, &size);
     if (!recased)
         return status_no_memory();
-    text_append(text, recased, size);
+    buffer_append(text, recased, size);
     free(recased);
     return NULL;
 }

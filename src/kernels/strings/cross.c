@@ -171,7 +171,7 @@ static int64_t hash_cross(const struct crossing *crossing)
 
 static struct status *join_cross(const struct crossing *crossing, struct tensor *values, int64_t at)
 {
-    struct text text = {0};
+    struct buffer text = {0};
 
     for (size_t i = 0; i < crossing->recipe.column_count; i++) {
         const struct column *column = &crossing->columns[i];
@@ -181,12 +181,12 @@ static struct status *join_cross(const struct crossing *crossing, struct tensor 
         if (column->values->dtype == DT_STRING)
             text_append_span(&text, tensor_string(column->values, column->picked));
         else
-            text_printf(&text, "%" PRId64, tensor_integer(column->values, column->picked));
+            buffer_printf(&text, "%" PRId64, tensor_integer(column->values, column->picked));
     }
 
     struct status *status =
-        text.failure ? text_status(&text) : tensor_set_string(values, at, text_span(&text));
-    text_done(&text);
+        text.failure ? buffer_status(&text) : tensor_set_string(values, at, buffer_span(&text));
+    buffer_done(&text);
     return status;
 }
 

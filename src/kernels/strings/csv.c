@@ -41,7 +41,7 @@ static struct status *prepare(struct kernel_setup *setup)
 
 /* The opening quote is gone. One within the field is doubled. */
 static struct status *take_quoted(const struct dialect *dialect, struct record *record,
-                                  struct text *field)
+                                  struct buffer *field)
 {
     struct span *rest = &record->rest;
 
@@ -51,16 +51,16 @@ static struct status *take_quoted(const struct dialect *dialect, struct record *
         text_append_span(field, span_take_until(rest, '"'));
         if (!span_take_prefix(rest, "\""))
             break;
-        text_append(field, "\"", 1);
+        buffer_append(field, "\"", 1);
     }
     record->has_more = rest->size > 0;
     if (span_take_until(rest, dialect->delimiter).size)
         return invalid_argument("a quote within a field must be doubled");
-    return text_status(field);
+    return buffer_status(field);
 }
 
 static struct status *take_field(const struct dialect *dialect, struct record *record,
-                                 struct text *field)
+                                 struct buffer *field)
 {
     field->size = 0;
     if (dialect->has_quotes && span_take_prefix(&record->rest, "\""))
@@ -74,7 +74,7 @@ static struct status *take_field(const struct dialect *dialect, struct record *r
             (plain.data[i] == '"' && dialect->has_quotes))
             return invalid_argument("only a quoted field may hold quotes and line ends");
     text_append_span(field, plain);
-    return text_status(field);
+    return buffer_status(field);
 }
 
 static struct status *store_field(struct kernel_call *call, size_t index, int64_t row,
@@ -94,7 +94,7 @@ static struct status *store_field(struct kernel_call *call, size_t index, int64_
     return NULL;
 }
 
-static struct status *decode_record(struct kernel_call *call, int64_t row, struct text *field)
+static struct status *decode_record(struct kernel_call *call, int64_t row, struct buffer *field)
 {
     const struct dialect *dialect = call->state;
     struct span text = tensor_string(call->inputs[0], row);
@@ -104,7 +104,7 @@ static struct status *decode_record(struct kernel_call *call, int64_t row, struc
     for (int64_t column = 0; record.has_more && stored < call->output_count; column++) {
         TRY(take_field(dialect, &record, field));
         if (!dialect->selected || dialect->selected[stored] == column)
-            TRY(store_field(call, stored++, row, text_span(field)));
+            TRY(store_field(call, stored++, row, buffer_span(field)));
     }
     if (stored < call->output_count || (record.has_more && !dialect->selected))
         return invalid_argument("it does not have %zu fields", call->output_count);
@@ -114,7 +114,7 @@ static struct status *decode_record(struct kernel_call *call, int64_t row, struc
 static struct status *run_decode_csv(struct kernel_call *call)
 {
     struct status *status = NULL;
-    struct text field = {0};
+    struct buffer field = {0};
     struct tensor *output;
 
     for (size_t i = 0; i < call->output_count; i++) {
@@ -124,7 +124,7 @@ static struct status *run_decode_csv(struct kernel_call *call)
     }
     for (int64_t row = 0; row < call->inputs[0]->count && !status; row++)
         status = status_prefix(decode_record(call, row, &field), "record %" PRId64 ": ", row);
-    text_done(&field);
+    buffer_done(&field);
     return status;
 }
 

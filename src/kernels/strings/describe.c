@@ -6,12 +6,12 @@
 
 #include "kernels/strings/output.h"
 
-static void append(struct text *text, const char *string)
+static void append(struct buffer *text, const char *string)
 {
     text_append_span(text, span_of(string));
 }
 
-static void append_escaped(struct text *text, struct span string)
+static void append_escaped(struct buffer *text, struct span string)
 {
     static const char special[] = "\n\r\t\"'\\", letters[] = "nrt\"'\\";
 
@@ -20,16 +20,16 @@ static void append_escaped(struct text *text, struct span string)
         const char *found = byte ? strchr(special, byte) : NULL;
 
         if (found)
-            text_printf(text, "\\%c", letters[found - special]);
+            buffer_printf(text, "\\%c", letters[found - special]);
         else if (byte < ' ' || byte == 0x7f)
-            text_printf(text, "\\%03o", byte);
+            buffer_printf(text, "\\%03o", byte);
         else
-            text_append(text, &byte, 1);
+            buffer_append(text, &byte, 1);
     }
 }
 
 /* With the digits that the type always keeps, or with all it needs if those do not give it back. */
-static void append_real(struct text *text, double value, bool is_double)
+static void append_real(struct buffer *text, double value, bool is_double)
 {
     char digits[32];
 
@@ -39,7 +39,7 @@ static void append_real(struct text *text, double value, bool is_double)
     append(text, digits);
 }
 
-static void append_element(struct text *text, const struct tensor *tensor, int64_t index,
+static void append_element(struct buffer *text, const struct tensor *tensor, int64_t index,
                            const char *quote)
 {
     if (tensor->dtype == DT_STRING) {
@@ -49,9 +49,9 @@ static void append_element(struct text *text, const struct tensor *tensor, int64
     } else if (dtype_in(tensor->dtype, DTYPES_FLOATING)) {
         append_real(text, tensor_real(tensor, index), tensor->dtype == DT_DOUBLE);
     } else if (dtype_in(tensor->dtype, DTYPES_SIGNED | DT_BIT(DT_BOOL))) {
-        text_printf(text, "%" PRId64, tensor_integer(tensor, index));
+        buffer_printf(text, "%" PRId64, tensor_integer(tensor, index));
     } else if (dtype_in(tensor->dtype, DTYPES_UNSIGNED)) {
-        text_printf(text, "%" PRIu64, (uint64_t)tensor_integer(tensor, index));
+        buffer_printf(text, "%" PRIu64, (uint64_t)tensor_integer(tensor, index));
     } else {
         append(text, "?");
     }
@@ -67,13 +67,13 @@ static int rows_starting_at(const struct shape *shape, int64_t index)
     return count;
 }
 
-static void repeat(struct text *text, const char *string, int count)
+static void repeat(struct buffer *text, const char *string, int count)
 {
     while (count-- > 0)
         append(text, string);
 }
 
-void describe_start(struct text *text, const struct tensor *tensor, int64_t limit)
+void describe_start(struct buffer *text, const struct tensor *tensor, int64_t limit)
 {
     const struct shape *shape = &tensor->shape;
     int64_t count = limit < 0 ? tensor->count : MIN(limit, tensor->count);
@@ -93,7 +93,7 @@ void describe_start(struct text *text, const struct tensor *tensor, int64_t limi
     append(text, count < tensor->count ? "..." : "");
 }
 
-static void append_axis(struct text *text, const struct tensor *tensor, int64_t limit, int axis,
+static void append_axis(struct buffer *text, const struct tensor *tensor, int64_t limit, int axis,
                         int64_t row)
 {
     int inner_rank = tensor->shape.rank - axis - 1;
@@ -120,7 +120,7 @@ static void append_axis(struct text *text, const struct tensor *tensor, int64_t 
     append(text, "]");
 }
 
-void describe_ends(struct text *text, const struct tensor *tensor, int64_t limit)
+void describe_ends(struct buffer *text, const struct tensor *tensor, int64_t limit)
 {
     if (!tensor->shape.rank && !limit)
         append(text, "...");

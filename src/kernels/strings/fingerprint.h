@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/span.h"
 
 /* util::Fingerprint64 of libfarmhash, whose header is C++ though its code needs no C++ runtime. */
 uint64_t farmhash_fingerprint(const char *data,

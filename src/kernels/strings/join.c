@@ -15,7 +15,7 @@ static struct status *prepare_join(struct kernel_setup *setup)
     return NULL;
 }
 
-static struct status *compose_joined(const void *context, int64_t index, struct text *text)
+static struct status *compose_joined(const void *context, int64_t index, struct buffer *text)
 {
     const struct kernel_call *call = context;
 
@@ -80,7 +80,7 @@ static struct status *prepare_reduce(struct kernel_setup *setup)
     return prepare_join(setup);
 }
 
-static struct status *compose_reduced(const void *context, int64_t index, struct text *text)
+static struct status *compose_reduced(const void *context, int64_t index, struct buffer *text)
 {
     const struct reduction *reduction = context;
     int64_t start = offset_of(&reduction->kept, index);

@@ -117,29 +117,29 @@ static struct status *prepare_style(struct kernel_setup *setup)
 /* prepare_style has made the format, of checked parts and for this type of value. */
 #pragma GCC diagnostic ignored "-Wformat-nonliteral"
 #define APPEND_STYLED(text, style, value)                                                          \
-    text_printf(text, (style)->format, (style)->width, (style)->precision, value)
+    buffer_printf(text, (style)->format, (style)->width, (style)->precision, value)
 
-static void append_padded(struct text *text, const struct style *style, struct span string)
+static void append_padded(struct buffer *text, const struct style *style, struct span string)
 {
     if (style->width && style->precision >= 0)
         string.size = MIN(string.size, (size_t)style->precision);
 
     int padding = (int)((size_t)style->width - MIN((size_t)style->width, string.size));
-    text_printf(text, "%*s", style->fill == '-' ? 0 : padding, "");
+    buffer_printf(text, "%*s", style->fill == '-' ? 0 : padding, "");
     text_append_span(text, string);
-    text_printf(text, "%*s", style->fill == '-' ? padding : 0, "");
+    buffer_printf(text, "%*s", style->fill == '-' ? padding : 0, "");
 }
 
-static void append_complex(struct text *text, const struct style *style, double complex value)
+static void append_complex(struct buffer *text, const struct style *style, double complex value)
 {
-    text_append(text, "(", 1);
+    buffer_append(text, "(", 1);
     APPEND_STYLED(text, style, creal(value));
-    text_append(text, ",", 1);
+    buffer_append(text, ",", 1);
     APPEND_STYLED(text, style, cimag(value));
-    text_append(text, ")", 1);
+    buffer_append(text, ")", 1);
 }
 
-static struct status *compose_styled(const void *context, int64_t index, struct text *text)
+static struct status *compose_styled(const void *context, int64_t index, struct buffer *text)
 {
     const struct kernel_call *call = context;
     const struct tensor *input = call->inputs[0];

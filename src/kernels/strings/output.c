@@ -1,19 +1,19 @@
 #include "kernels/strings/output.h"
 
-static struct status *store_text(struct tensor *tensor, int64_t index, const struct text *text)
+static struct status *store_text(struct tensor *tensor, int64_t index, const struct buffer *text)
 {
-    TRY(text_status(text));
-    return tensor_set_string(tensor, index, text_span(text));
+    TRY(buffer_status(text));
+    return tensor_set_string(tensor, index, buffer_span(text));
 }
 
-struct status *output_text(struct kernel_call *call, struct text *text)
+struct status *output_text(struct kernel_call *call, struct buffer *text)
 {
     struct tensor *output;
     struct status *status = kernel_output(call, 0, SHAPE_SCALAR, &output);
 
     if (!status)
         status = store_text(output, 0, text);
-    text_done(text);
+    buffer_done(text);
     return status;
 }
 
@@ -21,7 +21,7 @@ struct status *output_strings(struct kernel_call *call, size_t index, const stru
                               compose_fn *compose, const void *context)
 {
     struct status *status = NULL;
-    struct text text = {0};
+    struct buffer text = {0};
     struct tensor *output;
 
     TRY(kernel_output(call, index, shape, &output));
@@ -31,6 +31,6 @@ struct status *output_strings(struct kernel_call *call, size_t index, const stru
             !(status = compose(context, i, &text)))
             status = store_text(output, i, &text);
     }
-    text_done(&text);
+    buffer_done(&text);
     return status;
 }

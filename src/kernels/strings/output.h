@@ -4,17 +4,17 @@
 #include "exec/kernel.h"
 
 /* Makes output 0 a scalar with the contents of `text`, and frees those. */
-MUST_USE struct status *output_text(struct kernel_call *call, struct text *text);
+MUST_USE struct status *output_text(struct kernel_call *call, struct buffer *text);
 
 /* Appends element `index` of the output to `text`, which is empty. */
-typedef struct status *compose_fn(const void *context, int64_t index, struct text *text);
+typedef struct status *compose_fn(const void *context, int64_t index, struct buffer *text);
 
 /* Makes a string output, one element at a time. */
 MUST_USE struct status *output_strings(struct kernel_call *call, size_t index,
                                        const struct shape *shape, compose_fn *compose,
                                        const void *context);
 
-static inline void text_append_span(struct text *text, struct span span)
+static inline void text_append_span(struct buffer *text, struct span span)
 {
-    text_append(text, span.data, span.size);
+    buffer_append(text, span.data, span.size);
 }

@@ -45,7 +45,7 @@ static struct status *prepare_format(struct kernel_setup *setup)
 static struct status *string_format(struct kernel_call *call)
 {
     const struct format *format = call->state;
-    struct text text = {0};
+    struct buffer text = {0};
 
     for (size_t i = 0; i < call->input_count; i++) {
         text_append_span(&text, format->literals[i]);
@@ -81,40 +81,41 @@ static struct status *prepare_print(struct kernel_setup *setup)
 }
 
 /* All inputs but the first. */
-static void describe_data(const struct kernel_call *call, const char *separator, struct text *text)
+static void describe_data(const struct kernel_call *call, const char *separator,
+                          struct buffer *text)
 {
     for (size_t i = 1; i < call->input_count; i++) {
-        text_printf(text, "%s[", i > 1 ? separator : "");
+        buffer_printf(text, "%s[", i > 1 ? separator : "");
         describe_start(text, call->inputs[i], ((const struct report *)call->state)->summarize);
-        text_append(text, "]", 1);
+        buffer_append(text, "]", 1);
     }
 }
 
 static struct status *check_condition(struct kernel_call *call)
 {
-    struct text data = {0};
+    struct buffer data = {0};
 
     TRY(kernel_check_rank(call, 0, 0, "condition"));
     if (tensor_integer(call->inputs[0], 0))
         return NULL;
     describe_data(call, " ", &data);
 
-    struct status *status = invalid_argument("assertion failed: %s", text_string(&data));
-    text_done(&data);
+    struct status *status = invalid_argument("assertion failed: %s", buffer_string(&data));
+    buffer_done(&data);
     return status;
 }
 
 static struct status *print(struct kernel_call *call)
 {
     struct report *report = call->state;
-    struct text data = {0};
+    struct buffer data = {0};
 
     kernel_forward(call, 0, call->inputs[0]);
     if (report->limit >= 0 && report->runs++ >= report->limit)
         return NULL;
     describe_data(call, "", &data);
-    log_info("%s: %.*s%s", call->name, SPAN_ARGS(report->message), text_string(&data));
-    text_done(&data);
+    log_info("%s: %.*s%s", call->name, SPAN_ARGS(report->message), buffer_string(&data));
+    buffer_done(&data);
     return NULL;
 }
 
@@ -162,13 +163,13 @@ static struct status *print_v2(struct kernel_call *call)
         return NULL;
     }
 
-    struct text line = {0};
+    struct buffer line = {0};
     text_append_span(&line, message);
     text_append_span(&line, destination->end);
     struct status *status = line.failure
-                                ? text_status(&line)
-                                : file_append(call->storage, destination->file, text_span(&line));
-    text_done(&line);
+                                ? buffer_status(&line)
+                                : file_append(call->storage, destination->file, buffer_span(&line));
+    buffer_done(&line);
     return status;
 }
 

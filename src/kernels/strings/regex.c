@@ -162,26 +162,26 @@ static bool rewrite_is_valid(const struct settings *settings)
     return true;
 }
 
-static void append_rewrite(const struct matcher *matcher, struct span subject, struct text *text)
+static void append_rewrite(const struct matcher *matcher, struct span subject, struct buffer *text)
 {
     const PCRE2_SIZE *bounds = pcre2_get_ovector_pointer(matcher->groups);
     struct span rewrite = matcher->settings.rewrite;
 
     for (size_t i = 0; i < rewrite.size && !text->failure; i++) {
         if (rewrite.data[i] != '\\' || rewrite.data[++i] == '\\') {
-            text_append(text, &rewrite.data[i], 1);
+            buffer_append(text, &rewrite.data[i], 1);
             continue;
         }
 
         const PCRE2_SIZE *group = &bounds[2 * (rewrite.data[i] - '0')];
         if (group[0] < group[1])
-            text_append(text, subject.data + group[0], group[1] - group[0]);
+            buffer_append(text, subject.data + group[0], group[1] - group[0]);
     }
 }
 
 /* As in RE2, an empty match does not count where the last match ended. */
 static struct status *replace_in(struct matcher *matcher, struct span subject, uint32_t options,
-                                 bool *finished, struct text *text)
+                                 bool *finished, struct buffer *text)
 {
     const PCRE2_SIZE *match = pcre2_get_ovector_pointer(matcher->groups);
     size_t copied = 0, last_end = SIZE_MAX;
@@ -189,7 +189,7 @@ static struct status *replace_in(struct matcher *matcher, struct span subject, u
     for (size_t at = 0; at <= subject.size && !*finished;) {
         bool found;
 
-        TRY(text_status(text));
+        TRY(buffer_status(text));
         TRY(search(matcher, subject, at, options, &found));
         if (!found || match[0] < at || match[1] < match[0])
             break;
@@ -197,17 +197,17 @@ static struct status *replace_in(struct matcher *matcher, struct span subject, u
             at += MAX(utf8_length((struct span){subject.data + at, subject.size - at}), 1);
             continue;
         }
-        text_append(text, subject.data + copied, match[0] - copied);
+        buffer_append(text, subject.data + copied, match[0] - copied);
         append_rewrite(matcher, subject, text);
         at = copied = last_end = match[1];
         *finished = !matcher->settings.global;
     }
-    text_append(text, subject.data + copied, subject.size - copied);
+    buffer_append(text, subject.data + copied, subject.size - copied);
     return NULL;
 }
 
 /* A byte that is not UTF-8 matches nothing, so each run between such bytes is searched alone. */
-static struct status *compose_replaced(const void *context, int64_t index, struct text *text)
+static struct status *compose_replaced(const void *context, int64_t index, struct buffer *text)
 {
     struct matcher *matcher = (struct matcher *)context;
     struct span rest = tensor_string(matcher->call->inputs[0], index);
@@ -222,7 +222,7 @@ static struct status *compose_replaced(const void *context, int64_t index, struc
         if (run.size == rest.size)
             return replace_in(matcher, run, options, &finished, text);
         TRY(replace_in(matcher, run, options | PCRE2_NOTEOL, &finished, text));
-        text_append(text, rest.data + run.size, 1);
+        buffer_append(text, rest.data + run.size, 1);
         rest = (struct span){rest.data + run.size + 1, rest.size - run.size - 1};
     }
 }

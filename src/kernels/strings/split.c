@@ -69,13 +69,13 @@ struct piece {
     struct span bytes;
 };
 
-static struct status *output_pieces(struct kernel_call *call, const struct text *list)
+static struct status *output_pieces(struct kernel_call *call, const struct buffer *list)
 {
     const struct piece *pieces = (const void *)list->data;
     int64_t count = (int64_t)(list->size / sizeof *pieces), most = 0;
     struct tensor *indices, *values;
 
-    TRY(text_status(list));
+    TRY(buffer_status(list));
     TRY(kernel_output(call, 0, SHAPE_OF(count, 2), &indices));
     TRY(kernel_output(call, 1, SHAPE_OF(count), &values));
     for (int64_t i = 0; i < count; i++) {
@@ -88,7 +88,7 @@ static struct status *output_pieces(struct kernel_call *call, const struct text 
 
 static struct status *split_all(struct kernel_call *call, struct splitter *splitter, int64_t splits)
 {
-    struct text pieces = {0};
+    struct buffer pieces = {0};
 
     TRY(kernel_check_rank(call, 0, 1, "input"));
     for (size_t i = 0; i < splitter->separator.size; i++)
@@ -100,11 +100,11 @@ static struct status *split_all(struct kernel_call *call, struct splitter *split
         splitter->finished = !splitter->rest.size && splitter->next != next_between_strings;
         for (struct piece piece = {.index = {row, 0}};
              !splitter->finished && splitter->next(splitter, &piece.bytes); piece.index[1]++)
-            text_append(&pieces, &piece, sizeof piece);
+            buffer_append(&pieces, &piece, sizeof piece);
     }
 
     struct status *status = output_pieces(call, &pieces);
-    text_done(&pieces);
+    buffer_done(&pieces);
     return status;
 }
 

@@ -35,7 +35,7 @@ enum {
 /* Both empty the writer that they are given. */
 static struct status *output_summary(struct kernel_call *call, struct wire_writer *summary)
 {
-    struct text flat = {0};
+    struct buffer flat = {0};
 
     wire_writer_flatten(summary, &flat);
     wire_writer_done(summary);
@@ -191,7 +191,7 @@ static struct status *tensor_summary_v2(struct kernel_call *call)
 }
 
 /* Appends a `struct span` for each tag that is not empty. Returns false if it is no summary. */
-static bool collect_tags(struct span summary, struct text *tags)
+static bool collect_tags(struct span summary, struct buffer *tags)
 {
     struct wire_field value, field;
 
@@ -202,8 +202,8 @@ static bool collect_tags(struct span summary, struct text *tags)
             if (!wire_read_field(&value.bytes, &field))
                 return false;
             if (wire_field_is(&field, VALUE_TAG, WIRE_BYTES) && field.bytes.left)
-                text_append(tags, &(struct span){field.bytes.current.data, field.bytes.left},
-                            sizeof(struct span));
+                buffer_append(tags, &(struct span){field.bytes.current.data, field.bytes.left},
+                              sizeof(struct span));
         }
     }
     return true;
@@ -215,8 +215,8 @@ static int compare_tags(const void *a, const void *b)
 }
 
 /* Messages merge by being put end to end. */
-static struct status *concatenate(const struct kernel_call *call, struct text *merged,
-                                  struct text *tags)
+static struct status *concatenate(const struct kernel_call *call, struct buffer *merged,
+                                  struct buffer *tags)
 {
     for (size_t input = 0; input < call->input_count; input++) {
         for (int64_t i = 0; i < call->inputs[input]->count; i++) {
@@ -234,18 +234,18 @@ static struct status *concatenate(const struct kernel_call *call, struct text *m
         if (span_equal(sorted[i - 1], sorted[i]))
             return invalid_argument("Duplicate tag %.*s found in summary inputs",
                                     SPAN_ARGS(sorted[i]));
-    return text_status(tags);
+    return buffer_status(tags);
 }
 
 static struct status *merge_summary(struct kernel_call *call)
 {
-    struct text merged = {0}, tags = {0};
+    struct buffer merged = {0}, tags = {0};
     struct status *status = concatenate(call, &merged, &tags);
 
     if (!status)
         status = output_text(call, &merged);
-    text_done(&merged);
-    text_done(&tags);
+    buffer_done(&merged);
+    buffer_done(&tags);
     return status;
 }
 

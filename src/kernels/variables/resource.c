@@ -1,4 +1,5 @@
 /* Making, reading, assigning and destroying resource variables. */
+#include "exec/device.h"
 #include "exec/run.h"
 #include "kernels/registry.h"
 #include "kernels/variables/access.h"
@@ -18,7 +19,7 @@ static struct status *prepare_named_handle(struct kernel_setup *setup, struct sp
         return invalid_argument("a variable's container and name cannot hold a NUL byte");
     if (string_equal(name_string, RESOURCE_ANONYMOUS_NAME))
         return NULL;
-    TRY(resources_handle(setup->resources, setup->device, container_string, name_string,
+    TRY(resources_handle(setup->resources, setup->device->name, container_string, name_string,
                          &resource_variable_type, handle));
     return arena_adopt(setup->arena, *handle);
 }

@@ -52,18 +52,18 @@ END_TEST
 
 START_TEST(text_grows_and_keeps_its_first_failure)
 {
-    struct text text = {0};
+    struct buffer text = {0};
 
     for (int i = 0; i < 1000; i++)
-        text_printf(&text, "%03d", i);
-    ck_assert_uint_eq(strlen(text_string(&text)), 3000);
+        buffer_printf(&text, "%03d", i);
+    ck_assert_uint_eq(strlen(buffer_string(&text)), 3000);
     ck_assert_str_eq(text.data + 2994, "998999");
 
-    ck_assert_ptr_null(text_extend(&text, SIZE_MAX));
-    text_append(&text, "x", 1);
+    ck_assert_ptr_null(buffer_extend(&text, SIZE_MAX));
+    buffer_append(&text, "x", 1);
     ck_assert_uint_eq(text.size, 3000);
-    assert_error(text_status(&text), STATUS_RESOURCE_EXHAUSTED, "");
-    text_done(&text);
+    assert_error(buffer_status(&text), STATUS_RESOURCE_EXHAUSTED, "");
+    buffer_done(&text);
     ck_assert_uint_eq(budget_usage().used, 0);
 }
 END_TEST

@@ -53,7 +53,7 @@ START_TEST(varints_of_every_length_read_back)
 
         wire_write_varint(&writer, value);
         ck_assert_uint_eq(writer.own.size, MAX(DIVIDE_UP(bits, 7), 1));
-        struct wire_reader reader = wire_reader_of(text_span(&writer.own));
+        struct wire_reader reader = wire_reader_of(buffer_span(&writer.own));
         ck_assert(wire_read_varint(&reader, &read) && read == value);
         wire_writer_done(&writer);
     }
@@ -63,7 +63,7 @@ END_TEST
 START_TEST(attachments_are_kept_alive_and_not_copied)
 {
     struct wire_writer inner = {0}, outer = {0};
-    struct text flat = {0};
+    struct buffer flat = {0};
     struct arena *owner;
 
     assert_ok(arena_new(&owner));
@@ -79,7 +79,7 @@ START_TEST(attachments_are_kept_alive_and_not_copied)
     ck_assert_uint_eq(flat.size, wire_field_size(1, 5002));
     ck_assert_str_eq(flat.data + flat.size - 3, " !>");
     wire_writer_done(&outer);
-    text_done(&flat);
+    buffer_done(&flat);
     ck_assert_uint_eq(budget_usage().used, 0);
 }
 END_TEST
@@ -109,7 +109,7 @@ static struct status *decode_nested(size_t depth)
         sizes[i - 1] = wire_field_size(numbers[(i - 1) % 3], sizes[i]);
     for (size_t i = 1; i < depth; i++)
         wire_write_header(&writer, numbers[(i - 1) % 3], sizes[i]);
-    struct status *status = decode_attrs(text_span(&writer.own), NULL);
+    struct status *status = decode_attrs(buffer_span(&writer.own), NULL);
     wire_writer_done(&writer);
     mem_free(sizes);
     return status;

@@ -46,11 +46,11 @@ static struct config *load(const char *text, const char *tf_config)
 /* Consumes `config`. */
 static const char *printed(struct config *config)
 {
-    struct text text = {0};
+    struct buffer text = {0};
 
     config_print(config, &text);
-    const char *kept = formatted("%s", text_string(&text));
-    text_done(&text);
+    const char *kept = formatted("%s", buffer_string(&text));
+    buffer_done(&text);
     object_unref(config);
     return kept;
 }

@@ -56,7 +56,7 @@ static bool train(struct worker *worker, struct span step, long allocations)
         status = run_graph(worker, graph);
     bool has_failed = !mem_fail_after(-1);
 
-    struct resources *resources = setup->session->environment->resources;
+    struct resources *resources = setup->session->device->resources;
     bool dense = was_updated(resources, &weights), sparse = was_updated(resources, &table);
     ck_assert(was_updated(resources, &sums) == sparse);
     if (status)
@@ -70,19 +70,19 @@ START_TEST(a_failed_step_leaks_nothing_and_tears_no_variable)
 {
     struct worker *worker = task_new(NULL, NULL);
     struct blueprint blueprint = blueprint_of(TRAINING_STEP);
-    struct text step = {0};
+    struct buffer step = {0};
     long allocations = 0;
 
     blueprint_encode(&blueprint, &step);
     size_t before = budget_usage().used;
     for (bool has_failed = true; has_failed; allocations++) {
-        has_failed = train(worker, text_span(&step), allocations);
+        has_failed = train(worker, buffer_span(&step), allocations);
         task_reset(worker);
         ck_assert_uint_eq(budget_usage().used, before);
         ck_assert_uint_eq(steps_stats(worker->steps).known, 0);
     }
     ck_assert_int_gt(allocations, 100);
-    text_done(&step);
+    buffer_done(&step);
     blueprint_done(&blueprint);
     worker_free(worker);
 }

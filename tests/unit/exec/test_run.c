@@ -27,11 +27,11 @@ static struct status *run_blueprint(struct blueprint blueprint, enum ending endi
     struct registered_graph *graph;
     struct trial trial;
     size_t before = budget_usage().used;
-    struct text bytes = {0};
+    struct buffer bytes = {0};
 
     blueprint_encode(&blueprint, &bytes);
-    struct status *status = task_register_bytes(worker, text_span(&bytes), &graph);
-    text_done(&bytes);
+    struct status *status = task_register_bytes(worker, buffer_span(&bytes), &graph);
+    buffer_done(&bytes);
     if (!status) {
         trial_start(&trial, worker, graph, NULL);
         if (ending == CANCEL) {

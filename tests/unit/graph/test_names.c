@@ -23,7 +23,7 @@ START_TEST(keys_have_five_parts_and_a_limit)
         "", "/job:ps;1;/cpu:0;x;0:0", BLUEPRINT_DEVICE ";z;/cpu:0;x;0:0",
         BLUEPRINT_DEVICE ";1;/cpu:0;;0:0", BLUEPRINT_DEVICE ";1;/cpu:0;x"};
     struct rendezvous_key key;
-    struct text vast = {0};
+    struct buffer vast = {0};
 
     assert_ok(rendezvous_key_parse(span_of(BLUEPRINT_KEY("x")), &key));
     ck_assert(key.incarnation == 1 && span_equal(key.tensor, span_of("x")));
@@ -31,11 +31,11 @@ START_TEST(keys_have_five_parts_and_a_limit)
     for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
         assert_error(rendezvous_key_parse(span_of(bad[i]), &key), STATUS_INVALID_ARGUMENT, "key");
 
-    text_printf(&vast, "%-*s", (int)RENDEZVOUS_KEY_MAX, BLUEPRINT_KEY("x"));
-    assert_ok(rendezvous_key_parse(text_span(&vast), &key));
-    text_append(&vast, " ", 1);
-    assert_error(rendezvous_key_parse(text_span(&vast), &key), STATUS_INVALID_ARGUMENT, "key");
-    text_done(&vast);
+    buffer_printf(&vast, "%-*s", (int)RENDEZVOUS_KEY_MAX, BLUEPRINT_KEY("x"));
+    assert_ok(rendezvous_key_parse(buffer_span(&vast), &key));
+    buffer_append(&vast, " ", 1);
+    assert_error(rendezvous_key_parse(buffer_span(&vast), &key), STATUS_INVALID_ARGUMENT, "key");
+    buffer_done(&vast);
 }
 END_TEST
 

@@ -15,7 +15,7 @@
 #define C "/job:c/replica:0/task:0/device:CPU:0"
 #define C1 "/job:c/replica:0/task:0/device:CPU:1"
 
-static const struct device devices[] = {{A, 1}, {B, 2}, {C, UINT64_MAX}, {C1, 4}};
+static const struct device_info devices[] = {{A, 1}, {B, 2}, {C, UINT64_MAX}, {C1, 4}};
 static struct part *parts;
 static size_t part_count;
 static struct step *step;
@@ -104,7 +104,7 @@ static int run(float argument)
     if (!worker)
         assert_ok(worker_new(&(struct worker_options){"a", .find_kernel = kernel_find}, &worker));
     assert_ok(session_new(worker, &(struct session_spec){"", .isolated = true}, &session));
-    assert_ok(functions_new(session->environment, test_library(), &scope.functions));
+    assert_ok(functions_new(session->device, test_library(), &scope.functions));
     assert_ok(steps_open_lasting(worker->steps, ++id, &step));
     assert_ok(tensor_of(DT_FLOAT, &(struct shape){0}, &argument, &input));
     scope.cancellation = step_cancellation(step);

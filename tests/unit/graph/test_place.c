@@ -7,7 +7,7 @@
 #define WORKER "/job:worker/replica:0/task:0/device:CPU:0"
 #define GPU "/job:worker/replica:0/task:0/device:GPU:0"
 
-static const struct device devices[] = {{PS1}, {GPU}, {PS0}, {WORKER}};
+static const struct device_info devices[] = {{PS1}, {GPU}, {PS0}, {WORKER}};
 static struct graph graph;
 
 static struct status *place(const char *nodes, bool is_soft)

@@ -35,7 +35,7 @@ static const struct {
     [VECTOR_TANH] = {"Tanh", 1},
 };
 
-union buffer {
+union elements {
     char bytes[BYTES];
     float floats[BYTES / sizeof(float)];
     double doubles[BYTES / sizeof(double)];
@@ -58,9 +58,9 @@ static double random_number(bool special)
     return (double)next_random() / 0x1p28 - 8;
 }
 
-static union buffer random_buffer(enum dtype dtype, bool special)
+static union elements random_buffer(enum dtype dtype, bool special)
 {
-    union buffer buffer;
+    union elements buffer;
 
     for (size_t i = 0; i < BYTES; i++)
         buffer.bytes[i] = (char)next_random();
@@ -72,7 +72,7 @@ static union buffer random_buffer(enum dtype dtype, bool special)
 }
 
 /* Which NaN an operation gives depends on the order of its operands, which is the compiler's. */
-static void unify_nans(enum dtype dtype, union buffer *buffer)
+static void unify_nans(enum dtype dtype, union elements *buffer)
 {
     for (size_t i = 0; dtype == DT_FLOAT && i < ARRAY_SIZE(buffer->floats); i++)
         buffer->floats[i] = isnan(buffer->floats[i]) ? NAN : buffer->floats[i];
@@ -87,7 +87,7 @@ struct form {
 
 /* The strip starts one element in, so it is not aligned and has neighbours that must not change. */
 static void apply(strip_fn *loop, enum dtype dtype, struct form form, int64_t count,
-                  union buffer buffers[3])
+                  union elements buffers[3])
 {
     size_t size = dtype_size(dtype);
 
@@ -105,7 +105,7 @@ static void compare_strips(enum vector_op op, enum dtype dtype, strip_fn *refere
 
     for (size_t form = 0; form < (ops[op].operands == 2 ? ARRAY_SIZE(forms) : 2); form++) {
         for (int64_t count = 1; count <= LONGEST; count++) {
-            union buffer expected[3], actual[3];
+            union elements expected[3], actual[3];
 
             for (size_t i = 0; i < 3; i++)
                 expected[i] = actual[i] = random_buffer(dtype, true);
@@ -169,8 +169,8 @@ END_TEST
 static void compare_folds(enum dtype dtype, struct fold fold, struct fold portable, int power)
 {
     for (int64_t count = 0; count <= LONGEST; count++) {
-        union buffer xs = random_buffer(dtype, false), totals = random_buffer(DT_DOUBLE, false);
-        union buffer expected = totals;
+        union elements xs = random_buffer(dtype, false), totals = random_buffer(DT_DOUBLE, false);
+        union elements expected = totals;
         double total = 1, portable_total = 1, plain_total = 1;
 
         for (int64_t i = 0; i < count; i++) {

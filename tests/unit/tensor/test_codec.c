@@ -29,7 +29,7 @@ static struct status *refusal(struct span bytes)
 static void check_round_trip(enum dtype dtype, const struct shape *shape)
 {
     struct tensor *tensor;
-    struct text bytes = {0};
+    struct buffer bytes = {0};
 
     assert_ok(tensor_new(dtype, shape, &tensor));
     for (size_t i = 0; dtype != DT_STRING && i < tensor_bytes(tensor); i++)
@@ -38,14 +38,14 @@ static void check_round_trip(enum dtype dtype, const struct shape *shape)
         assert_ok(tensor_set_string(tensor, i, (struct span){"a\0\xff", i % 4}));
     assert_ok(tensor_to_bytes(tensor, &bytes));
 
-    struct tensor *copy = decoded(text_span(&bytes));
+    struct tensor *copy = decoded(buffer_span(&bytes));
     bool same = copy->dtype == dtype && shape_equal(&copy->shape, shape);
     for (int64_t i = 0; same && i < copy->count; i++)
         same = dtype == DT_STRING
                    ? span_equal(tensor_string(copy, i), tensor_string(tensor, i))
                    : !memcmp(tensor_element(copy, i), tensor_element(tensor, i), dtype_size(dtype));
     ck_assert_msg(same, "%s %s", dtype_name(dtype), SHAPE_STRING(shape));
-    text_done(&bytes);
+    buffer_done(&bytes);
     object_unref(copy);
     object_unref(tensor);
 }
@@ -107,13 +107,13 @@ END_TEST
 
 static struct status *decode_of_rank(int rank)
 {
-    struct text bytes = {0};
+    struct buffer bytes = {0};
     struct shape shape;
 
     for (int i = 0; i < rank; i++)
-        text_append(&bytes, "\x12\x02\x08\x01", 4);
-    struct status *status = shape_decode(wire_reader_of(text_span(&bytes)), &shape);
-    text_done(&bytes);
+        buffer_append(&bytes, "\x12\x02\x08\x01", 4);
+    struct status *status = shape_decode(wire_reader_of(buffer_span(&bytes)), &shape);
+    buffer_done(&bytes);
     return status;
 }
 

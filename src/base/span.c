@@ -1,0 +1,70 @@
+#include "base/span.h"
+
+#include <unistr.h>
+
+int span_compare(struct span a, struct span b)
+{
+    size_t common = MIN(a.size, b.size);
+    int order = common ? memcmp(a.data, b.data, common) : 0;
+
+    return order ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+struct span span_take_until(struct span *rest, char separator)
+{
+    const char *found = rest->size ? memchr(rest->data, separator, rest->size) : NULL;
+    struct span taken = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
+    size_t consumed = taken.size + (found != NULL);
+
+    if (consumed)
+        *rest = (struct span){rest->data + consumed, rest->size - consumed};
+    return taken;
+}
+
+bool span_take_prefix(struct span *rest, const char *prefix)
+{
+    size_t size = strlen(prefix);
+
+    if (size > rest->size || !span_equal((struct span){rest->data, size}, span_of(prefix)))
+        return false;
+    *rest = (struct span){rest->data + size, rest->size - size};
+    return true;
+}
+
+bool span_to_unsigned(struct span digits, unsigned base, uint64_t *value)
+{
+    uint64_t number = 0;
+
+    for (size_t i = 0; i < digits.size; i++) {
+        unsigned c = (unsigned char)digits.data[i];
+        unsigned digit = c - '0' < 10 ? c - '0' : (c | 0x20) - 'a' < 6 ? (c | 0x20) - 'a' + 10 : 16;
+
+        if (digit >= base || __builtin_mul_overflow(number, base, &number) ||
+            __builtin_add_overflow(number, digit, &number))
+            return false;
+    }
+    if (digits.size)
+        *value = number;
+    return digits.size > 0;
+}
+
+size_t utf8_length(struct span span)
+{
+    ucs4_t point;
+    int length = span.size ? u8_mbtoucr(&point, (const uint8_t *)span.data, span.size) : 0;
+
+    return (size_t)MAX(length, 0);
+}
+
+bool utf8_is_valid(struct span span)
+{
+    return !span.size || !u8_check((const uint8_t *)span.data, span.size);
+}
+
+void utf8_repair(char *string)
+{
+    uint8_t *bad = (uint8_t *)string, *end = bad + strlen(string);
+
+    while ((bad = (uint8_t *)u8_check(bad, (size_t)(end - bad))))
+        *bad = '?';
+}
