@@ -52,3 +52,33 @@ bool cancellation_remove(struct cancellation *cancellation, struct cancel_hook *
     pthread_mutex_unlock(&cancellation->lock);
     return removed;
 }
+
+static void relay_fire(struct cancel_hook *hook, struct status *reason)
+{
+    struct relay *relay = CONTAINER_OF(hook, struct relay, hook);
+
+    if (relay->pass_on)
+        relay->pass_on((void *)relay->owner, reason);
+    else
+        cancellation_cancel(relay->target, reason);
+    object_unref(relay->owner);
+}
+
+struct status *relay_add(struct relay *relay, struct cancellation *source)
+{
+    relay->hook.cancelled = relay_fire;
+    relay->source = source;
+    object_ref(relay->owner);
+
+    struct status *reason = cancellation_add(source, &relay->hook);
+    if (reason)
+        object_unref(relay->owner);
+    return reason;
+}
+
+/* Removing from a source that has been cancelled fails, so one that was refused stays out. */
+void relay_remove(struct relay *relay)
+{
+    if (relay->source && cancellation_remove(relay->source, &relay->hook))
+        object_unref(relay->owner);
+}

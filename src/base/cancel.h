@@ -40,3 +40,20 @@ static inline struct status *cancellation_reason(const struct cancellation *canc
 MUST_USE struct status *cancellation_add(struct cancellation *cancellation,
                                          struct cancel_hook *hook);
 MUST_USE bool cancellation_remove(struct cancellation *cancellation, struct cancel_hook *hook);
+
+/* Passes one cancellation on to another, until it is removed. It starts zeroed. */
+struct relay {
+    struct cancellation *target;
+    const void *owner; /* a counted object that keeps the relay and its target; held meanwhile */
+
+    /* Optional: is called instead of cancelling a target. Borrows `reason`. */
+    void (*pass_on)(void *owner, struct status *reason);
+
+    /* Its own. */
+    struct cancel_hook hook;
+    struct cancellation *source;
+};
+
+/* As cancellation_add. Removing one that was not added is harmless. */
+MUST_USE struct status *relay_add(struct relay *relay, struct cancellation *source);
+void relay_remove(struct relay *relay);

@@ -10,17 +10,29 @@ struct item {
     char key[];
 };
 
-void catalog_init(struct catalog *catalog, size_t capacity)
+void catalog_init_limited(struct catalog *catalog, size_t limit, const char *what)
 {
-    *catalog = (struct catalog){.capacity = capacity};
+    *catalog = (struct catalog){.capacity = limit, .what = what};
     pthread_mutex_init(&catalog->lock, NULL);
     list_init(&catalog->by_use);
 }
 
+void catalog_init(struct catalog *catalog, size_t capacity)
+{
+    catalog_init_limited(catalog, capacity, NULL);
+}
+
+void catalog_close(struct catalog *catalog)
+{
+    pthread_mutex_lock(&catalog->lock);
+    catalog->is_closed = true;
+    pthread_mutex_unlock(&catalog->lock);
+    catalog_drop(catalog, NULL, NULL);
+}
+
 void catalog_done(struct catalog *catalog)
 {
-    for (void *counted; (counted = catalog_pop(catalog));)
-        object_unref(counted);
+    catalog_close(catalog);
     pthread_mutex_destroy(&catalog->lock);
 }
 
@@ -29,54 +41,84 @@ static struct item *find(struct catalog *catalog, struct span key)
     return MAP_FIND(&catalog->entries, key.data, key.size, struct item, entry);
 }
 
-static struct item *least_used(struct catalog *catalog)
+/* Accepts NULL. */
+static void sweep_item(struct catalog *catalog, struct item *item, struct list *swept)
 {
-    return LIST_FIRST(&catalog->by_use, struct item, link);
+    if (!item)
+        return;
+    map_remove(&catalog->entries, &item->entry);
+    list_remove(&item->link);
+    list_append(swept, &item->link);
 }
 
-/* Returns the item's reference. Accepts NULL. */
-static void *take(struct catalog *catalog, struct item *item)
+void *catalog_next_swept(struct list *swept)
 {
+    struct item *item = LIST_FIRST(swept, struct item, link);
+
     if (!item)
         return NULL;
 
     void *counted = item->counted;
-    map_remove(&catalog->entries, &item->entry);
     list_remove(&item->link);
     bulk_free(item, sizeof *item + item->key_size);
     return counted;
 }
 
-struct status *catalog_put(struct catalog *catalog, struct span key, const void *counted)
+static void release(struct list *swept)
 {
+    for (void *counted; (counted = catalog_next_swept(swept));)
+        object_unref(counted);
+}
+
+/* With the lock held. Moves to `swept` whatever makes way. */
+static struct status *insert(struct catalog *catalog, struct item *item, struct list *swept)
+{
+    sweep_item(catalog, find(catalog, (struct span){item->key, item->key_size}), swept);
+    if (map_count(&catalog->entries) >= catalog->capacity) {
+        if (catalog->what)
+            return status_new(STATUS_RESOURCE_EXHAUSTED, "%zu %s, which is the limit",
+                              catalog->capacity, catalog->what);
+        sweep_item(catalog, LIST_FIRST(&catalog->by_use, struct item, link), swept);
+    }
+    return map_insert(&catalog->entries, &item->entry, item->key, item->key_size);
+}
+
+static struct status *store(struct catalog *catalog, struct span key, const void *counted,
+                            bool replaces)
+{
+    struct list swept = LIST_INIT(swept);
     void *block;
 
     TRY(bulk_alloc(sizeof(struct item) + key.size, &block));
     struct item *item = block;
+    item->counted = object_ref(counted);
     item->key_size = key.size;
     memcpy(item->key, key.data, key.size);
 
     pthread_mutex_lock(&catalog->lock);
-    void *displaced = take(catalog, find(catalog, key));
-    if (map_count(&catalog->entries) >= catalog->capacity)
-        displaced = take(catalog, least_used(catalog));
-    struct status *status = map_insert(&catalog->entries, &item->entry, item->key, key.size);
-    if (status) {
-        bulk_free(item, sizeof *item + key.size);
-    } else {
-        item->counted = object_ref(counted);
-        list_append(&catalog->by_use, &item->link);
-    }
+    bool is_wanted = !catalog->is_closed && (replaces || !find(catalog, key));
+    struct status *status = is_wanted ? insert(catalog, item, &swept) : NULL;
+    list_append(is_wanted && !status ? &catalog->by_use : &swept, &item->link);
     pthread_mutex_unlock(&catalog->lock);
-    object_unref(displaced);
+    release(&swept);
     return status;
+}
+
+struct status *catalog_put(struct catalog *catalog, struct span key, const void *counted)
+{
+    return store(catalog, key, counted, true);
+}
+
+struct status *catalog_add(struct catalog *catalog, struct span key, const void *counted)
+{
+    return store(catalog, key, counted, false);
 }
 
 void *catalog_get(struct catalog *catalog, struct span key)
 {
     pthread_mutex_lock(&catalog->lock);
     struct item *item = find(catalog, key);
-    if (item && catalog->capacity != CATALOG_UNBOUNDED) {
+    if (item && !catalog->what && catalog->capacity != CATALOG_UNBOUNDED) {
         list_remove(&item->link);
         list_append(&catalog->by_use, &item->link);
     }
@@ -85,21 +127,22 @@ void *catalog_get(struct catalog *catalog, struct span key)
     return counted;
 }
 
-bool catalog_remove(struct catalog *catalog, struct span key)
+void *catalog_take(struct catalog *catalog, struct span key)
 {
+    struct list swept = LIST_INIT(swept);
+
     pthread_mutex_lock(&catalog->lock);
-    void *counted = take(catalog, find(catalog, key));
+    sweep_item(catalog, find(catalog, key), &swept);
     pthread_mutex_unlock(&catalog->lock);
-    object_unref(counted);
-    return counted != NULL;
+    return catalog_next_swept(&swept);
 }
 
-void *catalog_pop(struct catalog *catalog)
+bool catalog_remove(struct catalog *catalog, struct span key)
 {
-    pthread_mutex_lock(&catalog->lock);
-    void *counted = take(catalog, least_used(catalog));
-    pthread_mutex_unlock(&catalog->lock);
-    return counted;
+    void *counted = catalog_take(catalog, key);
+
+    object_unref(counted);
+    return counted != NULL;
 }
 
 size_t catalog_count(struct catalog *catalog)
@@ -110,13 +153,52 @@ size_t catalog_count(struct catalog *catalog)
     return count;
 }
 
-size_t catalog_sum(struct catalog *catalog, size_t (*measure)(const void *counted))
+size_t catalog_sum(struct catalog *catalog, size_t (*measure)(void *counted, void *context),
+                   void *context)
 {
     size_t sum = 0;
 
     pthread_mutex_lock(&catalog->lock);
     LIST_EACH (item, &catalog->by_use, struct item, link)
-        sum += measure(item->counted);
+        sum += measure(item->counted, context);
     pthread_mutex_unlock(&catalog->lock);
     return sum;
+}
+
+struct status *catalog_list(struct catalog *catalog, struct arena *arena, void *array,
+                            size_t *count)
+{
+    struct status *status = NULL;
+    size_t used = 0;
+
+    pthread_mutex_lock(&catalog->lock);
+    void **objects = arena_alloc(arena, map_count(&catalog->entries), sizeof *objects);
+    MAP_EACH (item, &catalog->entries, struct item, entry)
+        if (objects && !status && !(status = arena_adopt(arena, object_ref(item->counted))))
+            objects[used++] = item->counted;
+    pthread_mutex_unlock(&catalog->lock);
+
+    TRY(objects ? status : arena_failure(arena));
+    memcpy(array, &objects, sizeof objects);
+    *count = used;
+    return NULL;
+}
+
+void catalog_sweep(struct catalog *catalog, bool (*is_due)(void *counted, void *context),
+                   void *context, struct list *swept)
+{
+    pthread_mutex_lock(&catalog->lock);
+    LIST_EACH (item, &catalog->by_use, struct item, link)
+        if (!is_due || is_due(item->counted, context))
+            sweep_item(catalog, item, swept);
+    pthread_mutex_unlock(&catalog->lock);
+}
+
+void catalog_drop(struct catalog *catalog, bool (*is_due)(void *counted, void *context),
+                  void *context)
+{
+    struct list swept = LIST_INIT(swept);
+
+    catalog_sweep(catalog, is_due, context, &swept);
+    release(&swept);
 }

@@ -38,3 +38,13 @@ static inline bool object_is_unique(const void *counted)
 
     return object->destroy && atomic_load_explicit(&object->references, memory_order_acquire) == 1;
 }
+
+/* Unless it has fallen to zero, where it stays. */
+static inline bool counter_try_increment(atomic_size_t *counter)
+{
+    size_t count = *counter;
+
+    while (count && !atomic_compare_exchange_weak(counter, &count, count + 1))
+        continue;
+    return count;
+}

@@ -212,3 +212,13 @@ void wire_writer_done(struct wire_writer *writer)
     buffer_done(&writer->attachments);
     writer->attached_size = 0;
 }
+
+struct status *status_from_peer(uint64_t code, struct wire_reader message)
+{
+    bool is_known = code > STATUS_OK && code < STATUS_CODE_COUNT;
+    char text[STATUS_MESSAGE_MAX];
+    size_t size = MIN(message.left, sizeof text);
+
+    return status_new(is_known ? (enum status_code)code : STATUS_UNKNOWN, "%.*s",
+                      wire_read(&message, text, size) ? (int)size : 0, text);
+}

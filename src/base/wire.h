@@ -41,6 +41,9 @@ MUST_USE bool wire_read(struct wire_reader *reader, void *destination, size_t si
 MUST_USE bool wire_read_varint(struct wire_reader *reader, uint64_t *value);
 MUST_USE bool wire_read_field(struct wire_reader *reader, struct wire_field *field);
 
+/* The failure that another task has described. A code that is no failure's becomes UNKNOWN. */
+NEVER_NULL MUST_USE struct status *status_from_peer(uint64_t code, struct wire_reader message);
+
 static inline bool wire_field_is(const struct wire_field *field, uint32_t number,
                                  enum wire_type type)
 {

@@ -38,7 +38,7 @@ static void ask_self(struct operation *operation,
     struct group_leader *leader = operation->collectives->leader;
 
     /* A failure that came just before the question found nothing to withdraw. */
-    operation->pending++;
+    join_add(&operation->join, 1);
     ask(leader, &operation->question);
     struct status *reason = cancellation_reason(&operation->cancellation);
     if (reason)
@@ -197,9 +197,8 @@ static struct status *remember_group(struct operation *operation, struct wire_re
 
     /* Of two answers to operations that began together, the first stands. */
     struct catalog *groups = &operation->collectives->groups;
-    struct status *status = NULL;
-    if (!(question->group = catalog_get(groups, operation->group_name)) &&
-        !(status = catalog_put(groups, operation->group_name, group)))
+    struct status *status = catalog_add(groups, operation->group_name, group);
+    if (!status && !(question->group = catalog_get(groups, operation->group_name)))
         question->group = object_ref(group);
     object_unref(group);
     return status;

@@ -32,7 +32,7 @@ static struct status *send_buffer(struct transfer *transfer)
 
     TRY(tensor_view(move->kind == MOVE_SEND ? collective->input : collective->output,
                     SHAPE_OF(move->count), move->offset, &view));
-    operation->pending++;
+    join_add(&operation->join, 1);
     transfer->is_on_offer = true;
     step_offer(operation->step, &transfer->offer, view);
     object_unref(view);
@@ -117,7 +117,7 @@ static void receive_buffer(struct transfer *transfer)
     request.request_id = transfer->request_id = (int64_t)random_id();
     message_encode(&message, &request);
 
-    operation->pending++;
+    join_add(&operation->join, 1);
     step_note_pull(operation->step, &transfer->wait);
     peers_send(operation->collectives->peers, transfer->task,
                &(struct rpc_request){.path = "/tensorflow.WorkerService/RecvBuf",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/catalog.h"
+#include "base/join.h"
 #include "collectives/collectives.h"
 #include "collectives/leader.h"
 #include "collectives/schedule.h"
@@ -27,13 +28,6 @@ MUST_USE struct status *collectives_find_leader(const struct collectives *collec
                                                 const struct cluster_spec *cluster,
                                                 const struct cluster_task **leader);
 
-/* Passes a cancellation on to an operation, and holds a reference to it meanwhile. */
-struct relay {
-    struct cancel_hook hook;
-    struct cancellation *source; /* NULL unless it has been added */
-    struct operation *operation;
-};
-
 /* A move under way. */
 struct transfer {
     struct operation *operation;
@@ -56,7 +50,7 @@ struct operation {
     const struct session *session;
     struct step *step; /* a reference: where its buffers wait */
     bool is_eager;
-    atomic_size_t pending;
+    struct join join; /* its failure is the cancellation's */
 
     /* Cancelled with the first failure, which ends whatever is pending. */
     struct cancellation cancellation;

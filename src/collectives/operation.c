@@ -10,33 +10,6 @@ void operation_fail(struct operation *operation, struct status *status)
     object_unref(status);
 }
 
-static void pass_on(struct cancel_hook *hook, struct status *reason)
-{
-    struct operation *operation = CONTAINER_OF(hook, struct relay, hook)->operation;
-
-    cancellation_cancel(&operation->cancellation, reason);
-    object_unref(operation);
-}
-
-static struct status *relay_add(struct relay *relay, struct operation *operation,
-                                struct cancellation *source)
-{
-    *relay = (struct relay){.hook.cancelled = pass_on, .operation = object_ref(operation)};
-
-    struct status *reason = cancellation_add(source, &relay->hook);
-    if (reason)
-        object_unref(operation);
-    else
-        relay->source = source;
-    return reason;
-}
-
-static void relay_remove(struct relay *relay)
-{
-    if (relay->source && cancellation_remove(relay->source, &relay->hook))
-        object_unref(relay->operation);
-}
-
 /* Calls to other tasks are registered with the cancellation themselves. */
 static void stop_waiting(struct cancel_hook *hook, struct status *reason)
 {
@@ -81,7 +54,7 @@ static void finish(struct operation *operation)
 void operation_leave(struct operation *operation, struct status *status)
 {
     operation_fail(operation, status);
-    if (--operation->pending == 0)
+    if (join_leave(&operation->join, NULL))
         finish(operation);
 }
 
@@ -111,6 +84,7 @@ static struct status *operation_new(const struct operation *fields, struct opera
     new->arena = arena;
     new->stop.cancelled = stop_waiting;
     object_init(&new->object, operation_destroy);
+    join_begin(&new->join);
     cancellation_init(&new->cancellation);
     *operation = new;
     return NULL;
@@ -123,8 +97,10 @@ static struct status *connect_cancellations(struct operation *operation, struct 
         TRY(collectives_eager_step(operation->collectives, &operation->step));
     else
         operation->step = object_ref(step);
-    TRY(relay_add(&operation->from_caller, operation, operation->collective->cancellation));
-    return relay_add(&operation->from_step, operation, step_cancellation(operation->step));
+    operation->from_caller = operation->from_step =
+        (struct relay){&operation->cancellation, operation};
+    TRY(relay_add(&operation->from_caller, operation->collective->cancellation));
+    return relay_add(&operation->from_step, step_cancellation(operation->step));
 }
 
 void operation_run(struct collectives *collectives, const struct session *session,
@@ -135,8 +111,7 @@ void operation_run(struct collectives *collectives, const struct session *sessio
         &(struct operation){.collectives = collectives,
                             .collective = collective,
                             .session = session,
-                            .is_eager = session->is_eager || step_id(step) == EAGER_STEP_ID,
-                            .pending = 1},
+                            .is_eager = session->is_eager || step_id(step) == EAGER_STEP_ID},
         &operation);
 
     if (status) {

@@ -56,7 +56,8 @@ static struct status *read_census(struct census *census, struct wire_reader repl
             task.state = TASK_CONNECTED;
         } else if (info->state == TASK_FAILED) {
             task.state = TASK_FAILED;
-            task.error = coordination_error(info->error_code, span_of(info->error_message));
+            task.error =
+                status_from_peer(info->error_code, wire_reader_of(span_of(info->error_message)));
             TRY(arena_adopt(census->arena, task.error));
         }
         census->tasks[census->count++] = task;

@@ -168,8 +168,8 @@ static struct status *report_error_to_task(void *service, struct rpc_call *call)
     if (!source)
         return invalid_argument("the report does not say which task has failed");
 
-    struct status *error =
-        coordination_error(request->error_code, span_of_bytes(request->error_message));
+    struct status *error = status_from_peer(request->error_code,
+                                            wire_reader_of(span_of_bytes(request->error_message)));
     struct status *status =
         coordination_take_error(server->coordination, source->job_name, source->task_id, error);
     object_unref(error);
@@ -183,8 +183,8 @@ static struct status *report_error_to_service(void *server, struct rpc_call *cal
 
     TRY(leader_call_begin(server, call, &asked));
 
-    struct status *error =
-        coordination_error(request->error_code, span_of_bytes(request->error_message));
+    struct status *error = status_from_peer(request->error_code,
+                                            wire_reader_of(span_of_bytes(request->error_message)));
     struct status *status = leader_report_error(asked->leader, request->error_origin, error);
     object_unref(error);
     return leader_call_end(asked, status, NULL);

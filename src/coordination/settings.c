@@ -19,14 +19,6 @@ int64_t coordination_duration(int64_t milliseconds)
     return MIN(MAX(milliseconds, 0), LONGEST_DURATION / MILLISECOND) * MILLISECOND;
 }
 
-struct status *coordination_error(int code, struct span message)
-{
-    bool is_known = code > STATUS_OK && code < STATUS_CODE_COUNT;
-
-    return status_new(is_known ? (enum status_code)code : STATUS_UNKNOWN, "%.*s",
-                      (int)MIN(message.size, STATUS_MESSAGE_MAX), message.size ? message.data : "");
-}
-
 Tensorflow__CoordinatedTask coordinated_task(const struct cluster_task *task)
 {
     Tensorflow__CoordinatedTask message = TENSORFLOW__COORDINATED_TASK__INIT;

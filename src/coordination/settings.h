@@ -4,13 +4,11 @@
 
 #include "base/message.h"
 #include "coordination/coordination.h"
+#include "graph/names.h"
 #include "proto/coordination.pb-c.h"
 
 #define COORDINATED_TASKS_MAX 100000
 #define COORDINATION_PATH(method) "/tensorflow.CoordinationService/" method
-
-/* For printf: "cannot reach " TASK_FORMAT, job, index. */
-#define TASK_FORMAT "/job:%s/replica:0/task:%d"
 
 struct coordination_settings {
     struct object object;
@@ -37,9 +35,6 @@ bool coordination_settings_agree(const struct coordination_settings *a,
 
 /* A client's milliseconds, limited to what can be added to the time. */
 int64_t coordination_duration(int64_t milliseconds);
-
-/* The error that another task has described. Its code is never OK. */
-NEVER_NULL MUST_USE struct status *coordination_error(int code, struct span message);
 
 /* It borrows the job's name. */
 Tensorflow__CoordinatedTask coordinated_task(const struct cluster_task *task);

@@ -139,11 +139,6 @@ void component_run(struct component_call *call)
     send_request(call, ENQUEUE, &request, registered);
 }
 
-static void cleaned_up(UNUSED void *context, struct status *status, UNUSED struct wire_reader reply)
-{
-    object_unref(status);
-}
-
 void component_clean_up(const struct component_call *call, bool keep_results)
 {
     Tensorflow__Eager__CleanupFunctionOp item = TENSORFLOW__EAGER__CLEANUP_FUNCTION_OP__INIT;
@@ -158,8 +153,8 @@ void component_clean_up(const struct component_call *call, bool keep_results)
 
         write_wrapped(&request, ENQUEUE_ITEM, ITEM_RELEASE, &handle);
     }
-    peers_send(
-        call->peers, call->remote->task,
-        &(struct rpc_request){.path = ENQUEUE, .timeout = CLEAN_UP_TIMEOUT, .done = cleaned_up},
-        &request);
+    peers_send(call->peers, call->remote->task,
+               &(struct rpc_request){
+                   .path = ENQUEUE, .timeout = CLEAN_UP_TIMEOUT, .done = rpc_ignore_reply},
+               &request);
 }

@@ -61,8 +61,10 @@ static struct status *view_new(const struct context *context, const struct view_
 static void context_destroy(void *self)
 {
     struct context *context = self;
+    struct list open_steps = LIST_INIT(open_steps);
 
-    for (struct step *step; (step = catalog_pop(&context->open_steps)); object_unref(step))
+    catalog_sweep(&context->open_steps, NULL, NULL, &open_steps);
+    for (struct step *step; (step = catalog_next_swept(&open_steps)); object_unref(step))
         worker_clean_up_step(context->worker, step_id(step));
     catalog_done(&context->open_steps);
     catalog_done(&context->op_plans);

@@ -4,14 +4,6 @@
 #include "eager/operation.h"
 #include "task/step_scope.h"
 
-/* Passes a cancellation on to the step. While it may still fire, it holds the arena. */
-struct relay {
-    struct cancel_hook hook;
-    struct cancellation *source; /* NULL unless it has been added */
-    struct step *step;
-    struct arena *arena;
-};
-
 /* It lives in the call's arena, which also keeps what it points to. */
 struct execution {
     struct operation_call *call;

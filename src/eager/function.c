@@ -1,5 +1,6 @@
 /* A function that arrived whole. Its parts run side by side under one step, here and on other
  * tasks, and each result stays on the task that made it. */
+#include "base/join.h"
 #include "eager/components.h"
 #include "eager/execution.h"
 #include "task/core.h"
@@ -17,8 +18,7 @@ struct function_call {
     struct component_call *components;
     struct shape *shapes; /* of the results on other tasks */
     const char **homes;   /* for each result, its device; "" for this task's */
-    atomic_size_t parts_running;
-    atomic_bool has_failed;
+    struct join parts;
 };
 
 static struct status *keep_results(struct function_call *self)
@@ -42,14 +42,13 @@ static void part_ended(void *context, struct status *status)
     struct function_call *self = context;
     struct cancellation *cancellation = step_cancellation(self->execution->step);
 
-    if (status) {
-        self->has_failed = true;
+    if (status)
         cancellation_cancel(cancellation, status);
-        object_unref(status);
-    }
-    if (--self->parts_running)
+    if (!join_leave(&self->parts, status))
         return;
-    status = self->has_failed ? object_ref(cancellation_reason(cancellation)) : keep_results(self);
+    status =
+        self->parts.failure ? object_ref(cancellation_reason(cancellation)) : keep_results(self);
+    object_unref(self->parts.failure);
     for (size_t i = 0; i < self->partitioned->remote_count; i++)
         component_clean_up(&self->components[i], !status);
     execution_end(self->execution, status);
@@ -165,7 +164,8 @@ static struct status *start_parts(struct function_call *self)
     if ((execution->plan = partitioned->plan))
         TRY(execution_bind(execution, partitioned->local->arguments));
 
-    self->parts_running = partitioned->remote_count + 1;
+    join_begin(&self->parts); /* the starter stands for the local part */
+    join_add(&self->parts, partitioned->remote_count);
     for (size_t i = 0; i < partitioned->remote_count; i++)
         component_run(&self->components[i]);
     if (partitioned->plan)

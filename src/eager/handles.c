@@ -79,12 +79,12 @@ size_t handles_count(struct handle_table *table)
     return catalog_count(&table->tensors) + catalog_count(&table->packs);
 }
 
-static size_t bytes_of(const void *tensor)
+static size_t bytes_of(void *tensor, UNUSED void *context)
 {
     return tensor_is_deferred(tensor) ? 0 : tensor_bytes(tensor);
 }
 
 size_t handles_bytes(struct handle_table *table)
 {
-    return catalog_sum(&table->tensors, bytes_of);
+    return catalog_sum(&table->tensors, bytes_of, NULL);
 }

@@ -30,35 +30,6 @@ struct status *check_device(const struct context *context, struct span device)
                             context->device->name);
 }
 
-static void relay_fire(struct cancel_hook *hook, struct status *reason)
-{
-    struct relay *relay = CONTAINER_OF(hook, struct relay, hook);
-
-    cancellation_cancel(step_cancellation(relay->step), reason);
-    object_unref(relay->arena);
-}
-
-static struct status *relay_add(struct relay *relay, const struct execution *execution,
-                                struct cancellation *source)
-{
-    *relay = (struct relay){.hook.cancelled = relay_fire,
-                            .step = execution->step,
-                            .arena = object_ref(execution->call->arena)};
-
-    struct status *status = cancellation_add(source, &relay->hook);
-    if (status)
-        object_unref(relay->arena);
-    else
-        relay->source = source;
-    return status;
-}
-
-static void relay_remove(struct relay *relay)
-{
-    if (relay->source && cancellation_remove(relay->source, &relay->hook))
-        object_unref(relay->arena);
-}
-
 struct status *execution_keep(struct execution *execution, size_t result, int64_t output)
 {
     struct operation_call *call = execution->call;
@@ -134,8 +105,10 @@ static struct status *enter_step(struct execution *execution)
     context->operation_count++;
     if (is_component)
         TRY(context_keep_step(context, step));
-    TRY(relay_add(&execution->from_caller, execution, call->cancellation));
-    return relay_add(&execution->from_context, execution, step_cancellation(context->step));
+    execution->from_caller = execution->from_context =
+        (struct relay){step_cancellation(step), call->arena};
+    TRY(relay_add(&execution->from_caller, call->cancellation));
+    return relay_add(&execution->from_context, step_cancellation(context->step));
 }
 
 struct status *execution_bind(struct execution *execution, const uint32_t *inputs)

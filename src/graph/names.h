@@ -6,6 +6,9 @@
 
 #define NAME_UNSET (-1)
 
+/* For printf: "cannot reach " TASK_FORMAT, job, index. */
+#define TASK_FORMAT "/job:%s/replica:0/task:%d"
+
 /* Any part may be missing: an empty span, or NAME_UNSET. */
 struct device_name {
     struct span job, type;

@@ -11,7 +11,6 @@
 #define WAIT_FOR_CAUSE (200 * MILLISECOND)
 
 #define TASKS_IN_ERROR 8
-#define TASK_FORMAT "/job:%s/replica:0/task:%d"
 
 struct pending_call {
     struct list link;
@@ -118,7 +117,7 @@ struct status *call_group_new(struct master *master, struct master_session *sess
     object_init(&new->object, call_group_destroy);
     new->master = master;
     new->session = session;
-    new->pending = 1; /* for whoever starts the round */
+    join_begin(&new->round);
     cancellation_init(&new->cancellation);
     pthread_mutex_init(&new->lock, NULL);
     list_init(&new->calls);
@@ -205,25 +204,19 @@ void call_group_abort(struct call_group *group, struct status *status)
 
 void call_group_hold(struct call_group *group)
 {
-    pthread_mutex_lock(&group->lock);
-    group->pending++;
-    pthread_mutex_unlock(&group->lock);
+    join_add(&group->round, 1);
 }
 
 void call_group_release(struct call_group *group, struct status *status)
 {
     call_group_abort(group, status);
-
+    if (!join_leave(&group->round, NULL))
+        return;
+    join_begin(&group->round);
     pthread_mutex_lock(&group->lock);
-    bool is_last = group->pending == 1;
-    if (is_last)
-        status = object_ref(group->failure);
-    else
-        group->pending--;
+    status = object_ref(group->failure);
     pthread_mutex_unlock(&group->lock);
-
-    if (is_last)
-        group->next(group->context, status);
+    group->next(group->context, status);
 }
 
 void call_group_then(struct call_group *group, continuation *next, void *context)
@@ -295,8 +288,8 @@ void call_group_add(struct call_group *group, const struct worker_call *call,
         return;
     }
     *pending = (struct pending_call){.group = group, .call = *call, .since = clock_now()};
+    call_group_hold(group);
     pthread_mutex_lock(&group->lock);
-    group->pending++;
     list_append(&group->calls, &pending->link);
     pthread_mutex_unlock(&group->lock);
     send_call(pending, request);

@@ -5,6 +5,7 @@
  * A counted object. Any thread may call these, and callbacks are made with no lock held. */
 #pragma once
 
+#include "base/join.h"
 #include "master/internal.h"
 
 struct master_session;
@@ -25,8 +26,8 @@ struct call_group {
     bool is_doomed; /* under the master's lock, like `link` */
     pthread_mutex_t lock;
     struct list calls;
-    size_t pending;
-    struct status *failure;
+    struct join round;
+    struct status *failure; /* the best account of it so far */
     struct timer timer;
     continuation *next;
     void *context;

@@ -19,11 +19,6 @@ struct making {
     const Tensorflow__RunOptions *options;
 };
 
-static struct span key_of(const int64_t *handle)
-{
-    return (struct span){(const char *)handle, sizeof *handle};
-}
-
 static void callable_destroy(void *self)
 {
     struct callable *callable = self;
@@ -32,7 +27,7 @@ static void callable_destroy(void *self)
     mem_free(callable);
 }
 
-static struct status *shelve(const struct making *making, int64_t *handle)
+static struct status *keep(const struct making *making, int64_t *handle)
 {
     struct master_session *session = making->group->session;
     struct callable *callable = mem_zalloc(1, sizeof *callable);
@@ -48,7 +43,7 @@ static struct status *shelve(const struct making *making, int64_t *handle)
     }
     *handle = (int64_t)++session->serial;
 
-    struct status *status = shelf_add(&session->callables, key_of(handle), callable);
+    struct status *status = catalog_add(&session->callables, KEY_OF(*handle), callable);
     object_unref(callable);
     return status;
 }
@@ -58,7 +53,7 @@ static void made(void *context, struct status *status)
     Tensorflow__MakeCallableResponse response = TENSORFLOW__MAKE_CALLABLE_RESPONSE__INIT;
     struct making making = *(struct making *)context;
 
-    if (status || (status = shelve(&making, &response.handle)))
+    if (status || (status = keep(&making, &response.handle)))
         rpc_finish(making.rpc, status, NULL);
     else
         rpc_reply(making.rpc, &response);
@@ -83,7 +78,7 @@ struct status *handle_make_callable(void *master, struct rpc_call *rpc)
 static struct status *open_run(struct master_session *session, struct exchange *exchange)
 {
     const Tensorflow__RunCallableRequest *request = rpc_message(exchange->rpc);
-    struct callable *callable = shelf_find(&session->callables, key_of(&request->handle));
+    struct callable *callable = catalog_get(&session->callables, KEY_OF(request->handle));
 
     if (!callable)
         return invalid_argument("No such callable handle: %" PRId64, request->handle);
@@ -130,7 +125,7 @@ struct status *handle_release_callable(void *master, struct rpc_call *rpc)
     struct master_session *session;
 
     TRY(master_session_find(master, rpc, request->session_handle, &session));
-    object_unref(shelf_take(&session->callables, key_of(&request->handle)));
+    catalog_remove(&session->callables, KEY_OF(request->handle));
     object_unref(session);
     return rpc_reply(rpc, NULL);
 }

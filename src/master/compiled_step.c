@@ -197,12 +197,10 @@ static struct status *compile(struct step_compilation *compilation)
 static void registered(void *context, struct status *status)
 {
     struct step_compilation *compilation = context;
-    struct shelf *cache = &compilation->group->session->compiled_steps;
 
-    if (!status && shelf_count(cache) == cache->limit)
-        object_unref(shelf_take_first(cache, NULL, NULL));
     if (!status)
-        object_unref(shelf_add(cache, compilation->key, *compilation->compiled));
+        object_unref(catalog_add(&compilation->group->session->compiled_steps, compilation->key,
+                                 *compilation->compiled));
     compilation->next(compilation->context, status);
 }
 
@@ -248,7 +246,7 @@ void compiled_step_get(struct call_group *group, const Tensorflow__CallableOptio
     struct status *status = make_key(compilation);
     if (status)
         next(context, status);
-    else if ((*compiled = shelf_find(&group->session->compiled_steps, compilation->key)))
+    else if ((*compiled = catalog_get(&group->session->compiled_steps, compilation->key)))
         next(context, arena_adopt(group->arena, *compiled));
     else
         pool_submit_urgent(group->master->worker->slow_pool, &compilation->job);

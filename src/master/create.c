@@ -25,7 +25,7 @@ static void finish(void *context, struct status *status)
     session->last_used = clock_now();
     session->connection = rpc_connection(creation->rpc);
     if (!status)
-        status = shelf_add(&session->master->sessions, span_of(session->handle), session);
+        status = catalog_add(&session->master->sessions, span_of(session->handle), session);
     response.session_handle = session->handle;
     if (status)
         rpc_finish(creation->rpc, status, NULL);

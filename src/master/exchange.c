@@ -61,8 +61,7 @@ static void answer(struct exchange *exchange, struct status *status)
         struct call_group *group = execution_group(execution);
 
         call_group_abort(group, object_ref(status));
-        object_unref(
-            shelf_take(&group->session->partial_runs, span_of(request->partial_run_handle)));
+        catalog_remove(&group->session->partial_runs, span_of(request->partial_run_handle));
     }
     if (exchange->entered)
         step_leave(exchange->entered);
@@ -88,16 +87,16 @@ static void step_ended(struct end_watch *watch, struct status *status)
     struct exchange *exchange = CONTAINER_OF(watch, struct exchange, watch);
 
     if (status)
-        object_unref(exchange->failure);
-    answer(exchange, status ? status : exchange->failure);
+        object_unref(exchange->fetching.failure);
+    answer(exchange, status ? status : exchange->fetching.failure);
 }
 
-static void fetch_ended(struct exchange *exchange)
+static void fetch_ended(struct exchange *exchange, struct status *status)
 {
-    if (--exchange->pending)
+    if (!join_leave(&exchange->fetching, status))
         return;
     exchange->watch.ended = step_ended;
-    if (exchange->is_last || exchange->failure)
+    if (exchange->is_last || exchange->fetching.failure)
         execution_watch(exchange->execution, &exchange->watch);
     else
         answer(exchange, NULL);
@@ -108,9 +107,7 @@ static void fetched(struct receive *receive, struct status *status, struct tenso
     struct exchanged *fetch = CONTAINER_OF(receive, struct exchanged, receive);
 
     fetch->tensor = tensor;
-    if (status)
-        object_unref(atomic_exchange(&fetch->exchange->failure, status));
-    fetch_ended(fetch->exchange);
+    fetch_ended(fetch->exchange, status);
 }
 
 static struct status *give_feeds(struct exchange *exchange)
@@ -145,7 +142,8 @@ void exchange_run(struct exchange *exchange, struct execution *execution)
         answer(exchange, status);
         return;
     }
-    exchange->pending = exchange->fetch_count + 1;
+    join_begin(&exchange->fetching);
+    join_add(&exchange->fetching, exchange->fetch_count);
     for (size_t i = 0; i < exchange->fetch_count; i++) {
         struct exchanged *fetch = &exchange->fetches[i];
 
@@ -154,7 +152,7 @@ void exchange_run(struct exchange *exchange, struct execution *execution)
         step_receive(execution_step(execution), &fetch->receive);
     }
     execution_start(execution);
-    fetch_ended(exchange);
+    fetch_ended(exchange, NULL);
 }
 
 struct status *exchange_open(struct exchange *exchange, struct master_session *session)

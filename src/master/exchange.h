@@ -32,8 +32,7 @@ struct exchange {
     struct execution *execution;
     struct step *entered;
     struct end_watch watch;
-    atomic_size_t pending;
-    struct status *_Atomic failure;
+    struct join fetching;
 };
 
 /* The ports are numbered from 0. The caller stores a reference in each feed. From now on the call

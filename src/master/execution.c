@@ -24,9 +24,7 @@ struct execution {
     struct step *step;
     struct step_scope scope;
 
-    /* Whichever of the step and the group is cancelled, the other follows. While they are
-     * added, each holds a reference. */
-    struct cancel_hook step_cancelled, group_cancelled;
+    struct relay from_step, from_group; /* whichever is cancelled, the other follows */
     atomic_bool has_started;
 
     /* For the caller of execution_new. */
@@ -163,30 +161,22 @@ struct step *execution_step(const struct execution *execution)
     return execution->step;
 }
 
-static void step_cancelled(struct cancel_hook *hook, struct status *reason)
+static void abort_group(void *execution, struct status *reason)
 {
-    struct execution *execution = CONTAINER_OF(hook, struct execution, step_cancelled);
-
-    call_group_abort(execution->group, object_ref(reason));
-    object_unref(execution);
+    call_group_abort(((struct execution *)execution)->group, object_ref(reason));
 }
 
-static void group_cancelled(struct cancel_hook *hook, struct status *reason)
+static void tie_step_and_group(struct execution *execution)
 {
-    struct execution *execution = CONTAINER_OF(hook, struct execution, group_cancelled);
+    struct cancellation *step = step_cancellation(execution->step);
 
-    cancellation_cancel(step_cancellation(execution->step), reason);
-    object_unref(execution);
-}
+    execution->from_step = (struct relay){.owner = execution, .pass_on = abort_group};
+    execution->from_group = (struct relay){step, execution};
+    call_group_abort(execution->group, relay_add(&execution->from_step, step));
 
-static void add_hook(struct execution *execution, struct cancellation *cancellation,
-                     struct cancel_hook *hook)
-{
-    object_ref(execution);
-
-    struct status *reason = cancellation_add(cancellation, hook);
+    struct status *reason = relay_add(&execution->from_group, &execution->group->cancellation);
     if (reason)
-        hook->cancelled(hook, reason);
+        cancellation_cancel(step, reason);
     object_unref(reason);
 }
 
@@ -196,10 +186,8 @@ static void ended(void *context, struct status *status)
     struct call_group *group = execution->group;
     struct list watches = LIST_INIT(watches);
 
-    if (cancellation_remove(step_cancellation(execution->step), &execution->step_cancelled))
-        object_unref(execution);
-    if (cancellation_remove(&group->cancellation, &execution->group_cancelled))
-        object_unref(execution);
+    relay_remove(&execution->from_step);
+    relay_remove(&execution->from_group);
     if (status)
         cancellation_cancel(step_cancellation(execution->step), status);
     if (execution->compiled->collective_key)
@@ -231,23 +219,23 @@ static void copy_field(struct wire_writer *writer, uint32_t number, struct wire_
 /* Traces and graphs are passed on as they came, since we know only some of their fields. */
 static struct status *part_answered(void *metadata, struct wire_reader reply)
 {
-    char message[STATUS_MESSAGE_MAX] = "";
+    struct wire_reader message = {0};
     uint64_t code = STATUS_OK;
     struct wire_field field;
 
     while (reply.left) {
-        if (!wire_read_field(&reply, &field) ||
-            (wire_field_is(&field, RUN_GRAPH_STATUS_MESSAGE, WIRE_BYTES) &&
-             !wire_read(&field.bytes, message, MIN(field.bytes.left, sizeof message - 1))))
+        if (!wire_read_field(&reply, &field))
             return status_new(STATUS_INTERNAL, "the answer to RunGraph is malformed");
         if (wire_field_is(&field, RUN_GRAPH_STATUS_CODE, WIRE_VARINT))
-            code = field.value < STATUS_CODE_COUNT ? field.value : STATUS_UNKNOWN;
+            code = field.value;
+        if (wire_field_is(&field, RUN_GRAPH_STATUS_MESSAGE, WIRE_BYTES))
+            message = field.bytes;
         if (wire_field_is(&field, RUN_GRAPH_STEP_STATS, WIRE_BYTES))
             copy_field(metadata, METADATA_STEP_STATS, field.bytes);
         if (wire_field_is(&field, RUN_GRAPH_PARTITION_GRAPH, WIRE_BYTES))
             copy_field(metadata, METADATA_PARTITION_GRAPHS, field.bytes);
     }
-    return code ? status_new((enum status_code)code, "%s", message) : NULL;
+    return code ? status_from_peer(code, message) : NULL;
 }
 
 static void start_there(struct execution *execution, size_t index)
@@ -301,11 +289,7 @@ void execution_start(struct execution *execution)
 
     if (atomic_exchange(&execution->has_started, true))
         return;
-    execution->step_cancelled.cancelled = step_cancelled;
-    execution->group_cancelled.cancelled = group_cancelled;
-    add_hook(execution, step_cancellation(execution->step), &execution->step_cancelled);
-    add_hook(execution, &group->cancellation, &execution->group_cancelled);
-
+    tie_step_and_group(execution);
     for (size_t i = 0; i < execution->compiled->part_count; i++)
         start_there(execution, i);
     if (execution->compiled->local)

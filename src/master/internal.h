@@ -1,9 +1,9 @@
 /* The inside of the master. For this folder. */
 #pragma once
 
+#include "base/catalog.h"
 #include "base/recent.h"
 #include "master/master.h"
-#include "master/shelf.h"
 #include "proto/master.pb-c.h"
 
 #define WORKER_METHOD(name) "/tensorflow.WorkerService/" name
@@ -11,7 +11,7 @@
 struct master {
     struct server *server;
     struct worker *worker;
-    struct shelf sessions;
+    struct catalog sessions;
     atomic_uint_fast64_t compilations;
 
     struct cancellation chores; /* the calls whose answer nobody waits for */

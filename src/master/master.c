@@ -27,7 +27,7 @@ struct status *master_new(struct server *server, struct master **master)
         return status_no_memory();
     new->server = server;
     new->worker = server->worker;
-    shelf_init(&new->sessions, MASTER_SESSIONS_MAX, "sessions");
+    catalog_init_limited(&new->sessions, MASTER_SESSIONS_MAX, "sessions are open");
     cancellation_init(&new->chores);
     timer_init(&new->give_up, give_up_chores);
     pthread_mutex_init(&new->lock, NULL);
@@ -50,7 +50,7 @@ void master_stop(struct master *master)
 
     call_groups_cancel(master, NULL, &stopped);
     master_close_sessions(master, &stopped);
-    shelf_close(&master->sessions);
+    catalog_close(&master->sessions);
 
     pthread_mutex_lock(&master->lock);
     while (!list_is_empty(&master->groups))
@@ -64,7 +64,7 @@ void master_free(struct master *master)
     if (!master)
         return;
     timer_stop_and_wait(master->worker->timers, &master->give_up);
-    shelf_done(&master->sessions);
+    catalog_done(&master->sessions);
     recent_done(&master->request_ids);
     cancellation_done(&master->chores);
     pthread_cond_destroy(&master->became_idle);
@@ -107,14 +107,21 @@ void master_send_chore(struct master *master, const struct cluster_task *task, c
                &message);
 }
 
-void master_close_sessions(struct master *master, struct status *reason)
+static void close_swept(struct list *swept, struct status *reason)
 {
-    for (struct master_session *session;
-         (session = shelf_take_first(&master->sessions, NULL, NULL));)
+    for (struct master_session *session; (session = catalog_next_swept(swept));)
         master_session_close(session, reason);
 }
 
-static bool is_abandoned(void *counted, const void *context)
+void master_close_sessions(struct master *master, struct status *reason)
+{
+    struct list swept = LIST_INIT(swept);
+
+    catalog_sweep(&master->sessions, NULL, NULL, &swept);
+    close_swept(&swept, reason);
+}
+
+static bool is_abandoned(void *counted, void *context)
 {
     const struct master_session *session = counted;
     const struct expiry *expiry = context;
@@ -126,13 +133,13 @@ void master_expire(struct master *master, const struct expiry *expiry)
 {
     static struct status expired = STATUS_CONSTANT(
         STATUS_ABORTED, "the session has expired: its client was gone for server.expire_after");
+    struct list swept = LIST_INIT(swept);
 
-    for (struct master_session *session;
-         (session = shelf_take_first(&master->sessions, is_abandoned, expiry));)
-        master_session_close(session, &expired);
+    catalog_sweep(&master->sessions, is_abandoned, (void *)expiry, &swept);
+    close_swept(&swept, &expired);
 }
 
 struct master_stats master_stats(struct master *master)
 {
-    return (struct master_stats){shelf_count(&master->sessions), master->compilations};
+    return (struct master_stats){catalog_count(&master->sessions), master->compilations};
 }

@@ -66,10 +66,10 @@ static struct status *fill(struct partial_run *run, const char *handle)
     TRY(arena_new(&run->arena));
     TRY(index_ports(run, &run->feeds, signature->feed, signature->n_feed));
     TRY(index_ports(run, &run->fetches, signature->fetch, signature->n_fetch));
-    return shelf_add(&compiled->session->partial_runs, span_of(handle), run);
+    return catalog_add(&compiled->session->partial_runs, span_of(handle), run);
 }
 
-static struct status *shelve(struct execution *execution, const char *handle)
+static struct status *keep(struct execution *execution, const char *handle)
 {
     struct partial_run *run = mem_zalloc(1, sizeof *run);
 
@@ -97,7 +97,7 @@ static void execution_made(void *context, struct status *status)
         step_claim_partial_run(step);    /* so that a drain expects it back */
         snprintf(handle, sizeof handle, "%016" PRIx64, (uint64_t)step_id(step));
         response.partial_run_handle = handle;
-        status = shelve(setup.execution, handle);
+        status = keep(setup.execution, handle);
     }
     if (status)
         rpc_finish(setup.rpc, status, NULL);
@@ -206,7 +206,7 @@ struct status *partial_run_continue(struct master_session *session, struct excha
                                     char *const *feed_names)
 {
     struct span handle = span_of(exchange->step_request->partial_run_handle);
-    struct partial_run *run = shelf_find(&session->partial_runs, handle);
+    struct partial_run *run = catalog_get(&session->partial_runs, handle);
 
     if (!run)
         return invalid_argument("Must run PartialRunSetup before performing partial runs");
@@ -218,7 +218,7 @@ struct status *partial_run_continue(struct master_session *session, struct excha
     pthread_mutex_unlock(&run->lock);
 
     if (!status && exchange->is_last)
-        object_unref(shelf_take(&session->partial_runs, handle));
+        catalog_remove(&session->partial_runs, handle);
     if (!status)
         exchange_run(exchange, object_ref(run->execution));
     object_unref(run);

@@ -30,7 +30,7 @@ static struct status *close_session(void *context, struct rpc_call *rpc)
     const Tensorflow__CloseSessionRequest *request = rpc_message(rpc);
     struct master *master = context;
     struct master_session *session =
-        shelf_take(&master->sessions, span_of(request->session_handle));
+        catalog_take(&master->sessions, span_of(request->session_handle));
 
     if (!session)
         return master_session_unknown(request->session_handle);
@@ -125,7 +125,7 @@ static struct status *list_devices(void *context, struct rpc_call *rpc)
     struct survey *survey;
 
     if (handle[0]) {
-        struct master_session *session = shelf_find(&master->sessions, span_of(handle));
+        struct master_session *session = catalog_get(&master->sessions, span_of(handle));
 
         if (!session)
             return invalid_argument("Session %s is not found.", handle);

@@ -30,9 +30,9 @@ static void master_session_destroy(void *self)
 
     if (session->has_worker_sessions)
         delete_worker_sessions(session);
-    shelf_done(&session->compiled_steps);
-    shelf_done(&session->callables);
-    shelf_done(&session->partial_runs);
+    catalog_done(&session->compiled_steps);
+    catalog_done(&session->callables);
+    catalog_done(&session->partial_runs);
     object_unref(session->graph);
     object_unref(session->arena);
     pthread_mutex_destroy(&session->lock);
@@ -63,9 +63,9 @@ struct status *master_session_new(struct master *master, const Tensorflow__Sessi
     object_init(&new->object, master_session_destroy);
     new->master = master;
     snprintf(new->handle, sizeof new->handle, "%016" PRIx64, random_id());
-    shelf_init(&new->compiled_steps, COMPILED_STEPS_MAX, "compiled graphs");
-    shelf_init(&new->callables, CALLABLES_MAX, "callables");
-    shelf_init(&new->partial_runs, PARTIAL_RUNS_MAX, "unfinished partial runs");
+    catalog_init(&new->compiled_steps, COMPILED_STEPS_MAX);
+    catalog_init_limited(&new->callables, CALLABLES_MAX, "callables exist");
+    catalog_init_limited(&new->partial_runs, PARTIAL_RUNS_MAX, "partial runs are unfinished");
     pthread_mutex_init(&new->lock, NULL);
 
     struct status *status = keep_config(new, config);
@@ -85,7 +85,7 @@ struct status *master_session_unknown(const char *handle)
 struct status *master_session_find(struct master *master, struct rpc_call *rpc, const char *handle,
                                    struct master_session **session)
 {
-    struct master_session *found = shelf_find(&master->sessions, span_of(handle));
+    struct master_session *found = catalog_get(&master->sessions, span_of(handle));
 
     if (!found)
         return master_session_unknown(handle);
@@ -112,7 +112,7 @@ struct status *master_session_begin_group(struct master *master, struct rpc_call
     return status;
 }
 
-/* What is on its shelves refers back to it, so it would never go by itself. */
+/* What is in its catalogs refers back to it, so it would never go by itself. */
 void master_session_close(struct master_session *session, struct status *reason)
 {
     pthread_mutex_lock(&session->master->lock);
@@ -120,9 +120,9 @@ void master_session_close(struct master_session *session, struct status *reason)
     pthread_mutex_unlock(&session->master->lock);
 
     call_groups_cancel(session->master, session, reason);
-    shelf_close(&session->partial_runs);
-    shelf_close(&session->callables);
-    shelf_close(&session->compiled_steps);
+    catalog_close(&session->partial_runs);
+    catalog_close(&session->callables);
+    catalog_close(&session->compiled_steps);
     object_unref(session);
 }
 

@@ -22,7 +22,7 @@ struct master_session {
     struct device_set device_set;
     bool has_worker_sessions;
 
-    struct shelf compiled_steps, callables, partial_runs;
+    struct catalog compiled_steps, callables, partial_runs;
     atomic_uint_fast64_t serial; /* numbers its compiled steps and callables */
     _Atomic int64_t last_used;
     _Atomic uint64_t connection;
@@ -48,7 +48,7 @@ MUST_USE struct status *master_session_find(struct master *master, struct rpc_ca
 MUST_USE struct status *master_session_begin_group(struct master *master, struct rpc_call *rpc,
                                                    const char *handle, struct call_group **group);
 
-/* Consumes the reference that the master's shelf had. Borrows `reason`. */
+/* Consumes the reference that the master's catalog had. Borrows `reason`. */
 void master_session_close(struct master_session *session, struct status *reason);
 
 /* A reference to the latest version, or NULL before the first. */

@@ -70,12 +70,7 @@ static void slot_destroy(void *self)
 /* Fails for an anonymous slot whose last handle has just gone. */
 static bool slot_try_ref(struct slot *slot)
 {
-    size_t references = slot->object.references;
-
-    while (references &&
-           !atomic_compare_exchange_weak(&slot->object.references, &references, references + 1))
-        continue;
-    return references;
+    return counter_try_increment(&slot->object.references);
 }
 
 /* The caller releases the result, with no lock held. */

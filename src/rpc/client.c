@@ -126,9 +126,9 @@ struct status *channel_outcome(struct rpc_channel *channel, grpc_status_code cod
         return NULL;
     if (code == GRPC_STATUS_UNAVAILABLE && string_equal(rpc_channel_state(channel), "failing"))
         channel->is_broken = true;
-    return status_new((unsigned)code < STATUS_CODE_COUNT ? (enum status_code)code : STATUS_UNKNOWN,
-                      "%.*s", (int)MIN(GRPC_SLICE_LENGTH(details), STATUS_MESSAGE_MAX),
-                      (const char *)GRPC_SLICE_START_PTR(details));
+
+    struct span message = {(const char *)GRPC_SLICE_START_PTR(details), GRPC_SLICE_LENGTH(details)};
+    return status_from_peer(code, wire_reader_of(message));
 }
 
 static void outgoing_destroy(void *self)
@@ -281,4 +281,9 @@ void rpc_send(struct rpc_channel *channel, const struct rpc_request *request,
 
     if (status || (status = send_buffer(channel, request, buffer)))
         request->done(request->context, status, (struct wire_reader){0});
+}
+
+void rpc_ignore_reply(UNUSED void *context, struct status *status, UNUSED struct wire_reader reply)
+{
+    object_unref(status);
 }

@@ -32,6 +32,9 @@ struct rpc_request {
     void *context;
 };
 
+/* A `done` for a call whose outcome does not matter. */
+void rpc_ignore_reply(void *context, struct status *status, struct wire_reader reply);
+
 /* Empties `message`. */
 void rpc_send(struct rpc_channel *channel, const struct rpc_request *request,
               struct wire_writer *message);

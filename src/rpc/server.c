@@ -62,11 +62,7 @@ struct queue *server_pick_queue(struct rpc_server *server)
 
 bool server_hold(struct rpc_server *server)
 {
-    size_t holds = server->holds;
-
-    while (holds && !atomic_compare_exchange_weak(&server->holds, &holds, holds + 1))
-        continue;
-    return holds;
+    return counter_try_increment(&server->holds);
 }
 
 static void announce(struct rpc_server *server, bool *flag)

@@ -137,7 +137,7 @@ static enum answer read_answer(struct status *status, struct wire_reader reply,
 
 static void count_down(struct inquiry *inquiry)
 {
-    if (inquiry && --inquiry->pending == 0)
+    if (inquiry && join_leave(&inquiry->answers, NULL))
         pool_submit_urgent(inquiry->pool, &inquiry->done);
 }
 
@@ -171,7 +171,7 @@ static void add_question(struct list *questions, struct clients *clients, struct
         (struct question){.clients = clients, .client = object_ref(client), .inquiry = inquiry};
     list_append(questions, &question->link);
     if (inquiry) {
-        inquiry->pending++;
+        join_add(&inquiry->answers, 1);
     } else {
         client->is_being_greeted = true;
         client->attempts++;
@@ -292,7 +292,7 @@ void clients_inquire(struct clients *clients, struct inquiry *inquiry)
     int64_t began = clock_now();
 
     inquiry->pool = clients->worker->slow_pool;
-    inquiry->pending = 1;
+    join_begin(&inquiry->answers);
 
     /* Judging notes which clients hold state, and which of them are in doubt. */
     sessions_have_client(clients->worker->sessions, &expiry);

@@ -2,6 +2,7 @@
  * cluster for their incarnations. docs/operating.md gives the rule. Any thread may call these. */
 #pragma once
 
+#include "base/join.h"
 #include "task/core.h"
 #include "transport/peers.h"
 
@@ -28,7 +29,7 @@ struct inquiry {
     struct job done;
 
     struct pool *pool; /* private, like the rest */
-    atomic_size_t pending;
+    struct join answers;
 };
 
 /* Asks the clients that hold state and may have gone. It takes at most a few seconds. */

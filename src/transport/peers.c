@@ -247,16 +247,10 @@ void peers_expire(struct peers *peers, int64_t idle_since)
     pthread_mutex_unlock(&peers->lock);
 }
 
-static void ignore_answer(UNUSED void *context, struct status *status,
-                          UNUSED struct wire_reader reply)
-{
-    object_unref(status);
-}
-
 void peers_probe(struct peers *peers)
 {
     static const struct rpc_request probe = {
-        .path = "/grpc.health.v1.Health/Check", .timeout = PROBE_TIMEOUT, .done = ignore_answer};
+        .path = "/grpc.health.v1.Health/Check", .timeout = PROBE_TIMEOUT, .done = rpc_ignore_reply};
 
     pthread_mutex_lock(&peers->lock);
     MAP_EACH (peer, &peers->by_address, struct peer, entry) {

@@ -48,12 +48,6 @@ void pull_finish(struct pull *pull, struct status *status, struct tensor *tensor
     receive->done(receive, status, tensor);
 }
 
-static void ignore_reply(UNUSED void *context, struct status *status,
-                         UNUSED struct wire_reader reply)
-{
-    object_unref(status);
-}
-
 void pulls_acknowledge(struct peers *peers, const struct cluster_task *source, int64_t request_id)
 {
     Tensorflow__MarkRecvFinishedRequest request = TENSORFLOW__MARK_RECV_FINISHED_REQUEST__INIT;
@@ -64,7 +58,7 @@ void pulls_acknowledge(struct peers *peers, const struct cluster_task *source, i
     peers_send(peers, source,
                &(struct rpc_request){.path = "/tensorflow.WorkerService/MarkRecvFinished",
                                      .timeout = ACK_TIMEOUT,
-                                     .done = ignore_reply},
+                                     .done = rpc_ignore_reply},
                &message);
 }
 

@@ -1,4 +1,5 @@
 /* DeepRec's FuseRecvTensor: one reply, once every key has its tensor. */
+#include "base/join.h"
 #include "graph/names.h"
 #include "proto/transfer.pb-c.h"
 #include "task/core.h"
@@ -11,21 +12,20 @@ struct slot {
     struct tensor *tensor;
 };
 
-/* It lives in the call's arena. Whoever takes `pending` to zero finishes the call. */
+/* It lives in the call's arena. */
 struct gathering {
     const struct worker *worker;
     struct rpc_call *call;
     int64_t step_id;
     struct slot *slots;
     size_t count;
-    atomic_size_t pending; /* the slots, and one for whoever is going through them */
+    struct join join;
     atomic_size_t bytes;
-    struct status *_Atomic failure; /* the first */
 };
 
 static void reply(struct gathering *gathering)
 {
-    struct status *status = gathering->failure;
+    struct status *status = gathering->join.failure;
     struct wire_writer frame = {0};
 
     frame_begin(&frame, gathering->count);
@@ -39,29 +39,21 @@ static void reply(struct gathering *gathering)
     rpc_finish(gathering->call, status, &frame);
 }
 
-static void count_down(struct gathering *gathering)
-{
-    if (--gathering->pending == 0)
-        reply(gathering);
-}
-
-/* The caller's own share of `pending` keeps the call from ending meanwhile. */
+/* The caller has not left the join, so the call cannot end meanwhile. */
 static void withdraw_all(struct gathering *gathering)
 {
     for (size_t i = 0; i < gathering->count; i++)
-        gathering->pending -=
+        gathering->join.pending -=
             steps_withdraw(gathering->worker->steps, &gathering->slots[i].receive);
 }
 
 /* Consumes `status`. */
-static void fail(struct gathering *gathering, struct status *status)
+static void leave(struct gathering *gathering, struct status *status)
 {
-    struct status *none = NULL;
-
-    if (atomic_compare_exchange_strong(&gathering->failure, &none, status))
+    if (join_fail(&gathering->join, status))
         withdraw_all(gathering);
-    else
-        object_unref(status);
+    if (join_leave(&gathering->join, NULL))
+        reply(gathering);
 }
 
 static void fill(struct receive *receive, struct status *status, struct tensor *tensor)
@@ -77,9 +69,7 @@ static void fill(struct receive *receive, struct status *status, struct tensor *
                                   "and the limit of a message is 2 GiB: partition the variables, "
                                   "or turn tensor_fuse off",
                                   bytes);
-    if (status)
-        fail(gathering, status);
-    count_down(gathering);
+    leave(gathering, status);
 }
 
 /* The tensors taken so far are lost, so the step could never finish. DeepRec aborts it too. */
@@ -88,15 +78,11 @@ static void cancel(void *context)
     static struct status cancelled =
         STATUS_CONSTANT(STATUS_CANCELLED, "FuseRecvTensor was cancelled");
     struct gathering *gathering = context;
-    size_t pending = gathering->pending;
 
-    while (pending && !atomic_compare_exchange_weak(&gathering->pending, &pending, pending + 1))
-        continue;
-    if (!pending)
+    if (!join_try_add(&gathering->join))
         return;
     steps_abort(gathering->worker->steps, gathering->step_id, &cancelled);
-    fail(gathering, &cancelled);
-    count_down(gathering);
+    leave(gathering, &cancelled);
 }
 
 static struct status *check_keys(const struct worker *worker, struct arena *arena,
@@ -126,18 +112,19 @@ struct status *handle_fuse_recv_tensor(void *context, struct rpc_call *call)
     TRY(check_keys(worker, rpc_arena(call), request));
     ARENA_TRY(rpc_arena(call), gathering, 1);
     ARENA_TRY(rpc_arena(call), slots, count);
-    *gathering = (struct gathering){worker, call, request->step_id, slots, count, .pending = 1};
+    *gathering = (struct gathering){worker, call, request->step_id, slots, count};
+    join_begin(&gathering->join);
     for (size_t i = 0; i < count; i++)
         slots[i] =
             (struct slot){{.key = span_of(request->rendezvous_key[i]), .done = fill}, gathering};
 
     rpc_on_cancel(call, cancel, gathering);
-    for (size_t i = 0; i < count && !gathering->failure; i++) {
-        gathering->pending++;
+    for (size_t i = 0; i < count && !gathering->join.failure; i++) {
+        join_add(&gathering->join, 1);
         steps_receive(worker->steps, request->step_id, &slots[i].receive);
     }
-    if (gathering->failure) /* it may have missed the last slot */
+    if (gathering->join.failure) /* it may have missed the last slot */
         withdraw_all(gathering);
-    count_down(gathering);
+    leave(gathering, NULL);
     return NULL;
 }

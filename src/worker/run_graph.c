@@ -2,6 +2,7 @@
  *
  * A partial run is several such calls. The first starts the graph, each is answered as soon as its
  * own fetches have been sent, and the last waits for the graph's end too. */
+#include "base/join.h"
 #include "proto/worker.pb-c.h"
 #include "task/step_scope.h"
 #include "tensor/codec.h"
@@ -37,8 +38,7 @@ struct graph_call {
     struct step *step; /* set once the call has been admitted */
     struct step_scope scope;
     struct fetch *fetches; /* one for each recv_key, and one for the end of a partial run */
-    atomic_size_t fetches_pending;
-    struct status *_Atomic fetch_failure;
+    struct join fetching;  /* of a partial run */
 };
 
 static struct status *encode_results(struct graph_call *call, struct wire_writer *reply)
@@ -108,23 +108,21 @@ static void start(struct graph_call *call, void (*done)(void *context, struct st
         .plan = call->graph->plan, .scope = &call->scope.scope, .done = done, .context = call});
 }
 
-static void fetch_ended(struct graph_call *call)
+static void fetch_ended(struct graph_call *call, struct status *status)
 {
-    if (--call->fetches_pending == 0)
-        answer(call, call->fetch_failure);
+    if (join_leave(&call->fetching, status))
+        answer(call, call->fetching.failure);
 }
 
 static void fetched(struct receive *receive, struct status *status, struct tensor *tensor)
 {
     struct fetch *fetch = CONTAINER_OF(receive, struct fetch, receive);
 
-    if (status)
-        object_unref(atomic_exchange(&fetch->call->fetch_failure, status));
     if (fetch < fetch->call->fetches + fetch->call->request->n_recv_key)
         fetch->tensor = tensor;
     else
         object_unref(tensor);
-    fetch_ended(fetch->call);
+    fetch_ended(fetch->call, status);
 }
 
 /* A failure has aborted the step already, which is how the calls that wait learn of it. */
@@ -147,7 +145,8 @@ static void run_part(struct graph_call *call)
         object_ref(call->rpc); /* the run outlasts the answer */
         start(call, partial_run_ended);
     }
-    call->fetches_pending = count + 1;
+    join_begin(&call->fetching);
+    join_add(&call->fetching, count);
     for (size_t i = 0; i < count; i++) {
         const char *key = i < request->n_recv_key ? request->recv_key[i] : END_OF_RUN;
 
@@ -155,7 +154,7 @@ static void run_part(struct graph_call *call)
             (struct fetch){.receive = {.key = span_of(key), .done = fetched}, .call = call};
         step_receive(call->step, &call->fetches[i].receive);
     }
-    fetch_ended(call);
+    fetch_ended(call, NULL);
 }
 
 static struct status *feed(struct step *step, const struct named_tensor *named)

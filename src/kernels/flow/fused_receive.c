@@ -1,4 +1,5 @@
 /* DeepRec's receives of many tensors from one task. */
+#include "base/join.h"
 #include "exec/run.h"
 #include "graph/names.h"
 #include "kernels/flow/edge.h"
@@ -12,8 +13,7 @@ struct member {
 
 struct pending_group {
     struct kernel_call *call;
-    atomic_size_t pending;
-    struct status *_Atomic failure; /* the first */
+    struct join join;
 };
 
 static struct status *read_names(struct kernel_setup *setup, const char *attr,
@@ -62,20 +62,21 @@ static bool is_all_dead(const struct kernel_call *call)
     return true;
 }
 
-static void received(struct receive *receive, struct status *status, struct tensor *tensor)
+static void leave(struct pending_group *group, struct status *status)
 {
-    struct member *member = CONTAINER_OF(receive, struct member, receive);
-    struct pending_group *group = member->group;
-    struct status *none = NULL;
-
-    *member->output = tensor;
-    if (status && !atomic_compare_exchange_strong(&group->failure, &none, status))
-        object_unref(status);
-    if (--group->pending)
+    if (!join_leave(&group->join, status))
         return;
     if (is_all_dead(group->call))
         kernel_mark_dead(group->call);
-    kernel_finish(group->call, group->failure);
+    kernel_finish(group->call, group->join.failure);
+}
+
+static void received(struct receive *receive, struct status *status, struct tensor *tensor)
+{
+    struct member *member = CONTAINER_OF(receive, struct member, receive);
+
+    *member->output = tensor;
+    leave(member->group, status);
 }
 
 static struct status *run_fused_receive(struct kernel_call *call)
@@ -92,7 +93,9 @@ static struct status *run_fused_receive(struct kernel_call *call)
     TRY(kernel_scratch(call, 1, sizeof *group, &group));
     TRY(kernel_scratch(call, (int64_t)count, sizeof *members, &members));
     TRY(kernel_scratch(call, (int64_t)count, sizeof(struct receive *), &receives));
-    *group = (struct pending_group){.call = call, .pending = count};
+    group->call = call;
+    join_begin(&group->join);
+    join_add(&group->join, count);
     for (size_t i = 0; i < count; i++) {
         members[i] = (struct member){.receive = {.cancellation = call->cancellation,
                                                  .last_size = &edges[i].last_size,
@@ -103,6 +106,7 @@ static struct status *run_fused_receive(struct kernel_call *call)
         TRY(edge_key(&edges[i], call, &receives[i]->key));
     }
     rendezvous->receive_group(rendezvous, receives, count);
+    leave(group, NULL);
     return KERNEL_PENDING;
 }
 

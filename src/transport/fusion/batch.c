@@ -54,17 +54,6 @@ void batch_announce(struct wire_writer *response, size_t next_size)
     wire_write_varint_field(response, RESPONSE_NEXT_SIZE, next_size);
 }
 
-static struct status *error_of(uint64_t code, struct wire_reader message)
-{
-    char text[STATUS_MESSAGE_MAX];
-    size_t size = MIN(message.left, sizeof text);
-
-    if (!wire_read(&message, text, size))
-        return &malformed;
-    return status_new(code < STATUS_CODE_COUNT ? (enum status_code)code : STATUS_UNKNOWN, "%.*s",
-                      (int)size, text);
-}
-
 static struct status *answer_decode(struct wire_reader encoded, struct answer *answer)
 {
     struct wire_reader tensor = {0}, message = {0};
@@ -88,7 +77,7 @@ static struct status *answer_decode(struct wire_reader encoded, struct answer *a
         }
     }
     if (code != STATUS_OK)
-        answer->status = error_of(code, message);
+        answer->status = status_from_peer(code, message);
     else if (has_tensor)
         answer->status = tensor_decode(tensor, &answer->tensor);
     return NULL;
