@@ -3,7 +3,7 @@
 #include "collectives/chunks.h"
 #include "collectives/collectives.h"
 #include "proto/collectives.pb-c.h"
-#include "worker/service.h"
+#include "worker/internal.h"
 
 /* It lives in the call's arena. */
 struct buffer_fetch {

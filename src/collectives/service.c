@@ -4,7 +4,7 @@
 #include "collectives/collectives.h"
 #include "proto/collectives.pb-c.h"
 #include "tensor/codec.h"
-#include "worker/service.h"
+#include "worker/internal.h"
 
 #define GRAPH_KEYS_MAX 10000
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "eager/operation.h"
-#include "task/step_scope.h"
+#include "task/session.h"
 
 /* It lives in the call's arena, which also keeps what it points to. */
 struct execution {

@@ -4,8 +4,8 @@
 #include "collectives/collectives.h"
 #include "eager/contexts.h"
 #include "proto/eager.pb-c.h"
+#include "task/devices.h"
 #include "task/task.h"
-#include "transport/devices.h"
 
 /* A hundred years, which leaves room in an int64_t of nanoseconds. */
 #define KEEP_ALIVE_SECONDS_MAX (INT64_C(100) * 365 * 24 * 3600)

@@ -3,7 +3,7 @@
 #include "coordination/coordination.h"
 #include "master/session.h"
 #include "proto/worker.pb-c.h"
-#include "transport/devices.h"
+#include "task/devices.h"
 
 /* It lives in the call's arena. */
 struct creation {

@@ -1,7 +1,7 @@
 #include "master/device_set.h"
 
 #include "proto/worker.pb-c.h"
-#include "transport/devices.h"
+#include "task/devices.h"
 
 static bool passes(const struct device_set *set, const struct device_name *name)
 {

@@ -1,7 +1,7 @@
 #include "master/exchange.h"
 
 #include "tensor/codec.h"
-#include "transport/named_tensors.h"
+#include "transport/step_messages.h"
 #include "transport/step_reply.h"
 
 /* The same in the replies to RunStep and RunCallable. */

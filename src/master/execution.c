@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "collectives/collectives.h"
 #include "proto/worker.pb-c.h"
-#include "task/step_scope.h"
+#include "task/session.h"
 
 enum {
     RUN_GRAPH_STEP_STATS = 2,

@@ -1,7 +1,7 @@
 /* RunStep, whose request names its feeds, fetches and targets. */
 #include "master/exchange.h"
 #include "tensor/codec.h"
-#include "transport/named_tensors.h"
+#include "transport/step_messages.h"
 
 enum {
     REQUEST_FEED = 2

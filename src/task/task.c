@@ -13,8 +13,8 @@
 #include "reflection/reflection.h"
 #include "task/holdings.h"
 #include "transport/pulls.h"
+#include "worker/internal.h"
 #include "worker/pull_stream.h"
-#include "worker/service.h"
 
 /* Even after the deadline, the calls that were cut get this long to be told so. */
 #define LAST_REPLIES_TIME (500 * MILLISECOND)

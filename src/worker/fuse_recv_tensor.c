@@ -4,7 +4,7 @@
 #include "proto/transfer.pb-c.h"
 #include "task/core.h"
 #include "transport/fusion/frame.h"
-#include "worker/service.h"
+#include "worker/internal.h"
 
 struct slot {
     struct receive receive;

@@ -7,7 +7,7 @@
 #include "proto/transfer.pb-c.h"
 #include "task/core.h"
 #include "transport/fusion/batch.h"
-#include "worker/service.h"
+#include "worker/internal.h"
 
 /* The call's state. Each wanted key, and a flush that is due, holds a reference to the call. */
 struct outlet {

@@ -4,7 +4,7 @@
 #include "proto/worker.pb-c.h"
 #include "task/core.h"
 #include "transport/tensor_reply.h"
-#include "worker/service.h"
+#include "worker/internal.h"
 
 /* It lives in the call's arena. */
 struct fetch {

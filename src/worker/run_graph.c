@@ -4,11 +4,11 @@
  * own fetches have been sent, and the last waits for the graph's end too. */
 #include "base/join.h"
 #include "proto/worker.pb-c.h"
-#include "task/step_scope.h"
+#include "task/session.h"
 #include "tensor/codec.h"
-#include "transport/named_tensors.h"
+#include "transport/step_messages.h"
 #include "transport/step_reply.h"
-#include "worker/service.h"
+#include "worker/internal.h"
 
 enum {
     REQUEST_SEND = 3

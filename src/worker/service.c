@@ -1,10 +1,10 @@
-#include "worker/service.h"
+#include "worker/internal.h"
 
 #include "collectives/collectives.h"
 #include "proto/transfer.pb-c.h"
 #include "proto/worker.pb-c.h"
+#include "task/devices.h"
 #include "transport/clients.h"
-#include "transport/devices.h"
 
 enum {
     LOGGING_STEP = 1,

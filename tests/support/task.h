@@ -5,7 +5,7 @@
 #include <semaphore.h>
 
 #include "support/blueprint.h"
-#include "task/step_scope.h"
+#include "task/session.h"
 
 /* Afterwards budget_usage changes only with what tests do. */
 void parse_all_signatures(void);

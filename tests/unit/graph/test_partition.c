@@ -8,7 +8,7 @@
 #include "kernels/registry.h"
 #include "support/graph_text.h"
 #include "support/test.h"
-#include "task/step_scope.h"
+#include "task/session.h"
 
 #define A "/job:a/replica:0/task:0/device:CPU:0"
 #define B "/job:b/replica:0/task:0/device:CPU:0"

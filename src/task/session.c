@@ -1,4 +1,4 @@
-#include "task/step_scope.h"
+#include "task/session.h"
 
 #include "graph/names.h"
 #include "step/step_table.h"

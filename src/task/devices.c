@@ -1,4 +1,4 @@
-#include "transport/devices.h"
+#include "task/devices.h"
 
 /* What every TensorFlow CPU device reports. Nothing enforces it. */
 #define NOMINAL_MEMORY (256 * MIB)

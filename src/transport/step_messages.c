@@ -1,4 +1,4 @@
-#include "transport/named_tensors.h"
+#include "transport/step_messages.h"
 
 #include "tensor/codec.h"
 
