@@ -38,7 +38,8 @@ struct admin_command {
         VIEW_LISTS, /* each member of the result as a titled list of words */
         VIEW_SCREEN /* tables, redrawn at each report of progress */
     } view;
-    bool waits; /* it may take any time */
+    bool waits;   /* it may take any time */
+    bool is_slow; /* its handler blocks, and has a thread of its own */
 };
 
 extern const struct admin_command admin_commands[];

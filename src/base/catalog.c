@@ -153,14 +153,14 @@ size_t catalog_count(struct catalog *catalog)
     return count;
 }
 
-size_t catalog_sum(struct catalog *catalog, size_t (*measure)(void *counted, void *context),
-                   void *context)
+size_t catalog_visit(struct catalog *catalog, size_t (*visit)(void *counted, void *context),
+                     void *context)
 {
     size_t sum = 0;
 
     pthread_mutex_lock(&catalog->lock);
     LIST_EACH (item, &catalog->by_use, struct item, link)
-        sum += measure(item->counted, context);
+        sum += visit(item->counted, context);
     pthread_mutex_unlock(&catalog->lock);
     return sum;
 }

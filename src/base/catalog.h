@@ -47,9 +47,9 @@ bool catalog_remove(struct catalog *catalog, struct span key);
 
 size_t catalog_count(struct catalog *catalog);
 
-/* The sum of `measure` over the objects. It is called with the lock held. */
-size_t catalog_sum(struct catalog *catalog, size_t (*measure)(void *counted, void *context),
-                   void *context);
+/* Visits each object with the lock held, and returns the sum of what the visits return. */
+size_t catalog_visit(struct catalog *catalog, size_t (*visit)(void *counted, void *context),
+                     void *context);
 
 /* Stores at `array` the address of an array of the objects, oldest first, which `arena` keeps. */
 MUST_USE struct status *catalog_list(struct catalog *catalog, struct arena *arena, void *array,

@@ -53,7 +53,7 @@ static void ask_leader(struct operation *operation, struct rpc_request request,
     request.cancellation = &operation->cancellation;
     request.context = operation;
     step_note_pull(operation->step, &operation->leader_wait);
-    peers_send(operation->collectives->peers, operation->leader, &request, message);
+    peers_send(operation->collectives->task->peers, operation->leader, &request, message);
 }
 
 /* The instance */
@@ -134,10 +134,10 @@ static void ask_leader_about_instance(struct operation *operation)
     request.n_subdiv_offset = operation->collective->subdivision_count;
     message_encode(&message, &request);
     shape_encode(&message, INSTANCE_REQUEST_SHAPE, &question->terms.shape);
-    ask_leader(operation,
-               (struct rpc_request){.path = "/tensorflow.WorkerService/CompleteInstance",
-                                    .done = instance_replied},
-               &message);
+    ask_leader(
+        operation,
+        (struct rpc_request){.path = WORKER_METHOD("CompleteInstance"), .done = instance_replied},
+        &message);
 }
 
 static void ask_about_instance(struct operation *operation)
@@ -224,7 +224,7 @@ static void ask_leader_about_group(struct operation *operation)
     request.device_attributes = bytes_of_span(question->member.attributes);
     message_encode(&message, &request);
     ask_leader(operation,
-               (struct rpc_request){.path = "/tensorflow.WorkerService/CompleteGroup",
+               (struct rpc_request){.path = WORKER_METHOD("CompleteGroup"),
                                     .wait_for_ready = true,
                                     .done = group_replied},
                &message);
@@ -237,7 +237,7 @@ static struct status *describe_self(struct operation *operation, struct member *
 
     device.name = (char *)operation->session->device->name;
     device.device_type = DEVICE_TYPE;
-    device.incarnation = operation->collectives->worker->incarnation;
+    device.incarnation = operation->collectives->task->incarnation;
     message_encode(&encoded, &device);
 
     struct status *status = wire_writer_status(&encoded);
@@ -280,8 +280,8 @@ static struct status *prepare(struct operation *operation)
     question->is_source = collective->kind == COLLECTIVE_BROADCAST && collective->input;
     question->answered = group_answered;
     TRY(describe_self(operation, &question->member));
-    TRY(collectives_find_leader(operation->collectives, session->collective_leader, session->task,
-                                session->cluster, &operation->leader));
+    TRY(collectives_find_leader(operation->collectives, session->collective_leader,
+                                session->task_name, session->cluster, &operation->leader));
     return operation->leader ? name_group(operation) : NULL;
 }
 

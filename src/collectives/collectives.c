@@ -9,41 +9,25 @@
 #define KNOWN_INSTANCES_MAX 100000
 #define SEQUENCES_MAX 100000
 
-enum {
-    CONFIG_EXPERIMENTAL = 16,
-    EXPERIMENTAL_LEADER = 1
-};
-
-struct status *collectives_new(struct worker *worker, struct peers *peers, const char *leader,
-                               struct collectives **collectives)
+static struct status *init(void *self, struct task *task, const struct task_options *options)
 {
-    struct collectives *new = mem_zalloc(1, sizeof *new);
+    struct collectives *collectives = self;
+    const char *leader = options->collective_leader;
 
-    if (!new)
+    collectives->task = task;
+    pthread_mutex_init(&collectives->lock, NULL);
+    catalog_init(&collectives->groups, KNOWN_GROUPS_MAX);
+    catalog_init(&collectives->instances, KNOWN_INSTANCES_MAX);
+    catalog_init(&collectives->sequences, SEQUENCES_MAX);
+    if (leader && !(collectives->configured_leader = mem_strdup(leader)))
         return status_no_memory();
-    new->worker = worker;
-    new->peers = peers;
-    pthread_mutex_init(&new->lock, NULL);
-    catalog_init(&new->groups, KNOWN_GROUPS_MAX);
-    catalog_init(&new->instances, KNOWN_INSTANCES_MAX);
-    catalog_init(&new->sequences, SEQUENCES_MAX);
-
-    struct status *status = group_leader_new(&new->leader);
-    if (!status && leader && !(new->configured_leader = mem_strdup(leader)))
-        status = status_no_memory();
-    if (status) {
-        collectives_free(new);
-        return status;
-    }
-    worker->run_collective = operation_run;
-    *collectives = worker->collectives = new;
-    return NULL;
+    return group_leader_new(&collectives->leader);
 }
 
-void collectives_free(struct collectives *collectives)
+static void done(void *self)
 {
-    if (!collectives)
-        return;
+    struct collectives *collectives = self;
+
     object_unref(collectives->eager_step);
     group_leader_free(collectives->leader);
     catalog_done(&collectives->groups);
@@ -51,40 +35,39 @@ void collectives_free(struct collectives *collectives)
     catalog_done(&collectives->sequences);
     pthread_mutex_destroy(&collectives->lock);
     mem_free(collectives->configured_leader);
-    mem_free(collectives);
 }
 
-void collectives_set_max_chunk(struct collectives *collectives, int max_chunk)
+static struct status *configure(void *self, const struct live_options *options)
 {
-    collectives->max_chunk = max_chunk;
+    int size = options->recv_buf_max_chunk;
+
+    ((struct collectives *)self)->max_chunk = size < 0 ? SIZE_MAX
+                                              : size   ? (size_t)size
+                                                       : DEFAULT_MAX_CHUNK;
+    return NULL;
 }
 
-size_t collectives_max_chunk(const struct collectives *collectives)
+static void list_waits(void *self, struct arena *arena, struct buffer *waits)
 {
-    int max_chunk = collectives->max_chunk;
-
-    return max_chunk < 0 ? SIZE_MAX : max_chunk ? (size_t)max_chunk : DEFAULT_MAX_CHUNK;
-}
-
-struct group_leader *collectives_leader(const struct collectives *collectives)
-{
-    return collectives->leader;
+    group_leader_list_waits(((struct collectives *)self)->leader, arena, waits);
 }
 
 struct status *collectives_check_serving(const struct collectives *collectives)
 {
-    struct steps *steps = collectives->worker->steps;
+    struct steps *steps = collectives->task->steps;
 
     return steps_are_draining(steps) && steps_in_flight(steps) ? NULL : steps_check_serving(steps);
 }
 
 /* Its id is not 0, so that no client's step can get in its way. */
-struct status *collectives_eager_step(struct collectives *collectives, struct step **step)
+struct status *collectives_eager_step(const struct task *task, struct step **step)
 {
+    struct collectives *collectives = collectives_of(task);
+
     pthread_mutex_lock(&collectives->lock);
     struct status *status = collectives->stopped;
     if (!status && !collectives->eager_step)
-        status = steps_open_lasting(collectives->worker->steps, (int64_t)random_id(),
+        status = steps_open_lasting(collectives->task->steps, (int64_t)random_id(),
                                     &collectives->eager_step);
     if (!status)
         *step = object_ref(collectives->eager_step);
@@ -92,8 +75,10 @@ struct status *collectives_eager_step(struct collectives *collectives, struct st
     return status;
 }
 
-void collectives_recover(struct collectives *collectives)
+void collectives_recover(const struct task *task)
 {
+    struct collectives *collectives = collectives_of(task);
+
     pthread_mutex_lock(&collectives->lock);
     struct step *step = collectives->eager_step;
     bool has_failed = step && cancellation_reason(step_cancellation(step));
@@ -102,13 +87,14 @@ void collectives_recover(struct collectives *collectives)
     pthread_mutex_unlock(&collectives->lock);
 
     if (has_failed) {
-        worker_clean_up_step(collectives->worker, step_id(step));
+        task_clean_up_step(collectives->task, step_id(step));
         object_unref(step);
     }
 }
 
-void collectives_stop(struct collectives *collectives)
+static void stop(void *self)
 {
+    struct collectives *collectives = self;
     static struct status stopped = STATUS_CONSTANT(STATUS_UNAVAILABLE, "tensorworkerd is stopping");
 
     pthread_mutex_lock(&collectives->lock);
@@ -154,24 +140,12 @@ struct status *collectives_find_leader(const struct collectives *collectives, co
     return invalid_argument("the collective leader %s is not in the cluster of %s", text, own_task);
 }
 
-struct status *collectives_leader_in_config(struct arena *arena, struct span config,
-                                            const char **leader)
-{
-    struct wire_reader fields = wire_reader_of(config);
-    struct wire_field outer, inner;
-    struct span name = span_of("");
-
-    while (wire_read_field(&fields, &outer)) {
-        if (!wire_field_is(&outer, CONFIG_EXPERIMENTAL, WIRE_BYTES))
-            continue;
-        while (wire_read_field(&outer.bytes, &inner))
-            if (wire_field_is(&inner, EXPERIMENTAL_LEADER, WIRE_BYTES))
-                name = (struct span){inner.bytes.current.data, inner.bytes.left};
-    }
-
-    const char *copy = arena_string(arena, name);
-    if (!copy)
-        return arena_failure(arena);
-    *leader = copy;
-    return NULL;
-}
+const struct feature collectives_feature = {
+    .services = {&collectives_service},
+    .size = sizeof(struct collectives),
+    .init = init,
+    .configure = configure,
+    .stop = stop,
+    .done = done,
+    .list_waits = list_waits,
+};

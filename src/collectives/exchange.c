@@ -80,7 +80,8 @@ static struct status *accept_buffer(struct transfer *transfer, struct wire_reade
 
     TRY(chunk_reader_open(reply, &reader));
     if (reader.require_ack)
-        pulls_acknowledge(operation->collectives->peers, transfer->task, transfer->request_id);
+        pulls_acknowledge(operation->collectives->task->peers, transfer->task,
+                          transfer->request_id);
     if (reader.size != bytes_of(transfer))
         return status_new(STATUS_INTERNAL,
                           "%s sent %zu bytes where %zu were due: the members disagree on a shape",
@@ -119,8 +120,8 @@ static void receive_buffer(struct transfer *transfer)
 
     join_add(&operation->join, 1);
     step_note_pull(operation->step, &transfer->wait);
-    peers_send(operation->collectives->peers, transfer->task,
-               &(struct rpc_request){.path = "/tensorflow.WorkerService/RecvBuf",
+    peers_send(operation->collectives->task->peers, transfer->task,
+               &(struct rpc_request){.path = WORKER_METHOD("RecvBuf"),
                                      .cancellation = &operation->cancellation,
                                      .expected_size = bytes_of(transfer),
                                      .done = received,
@@ -135,7 +136,7 @@ struct status *find_member_task(const struct operation *operation, const struct 
     return *task
                ? NULL
                : invalid_argument("%s is in group %d, but not in the cluster of %s", member->device,
-                                  operation->collective->group_key, operation->session->task);
+                                  operation->collective->group_key, operation->session->task_name);
 }
 
 static struct status *prepare_transfer(struct operation *operation, const struct move *move,

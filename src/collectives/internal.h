@@ -7,11 +7,14 @@
 #include "collectives/leader.h"
 #include "collectives/schedule.h"
 
+/* The step that RecvBuf names for a collective outside graph mode. */
+#define EAGER_STEP_ID 0
+
+/* The feature's state. Every task answers as a leader when it is asked. */
 struct collectives {
-    struct worker *worker;
-    struct peers *peers;
+    struct task *task;
     char *configured_leader; /* may be NULL */
-    atomic_int max_chunk;
+    atomic_size_t max_chunk; /* of the pieces in which RecvBuf sends a buffer */
     struct group_leader *leader;
     struct catalog groups, instances; /* what other leaders have answered */
 
@@ -20,6 +23,22 @@ struct collectives {
     struct status *stopped;
     struct catalog sequences; /* used under the lock, like what is in it */
 };
+
+static inline struct collectives *collectives_of(const struct task *task)
+{
+    return task_feature(task, &collectives_feature);
+}
+
+/* service.c: the methods of WorkerService that are for collectives. */
+extern const struct rpc_service collectives_service;
+MUST_USE struct status *handle_recv_buf(void *self, struct rpc_call *call);
+
+/* UNAVAILABLE while draining, once no step is left that could need its peers to be served. */
+MUST_USE struct status *collectives_check_serving(const struct collectives *collectives);
+
+/* The leader's answer to GetStepSequence. */
+MUST_USE struct status *collectives_step_sequence(struct collectives *collectives,
+                                                  int64_t graph_key, int64_t *step_id);
 
 /* Sets `leader` to the task in `cluster` that the setting names, or else `named`; to NULL if that
  * is `own_task`, or neither names one. */
@@ -79,9 +98,7 @@ struct operation {
     const struct transfer *awaited; /* by the suspect; NULL during the agreement */
 };
 
-/* operation.c: the function behind worker->run_collective. */
-void operation_run(struct collectives *collectives, const struct session *session,
-                   struct step *step, struct collective *collective);
+/* operation.c */
 
 /* Consumes `status`, which may be NULL. The first failure counts. The caller holds a reference or
  * a pending count. */

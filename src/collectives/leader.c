@@ -2,7 +2,7 @@
 
 #include "base/catalog.h"
 #include "base/memory.h"
-#include "collectives/collective.h"
+#include "collectives/collectives.h"
 
 /* Beyond these, what was asked about longest ago is forgotten. */
 #define GROUPS_MAX 10000
@@ -424,14 +424,12 @@ void group_leader_stop(struct group_leader *leader, struct status *reason)
 static void list_wait(const struct question *question, const char *what, struct arena *arena,
                       struct buffer *waits)
 {
-    struct wait wait = {.kind = WAIT_FOR_GROUP,
-                        .tensor = what,
-                        .task = arena_string(arena, device_task(span_of(question->member.device))),
-                        .duration = clock_now() - question->since};
-
-    if ((!wait.tensor || !wait.task) && !waits->failure)
-        waits->failure = arena_failure(arena);
-    buffer_append(waits, &wait, sizeof wait);
+    waits_add(
+        waits, arena,
+        (struct wait){.kind = WAIT_FOR_GROUP,
+                      .tensor = what,
+                      .task = arena_string(arena, device_task(span_of(question->member.device))),
+                      .duration = clock_now() - question->since});
 }
 
 void group_leader_list_waits(struct group_leader *leader, struct arena *arena, struct buffer *waits)

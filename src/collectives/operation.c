@@ -25,8 +25,8 @@ static void stop_waiting(struct cancel_hook *hook, struct status *reason)
  * failure must fail the other members' fetches here, and keep later runs from mixing with it. */
 static void fail_eager_step(const struct operation *operation, struct status *failure)
 {
-    struct status *reason =
-        status_prefix(object_ref(failure), "a collective failed on %s: ", operation->session->task);
+    struct status *reason = status_prefix(
+        object_ref(failure), "a collective failed on %s: ", operation->session->task_name);
 
     cancellation_cancel(step_cancellation(operation->step), reason);
     object_unref(reason);
@@ -94,7 +94,7 @@ static struct status *connect_cancellations(struct operation *operation, struct 
 {
     TRY(cancellation_add(&operation->cancellation, &operation->stop));
     if (operation->is_eager)
-        TRY(collectives_eager_step(operation->collectives, &operation->step));
+        TRY(collectives_eager_step(operation->session->task, &operation->step));
     else
         operation->step = object_ref(step);
     operation->from_caller = operation->from_step =
@@ -103,25 +103,26 @@ static struct status *connect_cancellations(struct operation *operation, struct 
     return relay_add(&operation->from_step, step_cancellation(operation->step));
 }
 
-void operation_run(struct collectives *collectives, const struct session *session,
-                   struct step *step, struct collective *collective)
+struct status *collective_start(const struct run_scope *scope, struct collective *collective)
 {
+    const struct session *session = scope->session;
+    struct collectives *collectives = collectives_of(session->task);
     struct operation *operation;
-    struct status *status = operation_new(
+
+    if (!collectives)
+        return failed_precondition("this task takes no part in collectives");
+    TRY(operation_new(
         &(struct operation){.collectives = collectives,
                             .collective = collective,
                             .session = session,
-                            .is_eager = session->is_eager || step_id(step) == EAGER_STEP_ID},
-        &operation);
+                            .is_eager = session->is_eager || step_id(scope->step) == EAGER_STEP_ID},
+        &operation));
 
-    if (status) {
-        collective->done(collective, status);
-        return;
-    }
-    status = connect_cancellations(operation, step);
+    struct status *status = connect_cancellations(operation, scope->step);
     watch_start(operation);
     if (status)
         operation_leave(operation, status);
     else
         agreement_start(operation);
+    return NULL;
 }

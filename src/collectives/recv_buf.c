@@ -1,9 +1,8 @@
 #include <inttypes.h>
 
 #include "collectives/chunks.h"
-#include "collectives/collectives.h"
+#include "collectives/internal.h"
 #include "proto/collectives.pb-c.h"
-#include "worker/internal.h"
 
 /* It lives in the call's arena. */
 struct buffer_fetch {
@@ -40,38 +39,38 @@ static struct status *find_eager_step(struct collectives *collectives, int64_t *
     struct step *step;
 
     TRY(collectives_check_serving(collectives));
-    TRY(collectives_eager_step(collectives, &step));
+    TRY(collectives_eager_step(collectives->task, &step));
     *id = step_id(step);
     object_unref(step);
     return NULL;
 }
 
-struct status *handle_recv_buf(void *context, struct rpc_call *call)
+struct status *handle_recv_buf(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    struct collectives *collectives = self;
+    const struct task *task = collectives->task;
     const Tensorflow__RecvBufRequest *request = rpc_message(call);
     bool in_one_piece =
         span_equal(span_of_bytes(request->transport_options), span_of(CHUNK_IN_ONE_PIECE));
     struct buffer_fetch *fetch;
 
-    if (request->src_incarnation != worker->incarnation)
+    if (request->src_incarnation != task->incarnation)
         return failed_precondition("RecvBuf expects a different device incarnation: %" PRIu64
                                    " vs. %" PRIu64 ". The task %s was probably restarted.",
-                                   request->src_incarnation, worker->incarnation, worker->task);
+                                   request->src_incarnation, task->incarnation, task->name);
     ARENA_TRY(rpc_arena(call), fetch, 1);
-    *fetch = (struct buffer_fetch){
-        .wait = {.receive.done = answer,
-                 .label = "RecvBuf (GrpcWorker)",
-                 .request_id = request->request_id,
-                 .step_id = request->step_id},
-        .call = call,
-        .cache = worker->response_cache,
-        .max_chunk = in_one_piece ? SIZE_MAX : collectives_max_chunk(worker->collectives)};
+    *fetch = (struct buffer_fetch){.wait = {.receive.done = answer,
+                                            .label = "RecvBuf (GrpcWorker)",
+                                            .request_id = request->request_id,
+                                            .step_id = request->step_id},
+                                   .call = call,
+                                   .cache = task->response_cache,
+                                   .max_chunk = in_one_piece ? SIZE_MAX : collectives->max_chunk};
     TRY(chunk_key(rpc_arena(call), request->src_device, request->src_incarnation,
                   request->dst_device, request->buf_rendezvous_key, &fetch->wait.receive.key));
     if (request->step_id == EAGER_STEP_ID)
-        TRY(find_eager_step(worker->collectives, &fetch->wait.step_id));
+        TRY(find_eager_step(collectives, &fetch->wait.step_id));
     rpc_on_cancel(call, withdraw, fetch);
-    response_cache_receive(worker->response_cache, &fetch->wait);
+    response_cache_receive(task->response_cache, &fetch->wait);
     return NULL;
 }

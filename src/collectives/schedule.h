@@ -2,7 +2,7 @@
  * device, so all its transfers are with other tasks. Any thread may call this. */
 #pragma once
 
-#include "collectives/collective.h"
+#include "collectives/collectives.h"
 #include "collectives/group.h"
 
 enum move_kind {

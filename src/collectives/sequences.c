@@ -28,7 +28,7 @@ struct sequence_key {
     int64_t value;
 };
 
-struct inquiry {
+struct sequence_question {
     struct collectives *collectives;
     struct sequence_key key;
     struct step_id_request request;
@@ -98,15 +98,15 @@ static void retire(struct collectives *collectives, struct sequence_key key, int
     object_unref(sequence);
 }
 
-void collectives_retire_step_id(struct collectives *collectives, int64_t graph_key, int64_t step_id)
+void collectives_retire_step_id(const struct task *task, int64_t graph_key, int64_t step_id)
 {
-    retire(collectives, (struct sequence_key){LED_BY_GRAPH, .value = graph_key}, step_id);
+    retire(collectives_of(task), (struct sequence_key){LED_BY_GRAPH, .value = graph_key}, step_id);
 }
 
-void collectives_step_ended(struct collectives *collectives, int64_t step_id)
+void collectives_step_ended(const struct task *task, int64_t step_id)
 {
-    retire(collectives, (struct sequence_key){LED_BY_STEP, .value = step_id >> COUNTER_BITS},
-           step_id);
+    retire(collectives_of(task),
+           (struct sequence_key){LED_BY_STEP, .value = step_id >> COUNTER_BITS}, step_id);
 }
 
 static struct status *read_start(struct wire_reader reply, int64_t graph_key, int64_t *start)
@@ -127,7 +127,7 @@ static struct status *read_start(struct wire_reader reply, int64_t graph_key, in
 
 static void leader_replied(void *context, struct status *status, struct wire_reader reply)
 {
-    struct inquiry inquiry = *(struct inquiry *)context;
+    struct sequence_question inquiry = *(struct sequence_question *)context;
     int64_t start = 0, step_id = 0;
 
     mem_free(context);
@@ -140,19 +140,19 @@ static void ask_leader(struct collectives *collectives, const struct cluster_tas
                        struct sequence_key key, const struct step_id_request *request)
 {
     Tensorflow__GetStepSequenceRequest question = TENSORFLOW__GET_STEP_SEQUENCE_REQUEST__INIT;
-    struct inquiry *inquiry = mem_alloc(sizeof *inquiry);
+    struct sequence_question *inquiry = mem_alloc(sizeof *inquiry);
     struct wire_writer message = {0};
 
     if (!inquiry) {
         request->done(request->context, status_no_memory(), 0);
         return;
     }
-    *inquiry = (struct inquiry){collectives, key, *request};
+    *inquiry = (struct sequence_question){collectives, key, *request};
     question.n_graph_key = 1;
     question.graph_key = &key.value;
     message_encode(&message, &question);
-    peers_send(collectives->peers, leader,
-               &(struct rpc_request){.path = "/tensorflow.WorkerService/GetStepSequence",
+    peers_send(collectives->task->peers, leader,
+               &(struct rpc_request){.path = WORKER_METHOD("GetStepSequence"),
                                      .cancellation = request->cancellation,
                                      .timeout = request->timeout,
                                      .wait_for_ready = true,
@@ -161,14 +161,14 @@ static void ask_leader(struct collectives *collectives, const struct cluster_tas
                &message);
 }
 
-void collectives_take_step_id(struct collectives *collectives,
-                              const struct step_id_request *request)
+void collectives_take_step_id(const struct task *task, const struct step_id_request *request)
 {
+    struct collectives *collectives = collectives_of(task);
     struct sequence_key key = {LED_BY_GRAPH, .value = request->graph_key};
     const struct cluster_task *leader = NULL;
     int64_t step_id = 0;
-    struct status *status = collectives_find_leader(collectives, request->leader, request->task,
-                                                    request->cluster, &leader);
+    struct status *status = collectives_find_leader(collectives, request->leader,
+                                                    request->task_name, request->cluster, &leader);
 
     if (leader) {
         key.kind = FOLLOWED_BY_GRAPH;

@@ -1,10 +1,7 @@
-/* The methods that a task serves as the leader of collectives. */
-#include "collectives/leader.h"
-
-#include "collectives/collectives.h"
+/* The table of methods, and those that a task serves as the leader of collectives. */
+#include "collectives/internal.h"
 #include "proto/collectives.pb-c.h"
 #include "tensor/codec.h"
-#include "worker/internal.h"
 
 #define GRAPH_KEYS_MAX 10000
 
@@ -23,15 +20,15 @@ static void withdraw(void *context)
     group_leader_withdraw(call->leader, &call->question, &cancelled);
 }
 
-static struct status *ask(const struct worker *worker, struct rpc_call *rpc,
+static struct status *ask(const struct collectives *collectives, struct rpc_call *rpc,
                           void (*complete)(struct group_leader *leader, struct question *question),
                           const struct question *question)
 {
     struct leader_call *call;
 
-    TRY(collectives_check_serving(worker->collectives));
+    TRY(collectives_check_serving(collectives));
     ARENA_TRY(rpc_arena(rpc), call, 1);
-    *call = (struct leader_call){*question, rpc, collectives_leader(worker->collectives)};
+    *call = (struct leader_call){*question, rpc, collectives->leader};
     rpc_on_cancel(rpc, withdraw, call);
     complete(call->leader, &call->question);
     return NULL;
@@ -62,7 +59,7 @@ static void group_answered(struct question *question, struct status *status)
     object_unref(group);
 }
 
-struct status *handle_complete_group(void *worker, struct rpc_call *call)
+static struct status *complete_group(void *self, struct rpc_call *call)
 {
     const Tensorflow__CompleteGroupRequest *request = rpc_message(call);
     struct question question = {.group_key = request->group_key,
@@ -72,7 +69,7 @@ struct status *handle_complete_group(void *worker, struct rpc_call *call)
 
     TRY(member_decode(rpc_arena(call), span_of_bytes(request->device_attributes),
                       &question.member));
-    return ask(worker, call, group_leader_complete_group, &question);
+    return ask(self, call, group_leader_complete_group, &question);
 }
 
 static void instance_answered(struct question *question, struct status *status)
@@ -88,7 +85,7 @@ static void instance_answered(struct question *question, struct status *status)
         rpc_reply(rpc, &response);
 }
 
-struct status *handle_complete_instance(void *worker, struct rpc_call *call)
+static struct status *complete_instance(void *self, struct rpc_call *call)
 {
     const Tensorflow__CompleteInstanceRequest *request = rpc_message(call);
     struct question question = {.group_key = request->group_key,
@@ -102,17 +99,17 @@ struct status *handle_complete_instance(void *worker, struct rpc_call *call)
     TRY(shape_decode(wire_reader_of(span_of_bytes(request->shape)), &question.terms.shape));
     if (!shape_is_known(&question.terms.shape))
         return invalid_argument("the shape of a collective must be fully known");
-    return ask(worker, call, group_leader_complete_instance, &question);
+    return ask(self, call, group_leader_complete_instance, &question);
 }
 
-struct status *handle_get_step_sequence(void *context, struct rpc_call *call)
+static struct status *get_step_sequence(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    struct collectives *collectives = self;
     const Tensorflow__GetStepSequenceRequest *request = rpc_message(call);
     Tensorflow__GetStepSequenceResponse response = TENSORFLOW__GET_STEP_SEQUENCE_RESPONSE__INIT;
     Tensorflow__StepSequence *sequences;
 
-    TRY(steps_check_serving(worker->steps));
+    TRY(steps_check_serving(collectives->task->steps));
     if (request->n_graph_key > GRAPH_KEYS_MAX)
         return invalid_argument("at most %d graph keys can be asked about at once", GRAPH_KEYS_MAX);
     response.n_step_sequence = request->n_graph_key;
@@ -121,9 +118,21 @@ struct status *handle_get_step_sequence(void *context, struct rpc_call *call)
     for (size_t i = 0; i < request->n_graph_key; i++) {
         tensorflow__step_sequence__init(&sequences[i]);
         sequences[i].graph_key = request->graph_key[i];
-        TRY(collectives_step_sequence(worker->collectives, request->graph_key[i],
+        TRY(collectives_step_sequence(collectives, request->graph_key[i],
                                       &sequences[i].next_step_id));
         response.step_sequence[i] = &sequences[i];
     }
     return rpc_reply(call, &response);
 }
+
+#define REQUEST(name) &tensorflow__##name##_request__descriptor
+
+static const struct rpc_method methods[] = {
+    {"RecvBuf", handle_recv_buf, REQUEST(recv_buf), .depth = 500},
+    {"CompleteGroup", complete_group, REQUEST(complete_group), .depth = 10},
+    {"CompleteInstance", complete_instance, REQUEST(complete_instance), .depth = 10},
+    {"GetStepSequence", get_step_sequence, REQUEST(get_step_sequence), .depth = 10},
+};
+
+const struct rpc_service collectives_service = {"tensorflow.WorkerService", methods,
+                                                ARRAY_SIZE(methods), .is_extension = true};

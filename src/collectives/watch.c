@@ -1,31 +1,18 @@
 /* A member that waits to receive has a call open, which fails if its peer dies. One that waits for
  * a buffer to be taken, or for a broadcast's source, has none; so it asks after its peers. */
-#include "base/message.h"
 #include "collectives/internal.h"
-#include "proto/worker.pb-c.h"
 
 #define PROBE_INTERVAL SECOND
-
-static struct status *check_incarnation(const struct member *member, struct arena *arena,
-                                        struct wire_reader reply)
-{
-    Tensorflow__GetStatusResponse *response;
-
-    TRY(message_decode(arena, &tensorflow__get_status_response__descriptor, reply, &response));
-    for (size_t i = 0; i < response->n_device_attributes; i++)
-        if (response->device_attributes[i]->incarnation == member->incarnation)
-            return NULL;
-    return failed_precondition("%s has restarted during a collective", member->device);
-}
 
 static void probed(void *context, struct status *status, struct wire_reader reply)
 {
     struct operation *operation = context;
-    struct arena *arena = NULL;
+    const struct member *suspect = operation->suspect;
+    bool is_same;
 
-    if (!status && !(status = arena_new(&arena)))
-        status = check_incarnation(operation->suspect, arena, reply);
-    object_unref(arena);
+    if (!status && !(status = peer_has_incarnation(reply, suspect->incarnation, &is_same)) &&
+        !is_same)
+        status = failed_precondition("%s has restarted during a collective", suspect->device);
 
     /* A member that has done its part meanwhile is free to go. */
     if (operation->awaited ? operation->awaited->is_on_offer : !operation->has_agreed)
@@ -71,8 +58,8 @@ static void probe(struct operation *operation)
         return;
     }
     operation->is_probing = true;
-    peers_send(operation->collectives->peers, task,
-               &(struct rpc_request){.path = "/tensorflow.WorkerService/GetStatus",
+    peers_send(operation->collectives->task->peers, task,
+               &(struct rpc_request){.path = WORKER_METHOD("GetStatus"),
                                      .cancellation = &operation->cancellation,
                                      .done = probed,
                                      .context = object_ref(operation)},
@@ -96,7 +83,7 @@ static void set_timer(struct operation *operation)
 {
     int64_t next_probe = clock_now() + PROBE_INTERVAL;
 
-    timer_set(operation->collectives->worker->timers, &operation->timer,
+    timer_set(operation->collectives->task->timers, &operation->timer,
               MIN(next_probe, operation->deadline));
 }
 
@@ -125,5 +112,5 @@ void watch_start(struct operation *operation)
 
 void watch_stop(struct operation *operation)
 {
-    timer_stop_and_wait(operation->collectives->worker->timers, &operation->timer);
+    timer_stop_and_wait(operation->collectives->task->timers, &operation->timer);
 }

@@ -1,12 +1,13 @@
 /* The states of a coordinated cluster's tasks, which the leader may take a while to give. */
 #include "admin/call.h"
+#include "coordination/settings.h"
 
 static const char *const state_names[] = {
     [TASK_DISCONNECTED] = "disconnected", [TASK_CONNECTED] = "connected", [TASK_FAILED] = "error"};
 
 static json_t *task_text(struct admin_call *call, const char *job, int index)
 {
-    const char *name = arena_printf(call->arena, "/job:%s/replica:0/task:%d", job, index);
+    const char *name = arena_printf(call->arena, TASK_FORMAT, job, index);
 
     return name ? admin_text(call, name) : NULL;
 }
@@ -29,7 +30,7 @@ static struct status *describe(struct admin_call *call, const struct coordinatio
 
     /* clang-format off */
     call->result = json_pack("{sb so sb ss? ss? s[]}",
-        "coordinated",      coordination_is_on(call->daemon->server->coordination),
+        "coordinated",      coordination_is_on(call->task),
         "leader",           leader ? task_text(call, leader->job, leader->index) : json_null(),
         "is_leader",        report->leads,
         "membership",       state_names[self->state],
@@ -42,20 +43,14 @@ static struct status *describe(struct admin_call *call, const struct coordinatio
     return NULL;
 }
 
-static struct status *list_tasks(struct admin_call *call)
+struct status *admin_tasks(struct admin_call *call)
 {
     struct coordination_report report;
-    struct status *silence =
-        coordination_report(call->daemon->server->coordination, call->arena, &report);
+    struct status *silence = coordination_report(call->task, call->arena, &report);
     struct status *status = describe(call, &report);
 
     if (!silence)
         return status;
     object_unref(status);
     return status_prefix(silence, "the leader did not list the tasks: ");
-}
-
-struct status *admin_tasks(struct admin_call *call)
-{
-    return admin_in_background(call, list_tasks);
 }

@@ -37,7 +37,7 @@ void agent_call(struct agent *agent, struct rpc_request request, const void *mes
 
     request.cancellation = &agent->stopping;
     message_encode(&writer, message);
-    peers_send(agent->peers, cluster_spec_find(cluster, span_of(leader->job), leader->index),
+    peers_send(agent->task->peers, cluster_spec_find(cluster, span_of(leader->job), leader->index),
                &request, &writer);
     object_unref(cluster);
 }
@@ -46,7 +46,7 @@ void agent_call(struct agent *agent, struct rpc_request request, const void *mes
 static void proceed_after(struct agent *agent, int64_t pause)
 {
     if (!agent->action && !cancellation_reason(&agent->stopping))
-        timer_set(agent->worker->timers, &agent->timer, clock_now() + pause);
+        timer_set(agent->task->timers, &agent->timer, clock_now() + pause);
 }
 
 static uint64_t read_incarnation(struct wire_reader reply)
@@ -133,7 +133,7 @@ static void send_registration(struct agent *agent)
     bool waits_for_all = agent->settings->config->cluster_register_with_barrier;
 
     request.source_task = &agent->name;
-    request.incarnation = agent->worker->incarnation;
+    request.incarnation = agent->task->incarnation;
     send_action(agent, COORDINATION_PATH("RegisterTask"),
                 CALL_TIMEOUT + (waits_for_all ? agent->settings->register_timeout : 0), &request);
 }
@@ -186,7 +186,7 @@ static void send_heartbeat(struct agent *agent)
         agent_poll(agent);
 
     request.source_task = &agent->name;
-    request.incarnation = agent->worker->incarnation;
+    request.incarnation = agent->task->incarnation;
     send_action(agent, COORDINATION_PATH("Heartbeat"),
                 MAX(agent->settings->heartbeat_timeout / 2, SECOND), &request);
 }
@@ -321,7 +321,7 @@ void agent_stop(struct agent *agent, int64_t patience)
     /* Under the lock, so that nobody sets the timer afterwards. Its hooks only cancel calls. */
     cancellation_cancel(&agent->stopping, &stopped);
     pthread_mutex_unlock(&agent->lock);
-    timer_stop_and_wait(agent->worker->timers, &agent->timer);
+    timer_stop_and_wait(agent->task->timers, &agent->timer);
 }
 
 /* The first task to be preempted has the key, and one notice is enough. */
@@ -375,16 +375,15 @@ static void agent_destroy(void *self)
     mem_free(agent);
 }
 
-struct status *agent_new(struct coordination_settings *settings, struct worker *worker,
-                         struct peers *peers, struct agent **agent)
+struct status *agent_new(struct coordination_settings *settings, struct task *task,
+                         struct agent **agent)
 {
     struct agent *new = mem_alloc(sizeof *new);
 
     if (!new)
         return status_no_memory();
     *new = (struct agent){.settings = object_ref(settings),
-                          .worker = worker,
-                          .peers = peers,
+                          .task = task,
                           .name = coordinated_task(&settings->self),
                           .cluster = object_ref(settings->cluster),
                           .state = TASK_DISCONNECTED};

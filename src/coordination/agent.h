@@ -6,8 +6,8 @@
 
 struct agent;
 
-MUST_USE struct status *agent_new(struct coordination_settings *settings, struct worker *worker,
-                                  struct peers *peers, struct agent **agent);
+MUST_USE struct status *agent_new(struct coordination_settings *settings, struct task *task,
+                                  struct agent **agent);
 
 /* Registers, unless it is registered and well. `cluster` may give the leader a new address. */
 void agent_join(struct agent *agent, const struct cluster_spec *cluster);

@@ -12,8 +12,7 @@ enum agent_goal {
 struct agent {
     struct object object;
     struct coordination_settings *settings;
-    struct worker *worker;
-    struct peers *peers;
+    struct task *task;
     Tensorflow__CoordinatedTask name;
     struct cancellation stopping;
 

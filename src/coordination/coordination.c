@@ -17,9 +17,7 @@ struct roles {
 };
 
 struct coordination {
-    struct object object;
-    struct worker *worker;
-    struct peers *peers;
+    struct task *task;
 
     pthread_mutex_t lock;
     struct roles roles;
@@ -62,33 +60,32 @@ static void roles_stop(const struct roles *roles, int64_t patience)
     roles_done(roles);
 }
 
-static void coordination_destroy(void *self)
+static struct coordination *coordination_of(const struct task *task)
+{
+    return task_feature(task, &coordination_feature);
+}
+
+static struct status *init(void *self, struct task *task, UNUSED const struct task_options *options)
+{
+    struct coordination *coordination = self;
+
+    coordination->task = task;
+    pthread_mutex_init(&coordination->lock, NULL);
+    return NULL;
+}
+
+static void done(void *self)
 {
     struct coordination *coordination = self;
 
     roles_done(&coordination->roles);
     pthread_mutex_destroy(&coordination->lock);
-    mem_free(coordination);
 }
 
-struct status *coordination_new(struct worker *worker, struct peers *peers,
-                                struct coordination **coordination)
+static void stop(void *self)
 {
-    struct coordination *new = mem_alloc(sizeof *new);
+    struct coordination *coordination = self;
 
-    if (!new)
-        return status_no_memory();
-    *new = (struct coordination){.worker = worker, .peers = peers};
-    object_init(&new->object, coordination_destroy);
-    pthread_mutex_init(&new->lock, NULL);
-    *coordination = new;
-    return NULL;
-}
-
-void coordination_stop(struct coordination *coordination)
-{
-    if (!coordination)
-        return;
     pthread_mutex_lock(&coordination->lock);
     bool was_stopped = coordination->is_stopped;
     coordination->is_stopped = true;
@@ -101,10 +98,8 @@ void coordination_stop(struct coordination *coordination)
     }
 }
 
-void coordination_free(struct coordination *coordination)
-{
-    object_unref(coordination);
-}
+const struct feature coordination_feature = {
+    {&coordination_service}, sizeof(struct coordination), init, .stop = stop, .done = done};
 
 /* Enrolling */
 
@@ -116,7 +111,6 @@ static void enrolment_destroy(void *self)
     if (!--coordination->enrolments && !coordination->is_stopped)
         agent_leave(coordination->roles.agent);
     pthread_mutex_unlock(&coordination->lock);
-    object_unref(coordination);
     mem_free(self);
 }
 
@@ -125,12 +119,11 @@ static struct status *take_roles(struct coordination *coordination,
                                  struct coordination_settings *settings, struct roles *retired)
 {
     struct roles new = {object_ref(settings)};
-    struct status *status =
-        agent_new(settings, coordination->worker, coordination->peers, &new.agent);
+    struct status *status = agent_new(settings, coordination->task, &new.agent);
 
     if (!status && settings->leads)
-        status =
-            leader_new(settings, coordination->worker->timers, coordination->peers, &new.leader);
+        status = leader_new(settings, coordination->task->timers, coordination->task->peers,
+                            &new.leader);
     if (status)
         roles_done(&new);
     TRY(status);
@@ -179,12 +172,12 @@ static struct status *enrol(struct coordination *coordination,
         mem_free(new);
     TRY(status);
     object_init(&new->object, enrolment_destroy);
-    new->coordination = object_ref(coordination);
+    new->coordination = coordination;
     *enrolment = new;
     return NULL;
 }
 
-struct status *coordination_enrol(struct coordination *coordination,
+struct status *coordination_enrol(const struct task *task,
                                   const struct coordination_request *request,
                                   struct enrolment **enrolment)
 {
@@ -193,13 +186,15 @@ struct status *coordination_enrol(struct coordination *coordination,
     *enrolment = NULL;
     TRY(coordination_settings_read(request, &settings));
 
-    struct status *status = settings ? enrol(coordination, settings, enrolment) : NULL;
+    struct status *status = settings ? enrol(coordination_of(task), settings, enrolment) : NULL;
     object_unref(settings);
     return status;
 }
 
-bool coordination_is_on(struct coordination *coordination)
+bool coordination_is_on(const struct task *task)
 {
+    struct coordination *coordination = coordination_of(task);
+
     pthread_mutex_lock(&coordination->lock);
     bool is_on = coordination->enrolments > 0;
     pthread_mutex_unlock(&coordination->lock);
@@ -208,12 +203,12 @@ bool coordination_is_on(struct coordination *coordination)
 
 /* Reaching the roles */
 
-bool coordination_announce_preemption(struct coordination *coordination)
+bool coordination_announce_preemption(const struct task *task)
 {
-    if (!coordination_is_on(coordination))
+    if (!coordination_is_on(task))
         return false;
 
-    struct roles roles = borrow_roles(coordination);
+    struct roles roles = borrow_roles(coordination_of(task));
     agent_announce_preemption(roles.agent);
     roles_done(&roles);
     return true;
@@ -239,10 +234,10 @@ struct status *coordination_take_error(struct coordination *coordination, const 
     return NULL;
 }
 
-struct status *coordination_report(struct coordination *coordination, struct arena *arena,
+struct status *coordination_report(const struct task *task, struct arena *arena,
                                    struct coordination_report *report)
 {
-    struct roles roles = borrow_roles(coordination);
+    struct roles roles = borrow_roles(coordination_of(task));
 
     *report = (struct coordination_report){0};
     if (!roles.agent)

@@ -27,9 +27,9 @@ void agent_take_error(struct agent *agent, const struct listed_task *failed)
     struct step *collectives = NULL;
 
     /* Unlike a context's own step, that of the eager collectives is replaced at the next update. */
-    object_unref(collectives_eager_step(agent->worker->collectives, &collectives));
-    size_t aborted = steps_abort_involving(agent->worker->steps, span_of(failed->job),
-                                           failed->index, collectives, reason);
+    object_unref(collectives_eager_step(agent->task, &collectives));
+    size_t aborted = steps_abort_involving(agent->task->steps, span_of(failed->job), failed->index,
+                                           collectives, reason);
     object_unref(collectives);
 
     if (aborted)

@@ -70,12 +70,12 @@ static void abandoned(void *context)
         rpc_finish(asked->call, &cancelled, NULL);
 }
 
-struct status *leader_call_begin(const struct server *server, struct rpc_call *call,
+struct status *leader_call_begin(struct coordination *coordination, struct rpc_call *call,
                                  struct leader_call **asked)
 {
     struct leader_call *new;
     struct leader *leader;
-    struct status *status = coordination_leader(server->coordination, &leader);
+    struct status *status = coordination_leader(coordination, &leader);
 
     if (status)
         return with_payloads(call, status, NULL);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "coordination/leader.h"
-#include "task/task.h"
 
 /* It lives in the call's arena, which also keeps the leader. */
 struct leader_call {
@@ -16,7 +15,7 @@ struct leader_call {
 };
 
 /* Fails if this task does not lead. */
-MUST_USE struct status *leader_call_begin(const struct server *server, struct rpc_call *call,
+MUST_USE struct status *leader_call_begin(struct coordination *coordination, struct rpc_call *call,
                                           struct leader_call **asked);
 
 /* The waiter to hand to the leader. Its answer, or the client's giving up, ends the call. */

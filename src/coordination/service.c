@@ -1,5 +1,3 @@
-#include "coordination/service.h"
-
 #include "coordination/leader_call.h"
 
 /* Membership */
@@ -13,23 +11,23 @@ static struct status *reply_with_incarnation(struct leader_call *asked)
     return rpc_reply(asked->call, &response);
 }
 
-static struct status *register_task(void *server, struct rpc_call *call)
+static struct status *register_task(void *self, struct rpc_call *call)
 {
     const Tensorflow__RegisterTaskRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     leader_register(asked->leader, request->source_task, request->incarnation,
                     leader_call_waiter(asked, reply_with_incarnation));
     return NULL;
 }
 
-static struct status *heartbeat(void *server, struct rpc_call *call)
+static struct status *heartbeat(void *self, struct rpc_call *call)
 {
     const Tensorflow__HeartbeatRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     return leader_call_end(
         asked, leader_heartbeat(asked->leader, request->source_task, request->incarnation),
         reply_with_incarnation);
@@ -45,13 +43,13 @@ static struct status *reply_with_devices(struct leader_call *asked)
     return rpc_reply(asked->call, &response);
 }
 
-static struct status *wait_for_all_tasks(void *server, struct rpc_call *call)
+static struct status *wait_for_all_tasks(void *self, struct rpc_call *call)
 {
     const Tensorflow__WaitForAllTasksRequest *request = rpc_message(call);
     struct wire_writer devices = {0};
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     if (request->device_info)
         message_encode(&devices, request->device_info);
 
@@ -63,22 +61,22 @@ static struct status *wait_for_all_tasks(void *server, struct rpc_call *call)
     return status;
 }
 
-static struct status *shutdown_task(void *server, struct rpc_call *call)
+static struct status *shutdown_task(void *self, struct rpc_call *call)
 {
     const Tensorflow__ShutdownTaskRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     leader_sign_off(asked->leader, request->source_task, leader_call_waiter(asked, NULL));
     return NULL;
 }
 
-static struct status *reset_task(void *server, struct rpc_call *call)
+static struct status *reset_task(void *self, struct rpc_call *call)
 {
     const Tensorflow__ResetTaskRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     return leader_call_end(asked, leader_reset(asked->leader, request->source_task), NULL);
 }
 
@@ -122,11 +120,11 @@ static struct status *reply_with_states(struct leader_call *asked)
     return status;
 }
 
-static struct status *get_task_state(void *server, struct rpc_call *call)
+static struct status *get_task_state(void *self, struct rpc_call *call)
 {
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     return leader_call_end(asked, NULL, reply_with_states);
 }
 
@@ -147,11 +145,11 @@ static struct status *reply_with_alive(struct leader_call *asked)
     return NULL;
 }
 
-static struct status *get_alive_tasks(void *server, struct rpc_call *call)
+static struct status *get_alive_tasks(void *self, struct rpc_call *call)
 {
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     leader_await_alive(asked->leader, rpc_message(call),
                        leader_call_waiter(asked, reply_with_alive));
     return NULL;
@@ -159,9 +157,8 @@ static struct status *get_alive_tasks(void *server, struct rpc_call *call)
 
 /* Errors */
 
-static struct status *report_error_to_task(void *service, struct rpc_call *call)
+static struct status *report_error_to_task(void *self, struct rpc_call *call)
 {
-    const struct server *server = service;
     const Tensorflow__ReportErrorToTaskRequest *request = rpc_message(call);
     const task_name *source = request->error_payload ? request->error_payload->source_task : NULL;
 
@@ -170,18 +167,17 @@ static struct status *report_error_to_task(void *service, struct rpc_call *call)
 
     struct status *error = status_from_peer(request->error_code,
                                             wire_reader_of(span_of_bytes(request->error_message)));
-    struct status *status =
-        coordination_take_error(server->coordination, source->job_name, source->task_id, error);
+    struct status *status = coordination_take_error(self, source->job_name, source->task_id, error);
     object_unref(error);
     return status ? status : rpc_reply(call, NULL);
 }
 
-static struct status *report_error_to_service(void *server, struct rpc_call *call)
+static struct status *report_error_to_service(void *self, struct rpc_call *call)
 {
     const Tensorflow__ReportErrorToServiceRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
 
     struct status *error = status_from_peer(request->error_code,
                                             wire_reader_of(span_of_bytes(request->error_message)));
@@ -190,12 +186,12 @@ static struct status *report_error_to_service(void *server, struct rpc_call *cal
     return leader_call_end(asked, status, NULL);
 }
 
-static struct status *poll_for_error(void *server, struct rpc_call *call)
+static struct status *poll_for_error(void *self, struct rpc_call *call)
 {
     const Tensorflow__PollForErrorRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     leader_await_error(asked->leader, request->source_task, leader_call_waiter(asked, NULL));
     return NULL;
 }
@@ -211,14 +207,14 @@ static Tensorflow__KeyValueEntry entry_of(const char *key, const struct record *
     return entry;
 }
 
-static struct status *insert_key_value(void *server, struct rpc_call *call)
+static struct status *insert_key_value(void *self, struct rpc_call *call)
 {
     static const Tensorflow__KeyValueEntry empty = TENSORFLOW__KEY_VALUE_ENTRY__INIT;
     const Tensorflow__InsertKeyValueRequest *request = rpc_message(call);
     const Tensorflow__KeyValueEntry *entry = request->kv ? request->kv : &empty;
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     return leader_call_end(asked,
                            leader_insert(asked->leader, entry->key, span_of_bytes(entry->value),
                                          request->allow_overwrite),
@@ -236,23 +232,23 @@ static struct status *reply_with_value(struct leader_call *asked)
     return rpc_reply(asked->call, &response);
 }
 
-static struct status *get_key_value(void *server, struct rpc_call *call)
+static struct status *get_key_value(void *self, struct rpc_call *call)
 {
     const Tensorflow__GetKeyValueRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     leader_await_key(asked->leader, rpc_arena(call), request->key,
                      leader_call_waiter(asked, reply_with_value));
     return NULL;
 }
 
-static struct status *try_get_key_value(void *server, struct rpc_call *call)
+static struct status *try_get_key_value(void *self, struct rpc_call *call)
 {
     const Tensorflow__GetKeyValueRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     return leader_call_end(asked, leader_find(asked->leader, request->key, &asked->waiter.record),
                            reply_with_value);
 }
@@ -275,20 +271,20 @@ static struct status *reply_with_directory(struct leader_call *asked)
     return rpc_reply(asked->call, &response);
 }
 
-static struct status *get_key_value_dir(void *server, struct rpc_call *call)
+static struct status *get_key_value_dir(void *self, struct rpc_call *call)
 {
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     return leader_call_end(asked, NULL, reply_with_directory);
 }
 
-static struct status *delete_key_value(void *server, struct rpc_call *call)
+static struct status *delete_key_value(void *self, struct rpc_call *call)
 {
     const Tensorflow__DeleteKeyValueRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     return leader_call_end(asked, leader_delete(asked->leader, request->key), NULL);
 }
 
@@ -302,23 +298,23 @@ static struct status *reply_with_counter(struct leader_call *asked)
     return rpc_reply(asked->call, &response);
 }
 
-static struct status *barrier(void *server, struct rpc_call *call)
+static struct status *barrier(void *self, struct rpc_call *call)
 {
     const Tensorflow__BarrierRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     asked->barrier_id = request->barrier_id;
     leader_await_barrier(asked->leader, request, leader_call_waiter(asked, reply_with_counter));
     return NULL;
 }
 
-static struct status *cancel_barrier(void *server, struct rpc_call *call)
+static struct status *cancel_barrier(void *self, struct rpc_call *call)
 {
     const Tensorflow__CancelBarrierRequest *request = rpc_message(call);
     struct leader_call *asked;
 
-    TRY(leader_call_begin(server, call, &asked));
+    TRY(leader_call_begin(self, call, &asked));
     asked->barrier_id = request->barrier_id;
     asked->waiter.counter = (uint64_t)request->counter;
     return leader_call_end(asked,

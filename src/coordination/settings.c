@@ -8,12 +8,6 @@
 #define LONGEST_DURATION (NEVER / 4)
 #define JOB_NAME_MAX 256
 
-enum {
-    CONFIG_EXPERIMENTAL = 16,
-    EXPERIMENTAL_COLLECTIVE_LEADER = 1,
-    EXPERIMENTAL_COORDINATION = 23
-};
-
 int64_t coordination_duration(int64_t milliseconds)
 {
     return MIN(MAX(milliseconds, 0), LONGEST_DURATION / MILLISECOND) * MILLISECOND;
@@ -28,36 +22,21 @@ Tensorflow__CoordinatedTask coordinated_task(const struct cluster_task *task)
     return message;
 }
 
-/* The last field of that number, which is empty if there is none. */
-static struct status *find_field(struct span message, uint32_t number, struct span *found)
-{
-    struct wire_reader reader = wire_reader_of(message);
-    struct wire_field field;
-
-    *found = span_of("");
-    while (reader.left) {
-        if (!wire_read_field(&reader, &field))
-            return invalid_argument("the ConfigProto is malformed");
-        if (wire_field_is(&field, number, WIRE_BYTES))
-            *found = (struct span){field.bytes.current.data, field.bytes.left};
-    }
-    return NULL;
-}
-
 static bool same_name(const struct cluster_task *a, const struct cluster_task *b)
 {
     return a->index == b->index && string_equal(a->job, b->job);
 }
 
-static struct status *find_leader(struct coordination_settings *settings, struct span experimental,
-                                  bool is_master)
+static struct status *find_leader(struct coordination_settings *settings,
+                                  const struct coordination_request *request)
 {
+    bool is_master = request->is_master;
     struct device_name name = {.job = span_of(settings->self.job),
                                .task = is_master ? settings->self.index : 0};
     struct span text = span_of(settings->config->service_leader);
 
     if (!text.size)
-        TRY(find_field(experimental, EXPERIMENTAL_COLLECTIVE_LEADER, &text));
+        text = span_of(request->config->collective_leader);
     if (!is_master && text.size && !device_name_parse(text, &name))
         return invalid_argument("the coordination leader \"%.*s\" is not the name of a task",
                                 SPAN_ARGS(text));
@@ -134,8 +113,7 @@ static struct status *decode(struct coordination_settings *settings, struct span
 }
 
 static struct status *interpret(struct coordination_settings *settings,
-                                const struct coordination_request *request,
-                                struct span experimental)
+                                const struct coordination_request *request)
 {
     const Tensorflow__CoordinationServiceConfig *config = settings->config;
 
@@ -149,7 +127,7 @@ static struct status *interpret(struct coordination_settings *settings,
     settings->register_timeout =
         duration_or(config->cluster_register_timeout_in_ms, DEFAULT_REGISTER_TIMEOUT);
     settings->shutdown_timeout = duration_or(config->shutdown_barrier_timeout_in_ms, 0);
-    TRY(find_leader(settings, experimental, request->is_master));
+    TRY(find_leader(settings, request));
     TRY(find_tasks(settings));
     return check_tasks(settings->tasks);
 }
@@ -168,11 +146,9 @@ static void settings_destroy(void *self)
 struct status *coordination_settings_read(const struct coordination_request *request,
                                           struct coordination_settings **settings)
 {
-    struct span experimental, serialized;
+    struct span serialized = request->config->coordination;
 
     *settings = NULL;
-    TRY(find_field(request->config, CONFIG_EXPERIMENTAL, &experimental));
-    TRY(find_field(experimental, EXPERIMENTAL_COORDINATION, &serialized));
     if (!serialized.size)
         return NULL;
 
@@ -183,7 +159,7 @@ struct status *coordination_settings_read(const struct coordination_request *req
 
     struct status *status = decode(new, serialized);
     bool is_on = !status && *new->config->service_type && !new->config->force_disable;
-    if (!is_on || (status = interpret(new, request, experimental)))
+    if (!is_on || (status = interpret(new, request)))
         object_unref(new);
     else
         *settings = new;

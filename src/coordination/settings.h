@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/message.h"
-#include "coordination/coordination.h"
+#include "coordination/internal.h"
 #include "graph/names.h"
 #include "proto/coordination.pb-c.h"
 

@@ -5,13 +5,17 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
-#include "admin/call.h"
 #include "base/memory.h"
+#include "daemon/commands/dispatch.h"
 #include "daemon/config/units.h"
+#include "daemon/features.h"
 #include "daemon/heartbeat.h"
 #include "daemon/http.h"
 #include "daemon/snapshots.h"
 #include "daemon/statistics.h"
+#include "kernels/registry.h"
+#include "program_cache/program_cache.h"
+#include "worker/worker.h"
 
 #define TICK (SECOND / MICROSECOND)
 #define TICK_ACCURACY (TICK / 100)
@@ -23,8 +27,8 @@ void daemon_notify_status(struct daemon *daemon)
     char notice[sizeof daemon->last_notice];
 
     snprintf(notice, sizeof notice, "STATUS=%s %s on %s; sessions: %zu, steps in flight: %zu%s",
-             daemon->server->worker->task, drain_state_names[daemon->drain.state], daemon->address,
-             sessions_count(daemon->server->worker->sessions), server_in_flight(daemon->server),
+             daemon->task->name, drain_state_names[daemon->drain.state], daemon->address,
+             worker_session_count(daemon->task), task_in_flight(daemon->task),
              daemon->drain.snapshot_failure ? "; the snapshot failed, see the log" : "");
     if (!string_equal(notice, daemon->last_notice))
         sd_notify(false, memcpy(daemon->last_notice, notice, sizeof notice));
@@ -125,8 +129,7 @@ static struct status *open_admin_socket(struct daemon *daemon)
         TRY(status_prefix(listener_open(&daemon->listener, config->admin_socket),
                           "admin.socket: "));
     } else {
-        snprintf(stem, sizeof stem, "%.32s-%d", config->server.worker.job,
-                 config->server.worker.index);
+        snprintf(stem, sizeof stem, "%.32s-%d", config->task.job, config->task.index);
 
         /* Nobody asked for it, and a container may have nowhere to put it. */
         struct status *status = listener_open_for_user(&daemon->listener, stem);
@@ -163,14 +166,14 @@ static struct status *open_endpoints(struct daemon *daemon)
     TRY(open_admin_socket(daemon));
     if (config->metrics_listen)
         TRY(http_new(daemon->loop, config->metrics_listen, write_metrics, daemon, &daemon->http));
-    TRY(server_new(&config->server, &daemon->server));
-    if (config->server.tls_listen)
-        TRY(name_bound(daemon->arena, config->server.tls_listen, daemon->server->tls_port,
+    TRY(task_new(&config->task, daemon_features, kernel_find, &daemon->task));
+    if (config->task.tls_listen)
+        TRY(name_bound(daemon->arena, config->task.tls_listen, daemon->task->tls_port,
                        &daemon->tls_address));
-    if (config->server.programs.listen)
-        TRY(name_bound(daemon->arena, config->server.programs.listen,
-                       daemon->server->programs->port, &daemon->program_address));
-    return name_bound(daemon->arena, config->server.listen, daemon->server->port, &daemon->address);
+    if (config->task.programs.listen)
+        TRY(name_bound(daemon->arena, config->task.programs.listen,
+                       program_cache_port(daemon->task), &daemon->program_address));
+    return name_bound(daemon->arena, config->task.listen, daemon->task->port, &daemon->address);
 }
 
 static enum daemon_exit give_up(struct status *status, enum daemon_exit exit_code)
@@ -189,15 +192,14 @@ static enum daemon_exit start(struct daemon *daemon)
     if ((status = open_endpoints(daemon)))
         return give_up(status, status->code == STATUS_INVALID_ARGUMENT ? DAEMON_EXIT_CONFIG
                                                                        : DAEMON_EXIT_CANNOT_START);
-    if ((status = daemon_load_snapshot(daemon->server->worker, config->drain_snapshot)))
+    if ((status = daemon_load_snapshot(daemon->task, config->drain_snapshot)))
         return give_up(status, DAEMON_EXIT_SNAPSHOT);
-    if ((status = server_start(daemon->server)))
+    if ((status = task_start(daemon->task)))
         return give_up(status, DAEMON_EXIT_CANNOT_START);
 
     budget_set_exempt(true);
     log_info("tensorworkerd " VERSION " is serving %s on %s, with a memory limit of %s",
-             daemon->server->worker->task, daemon->address,
-             SIZE_STRING(config->server.live.memory_limit));
+             daemon->task->name, daemon->address, SIZE_STRING(config->task.live.memory_limit));
     daemon_notify_status(daemon);
     sd_notify(false, "READY=1");
     return DAEMON_EXIT_CLEAN;
@@ -237,8 +239,7 @@ enum daemon_exit daemon_run(struct config *config, const char *config_path)
     struct heartbeat heartbeat;
     char task[256];
 
-    snprintf(task, sizeof task, "/job:%s/task:%d", config->server.worker.job,
-             config->server.worker.index);
+    snprintf(task, sizeof task, "/job:%s/task:%d", config->task.job, config->task.index);
     log_open(task);
     log_set_level(config->log_level);
     prepare_process();
@@ -254,7 +255,7 @@ enum daemon_exit daemon_run(struct config *config, const char *config_path)
     admin_socket_free(daemon.admin);
     release_endpoints(&daemon);
     heartbeat_start(&heartbeat);
-    server_free(daemon.server);
+    task_free(daemon.task);
     heartbeat_stop(&heartbeat);
     drain_done(&daemon.drain);
     sd_event_unref(daemon.loop);

@@ -1,4 +1,4 @@
-/* The process around a server: its configuration, event loop, signals and admin endpoints.
+/* The process around a task: its configuration, event loop, signals and admin endpoints.
  * Everything here belongs to the main thread, so nothing is locked. */
 #pragma once
 
@@ -22,7 +22,7 @@ enum daemon_exit {
 struct daemon {
     struct config *config;   /* in force */
     const char *config_path; /* as given; NULL: the usual one, if it exists */
-    struct server *server;
+    struct task *task;
     const char *address, *tls_address; /* with the ports that were bound; the second may be NULL */
     const char *program_address;       /* likewise; NULL without program_cache.listen */
     int64_t started;
@@ -35,7 +35,7 @@ struct daemon {
     struct preemption preemption;
     struct list watchers; /* of `top` */
 
-    /* Admin commands on other threads: the server outlives them, and a stop cancels them. */
+    /* Admin commands on other threads: the task outlives them, and a stop cancels them. */
     size_t background_count;
     struct cancellation stopping;
 

@@ -66,7 +66,7 @@ static void close_ports(struct background *closing)
 {
     struct daemon *daemon = daemon_of(closing);
 
-    daemon->drain.replies_were_cut = !server_stop(daemon->server, daemon->drain.deadline);
+    daemon->drain.replies_were_cut = !task_stop(daemon->task, daemon->drain.deadline);
 }
 
 static void finish_closing(struct background *closing)
@@ -82,8 +82,7 @@ static void write_snapshot(struct background *closing)
 {
     struct daemon *daemon = daemon_of(closing);
 
-    daemon->drain.written =
-        daemon_store_snapshot(daemon->server->worker, daemon->config->drain_snapshot);
+    daemon->drain.written = daemon_store_snapshot(daemon->task, daemon->config->drain_snapshot);
 }
 
 static void stay_up(struct daemon *daemon)
@@ -107,7 +106,7 @@ static void finish_snapshot(struct background *closing)
     object_unref(drain->snapshot_failure);
     if ((drain->snapshot_failure = drain->written))
         log_error("%s", drain->written->message);
-    if (drain->written && !was_warned && holdings_total(daemon->server->worker, false).count) {
+    if (drain->written && !was_warned && holdings_total(daemon->task, false).count) {
         stay_up(daemon);
         return;
     }
@@ -157,11 +156,11 @@ static int on_poll(sd_event_source *poll, UNUSED uint64_t time, void *self)
 {
     struct daemon *daemon = self;
     struct drain *drain = &daemon->drain;
-    size_t in_flight = server_in_flight(daemon->server);
+    size_t in_flight = task_in_flight(daemon->task);
     int64_t now = clock_now();
 
     if (!in_flight || now >= drain->deadline) {
-        end_drain(daemon, in_flight ? server_cut(daemon->server) : 0);
+        end_drain(daemon, in_flight ? task_cut(daemon->task) : 0);
         return 0;
     }
     report_progress(drain, in_flight, now);
@@ -173,12 +172,12 @@ static void start_draining(struct daemon *daemon, const char *cause)
 {
     struct drain *drain = &daemon->drain;
 
-    server_drain(daemon->server);
+    task_drain(daemon->task);
     drain->state = DRAIN_DRAINING;
     drain->began = clock_now();
     drain->deadline = drain->began + daemon->config->drain_timeout;
     drain->last_progress = 0;
-    log_info("%s: draining %zu steps for at most %s", cause, server_in_flight(daemon->server),
+    log_info("%s: draining %zu steps for at most %s", cause, task_in_flight(daemon->task),
              DURATION_STRING(daemon->config->drain_timeout));
     daemon_notify_status(daemon);
     sd_event_source_set_enabled(drain->poll, SD_EVENT_ONESHOT);
@@ -205,7 +204,7 @@ struct status *drain_resume(struct daemon *daemon)
     if (drain->state == DRAIN_SERVING)
         return NULL;
     sd_event_source_set_enabled(drain->poll, SD_EVENT_OFF);
-    server_resume(daemon->server);
+    task_resume(daemon->task);
     drain->state = DRAIN_SERVING;
     object_unref(drain->snapshot_failure);
     drain->snapshot_failure = NULL;
@@ -242,14 +241,14 @@ void drain_hurry(struct daemon *daemon)
     if (daemon->drain.state == DRAIN_DRAINING)
         daemon->drain.deadline = clock_now();
     else
-        rpc_server_hurry(daemon->server->rpc);
+        rpc_server_hurry(daemon->task->rpc);
 }
 
 static bool has_been_idle_long_enough(struct daemon *daemon)
 {
     int64_t allowed = daemon->config->exit_when_idle;
 
-    return allowed && server_idle_since(daemon->server) <= clock_now() - allowed;
+    return allowed && task_idle_since(daemon->task) <= clock_now() - allowed;
 }
 
 void drain_tick(struct daemon *daemon)

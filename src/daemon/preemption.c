@@ -1,5 +1,6 @@
 #include "daemon/preemption.h"
 
+#include "coordination/coordination.h"
 #include "daemon/config/units.h"
 #include "daemon/daemon.h"
 #include "daemon/heartbeat.h"
@@ -12,7 +13,7 @@ static int on_poll(sd_event_source *poll, UNUSED uint64_t time, void *self)
 
     if (clock_now() >= daemon->preemption.deadline) {
         drain_and_stop(daemon, "drain.preemption_grace is over", NULL);
-    } else if (!coordination_is_on(daemon->server->coordination)) {
+    } else if (!coordination_is_on(daemon->task)) {
         drain_and_stop(daemon, "preempted, and the job has left", NULL);
     } else {
         sd_event_source_set_time_relative(poll, POLL_INTERVAL / MICROSECOND);
@@ -26,7 +27,7 @@ bool preemption_begin(struct daemon *daemon)
     struct preemption *preemption = &daemon->preemption;
     int64_t grace = daemon->config->preemption_grace;
 
-    if (preemption->is_announced || !coordination_announce_preemption(daemon->server->coordination))
+    if (preemption->is_announced || !coordination_announce_preemption(daemon->task))
         return false;
     preemption->is_announced = true;
     preemption->deadline = clock_now() + grace;

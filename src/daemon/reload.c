@@ -66,7 +66,7 @@ static struct status *apply(struct daemon *daemon, json_t *changes)
     if (!status && has_new_snapshot(daemon->config, merged))
         status = daemon_probe_snapshot(merged->drain_snapshot);
     if (!status)
-        status = server_configure(daemon->server, &merged->server.live);
+        status = task_configure(daemon->task, &merged->task.live);
     if (!status) {
         object_unref(daemon->config);
         daemon->config = object_ref(merged);

@@ -20,10 +20,9 @@ static void log_summary(const char *verb, const struct snapshot_summary *summary
                  preposition, place);
 }
 
-static void report_written(struct worker *worker, struct snapshot_summary *summary,
-                           const char *place)
+static void report_written(struct task *task, struct snapshot_summary *summary, const char *place)
 {
-    struct holdings_total isolated = holdings_total(worker, true);
+    struct holdings_total isolated = holdings_total(task, true);
 
     summary->left_out += isolated.count;
     summary->left_out_bytes += isolated.bytes;
@@ -34,7 +33,7 @@ static void report_written(struct worker *worker, struct snapshot_summary *summa
 }
 
 /* Two on one prefix could leave the index of one beside the data of the other. */
-struct status *daemon_export_snapshot(struct worker *worker, const char *prefix,
+struct status *daemon_export_snapshot(struct task *task, const char *prefix,
                                       const struct cancellation *cancellation,
                                       struct snapshot_summary *summary)
 {
@@ -42,10 +41,10 @@ struct status *daemon_export_snapshot(struct worker *worker, const char *prefix,
 
     pthread_mutex_lock(&turn);
     struct status *status =
-        snapshot_export(worker->resources, worker->storage, prefix, cancellation, summary);
+        snapshot_export(task->resources, task->storage, prefix, cancellation, summary);
     pthread_mutex_unlock(&turn);
     if (!status)
-        report_written(worker, summary, prefix);
+        report_written(task, summary, prefix);
     return status;
 }
 
@@ -59,26 +58,26 @@ struct status *daemon_probe_snapshot(const char *folder)
     return folder ? blame_setting(snapshot_probe(folder)) : NULL;
 }
 
-struct status *daemon_load_snapshot(struct worker *worker, const char *folder)
+struct status *daemon_load_snapshot(struct task *task, const char *folder)
 {
     struct snapshot_summary summary;
 
     if (!folder)
         return NULL;
     TRY(daemon_probe_snapshot(folder));
-    TRY(blame_setting(snapshot_load(worker->resources, kept_types, folder, &summary)));
+    TRY(blame_setting(snapshot_load(task->resources, kept_types, folder, &summary)));
     TRY(blame_setting(snapshot_retire(folder)));
     log_summary("loaded", &summary, "from", folder);
     return NULL;
 }
 
-struct status *daemon_store_snapshot(struct worker *worker, const char *folder)
+struct status *daemon_store_snapshot(struct task *task, const char *folder)
 {
     struct snapshot_summary summary;
 
     if (!folder)
         return NULL;
-    TRY(blame_setting(snapshot_store(worker->resources, folder, &summary)));
-    report_written(worker, &summary, folder);
+    TRY(blame_setting(snapshot_store(task->resources, folder, &summary)));
+    report_written(task, &summary, folder);
     return NULL;
 }

@@ -2,18 +2,18 @@
  */
 #pragma once
 
-#include "task/core.h"
 #include "task/snapshot.h"
+#include "task/task.h"
 
 /* `tensorworkerctl snapshot`. */
-MUST_USE struct status *daemon_export_snapshot(struct worker *worker, const char *prefix,
+MUST_USE struct status *daemon_export_snapshot(struct task *task, const char *prefix,
                                                const struct cancellation *cancellation,
                                                struct snapshot_summary *summary);
 
 /* For drain.snapshot. They do nothing if `folder` is NULL. */
 MUST_USE struct status *daemon_probe_snapshot(const char *folder);
-MUST_USE struct status *daemon_load_snapshot(struct worker *worker, const char *folder);
-MUST_USE struct status *daemon_store_snapshot(struct worker *worker, const char *folder);
+MUST_USE struct status *daemon_load_snapshot(struct task *task, const char *folder);
+MUST_USE struct status *daemon_store_snapshot(struct task *task, const char *folder);
 
 /* What snapshots cannot hold, for messages. */
 #define SNAPSHOT_LEAVES_OUT                                                                        \

@@ -78,11 +78,11 @@ static json_t *methods_json(const struct sample *now, const struct sample *befor
 json_t *statistics_json(const struct sample *now, const struct sample *before)
 {
     double seconds = before ? clock_seconds(MAX(now->time - before->time, 1)) : 0;
-    json_t *result = with_counters(json_object(), &task_counters, &now->task,
-                                   before ? &before->task : NULL, seconds);
+    json_t *result = with_counters(json_object(), &now->table, now->values,
+                                   before ? before->values : NULL, seconds);
     int failed = json_object_set_new(result, "methods", methods_json(now, before, seconds));
 
-    for (size_t i = 0; i < ARRAY_SIZE(now->caches); i++)
+    for (size_t i = 0; i < now->cache_count; i++)
         failed |=
             json_object_set_new(result, now->caches[i].name,
                                 with_counters(json_object(), &cache_counters, &now->caches[i].stats,
@@ -124,17 +124,17 @@ static void begin_method_line(struct buffer *page, const char *name,
 
 static void write_counters(struct buffer *page, const struct sample *sample)
 {
-    for (size_t i = 0; i < task_counters.count; i++) {
-        const struct counter *row = &task_counters.rows[i];
-        struct metric_name name = begin_metric(page, &task_counters, row);
+    for (size_t i = 0; i < sample->table.count; i++) {
+        const struct counter *row = &sample->table.rows[i];
+        struct metric_name name = begin_metric(page, &sample->table, row);
 
-        buffer_printf(page, "%s %" PRIu64 "\n", name.string, counter_value(row, &sample->task));
+        buffer_printf(page, "%s %" PRIu64 "\n", name.string, counter_value(row, sample->values));
     }
     for (size_t i = 0; i < cache_counters.count; i++) {
         const struct counter *row = &cache_counters.rows[i];
         struct metric_name name = begin_metric(page, &cache_counters, row);
 
-        for (size_t j = 0; j < ARRAY_SIZE(sample->caches); j++)
+        for (size_t j = 0; j < sample->cache_count; j++)
             buffer_printf(page, "%s{cache=\"%s\"} %" PRIu64 "\n", name.string,
                           sample->caches[j].name, counter_value(row, &sample->caches[j].stats));
     }
@@ -177,7 +177,7 @@ static void write_identity(struct buffer *page, const struct daemon *daemon)
 {
     write_heading(page, "tensorworker_info", "gauge", "The version and the task, as labels");
     buffer_printf(page, "tensorworker_info{version=\"" VERSION "\",task=\"%s\"} 1\n",
-                  daemon->server->worker->task);
+                  daemon->task->name);
     write_heading(page, "tensorworker_uptime_seconds", "gauge", "Time since the start");
     buffer_printf(page, "tensorworker_uptime_seconds %.3f\n",
                   clock_seconds(clock_now() - daemon->started));
@@ -189,7 +189,7 @@ static void write_identity(struct buffer *page, const struct daemon *daemon)
 
 void statistics_write_metrics(struct daemon *daemon, struct buffer *page)
 {
-    struct sample *sample = sample_take(daemon->server);
+    struct sample *sample = sample_take(daemon->task);
 
     if (!sample) {
         page->failure = status_no_memory();

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 #include "graph/names.h"
-#include "task/core.h"
+#include "task/task.h"
 
 /* Distinct pairs of an op and its attributes. A seeded random op starts its sequence again if it
  * drops out. */
@@ -39,8 +39,8 @@ static struct status *make_view(const struct context *context, const struct view
     session.handle = handle;
     session.is_eager = true;
     if ((session.device = context->device))
-        session.isolated = session.device->resources != context->worker->resources;
-    TRY(session_new(context->worker, &session, &new->session));
+        session.isolated = session.device->resources != context->task->resources;
+    TRY(session_new(context->task, &session, &new->session));
     TRY(arena_adopt(arena, new->session));
     *view = new;
     return NULL;
@@ -65,7 +65,7 @@ static void context_destroy(void *self)
 
     catalog_sweep(&context->open_steps, NULL, NULL, &open_steps);
     for (struct step *step; (step = catalog_next_swept(&open_steps)); object_unref(step))
-        worker_clean_up_step(context->worker, step_id(step));
+        task_clean_up_step(context->task, step_id(step));
     catalog_done(&context->open_steps);
     catalog_done(&context->op_plans);
     catalog_done(&context->partitioned);
@@ -88,27 +88,27 @@ static struct status *set_up(struct context *context, const struct context_spec 
     struct status *status = functions_new(context->device, library, &context->functions);
     object_unref(library);
     TRY(status);
-    return steps_open_lasting(context->worker->steps, (int64_t)context->id, &context->step);
+    return steps_open_lasting(context->task->steps, (int64_t)context->id, &context->step);
 }
 
-struct status *context_new(struct worker *worker, const struct context_spec *spec,
+struct status *context_new(struct task *task, const struct context_spec *spec,
                            struct context **context)
 {
-    const char *client = spec->client ? spec->client : "";
+    const char *client = spec->client_name;
     struct context *new = mem_alloc(sizeof *new + strlen(client) + 1);
 
     if (!new)
         return status_no_memory();
     *new = (struct context){.id = spec->id,
-                            .worker = worker,
+                            .task = task,
                             .keep_alive = spec->keep_alive,
                             .created = clock_now(),
-                            .client = memcpy(new + 1, client, strlen(client) + 1),
-                            .client_incarnation = spec->client_incarnation,
+                            .client_name = memcpy(new + 1, client, strlen(client) + 1),
                             .view_id = spec->view_id,
-                            .last_used = clock_now(),
-                            .connection = spec->view.session.connection};
-    object_init(&new->object, context_destroy);
+                            .client = {.incarnation = spec->client_incarnation,
+                                       .connection = spec->connection,
+                                       .last_used = clock_now()}};
+    object_init(&new->client.object, context_destroy);
     pthread_mutex_init(&new->lock, NULL);
     handles_init(&new->handles);
     catalog_init(&new->components, CATALOG_UNBOUNDED);
@@ -127,13 +127,12 @@ struct status *context_new(struct worker *worker, const struct context_spec *spe
 void context_close(struct context *context, struct status *reason)
 {
     cancellation_cancel(step_cancellation(context->step), reason);
-    worker_clean_up_step(context->worker, step_id(context->step));
+    task_clean_up_step(context->task, step_id(context->step));
 }
 
 void context_leave(struct context *context)
 {
-    if (context)
-        context->last_used = clock_now();
+    clients_note_use(context->task->clients, &context->client);
     object_unref(context);
 }
 
@@ -155,9 +154,9 @@ static struct status *advance(struct context *context, uint64_t view_id, struct 
                                 ", and cannot be updated to view %" PRIu64,
                                 context->id, (uint64_t)context->view_id, view_id);
     if (*view) {
-        if (!string_equal((*view)->session->task, old->session->task))
-            return invalid_argument("an update cannot rename %s to %s", old->session->task,
-                                    (*view)->session->task);
+        if (!string_equal((*view)->session->task_name, old->session->task_name))
+            return invalid_argument("an update cannot rename %s to %s", old->session->task_name,
+                                    (*view)->session->task_name);
         context->view = *view;
         *view = old;
     }
@@ -213,5 +212,5 @@ void context_clean_up_step(struct context *context, int64_t step_id)
 {
     catalog_remove(&context->open_steps, KEY_OF(step_id));
     if ((uint64_t)step_id != context->id)
-        worker_clean_up_step(context->worker, step_id);
+        task_clean_up_step(context->task, step_id);
 }

@@ -4,7 +4,7 @@
 
 #include "eager/handles.h"
 #include "graph/place.h"
-#include "worker/worker.h"
+#include "task/session.h"
 
 /* The cluster as the client last described it. A counted object that does not change. */
 struct view {
@@ -23,13 +23,12 @@ struct view_spec {
 };
 
 struct context {
-    struct object object;
+    struct client_state client;
     uint64_t id;
-    struct worker *worker;
+    struct task *task;
     int64_t keep_alive; /* 0: for ever */
     int64_t created;
-    const char *client; /* the task that made it, or "" */
-    uint64_t client_incarnation;
+    const char *client_name; /* the task that made it, or "" */
 
     /* Carries the copies between tasks, under the context's id. It is cancelled at the close. */
     struct step *step;
@@ -39,31 +38,27 @@ struct context {
     struct functions *functions; /* those that arrived whole */
     _Atomic uint64_t view_id, operation_count;
 
-    /* Its own, and the table's. */
+    /* Its own. */
     pthread_mutex_t lock;
     struct view *view;
     struct catalog components, partitioned, op_plans, open_steps;
-    struct map_entry entry;
-    struct list link;
-    _Atomic int64_t last_used;
-    _Atomic uint64_t connection;
 };
 
 struct context_spec {
     uint64_t id, view_id;
     int64_t keep_alive;
-    const char *client; /* optional */
-    uint64_t client_incarnation;
+    const char *client_name; /* may be "" */
+    uint64_t client_incarnation, connection;
     struct view_spec view;
 };
 
-MUST_USE struct status *context_new(struct worker *worker, const struct context_spec *spec,
+MUST_USE struct status *context_new(struct task *task, const struct context_spec *spec,
                                     struct context **context);
 
 /* Fails what runs in it, and all later copies, with `reason`, which is borrowed. */
 void context_close(struct context *context, struct status *reason);
 
-/* Drops a reference that a request held: the keep-alive time starts again. Accepts NULL. */
+/* Drops a reference that a request held: the keep-alive time starts again. */
 void context_leave(struct context *context);
 
 /* A reference to the current view. */

@@ -15,7 +15,7 @@ struct execution {
     size_t argument_count, result_count;
 
     struct step *step; /* set once it has been admitted */
-    struct step_scope scope;
+    struct run_scope scope;
     struct relay from_caller, from_context;
 };
 

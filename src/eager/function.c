@@ -3,7 +3,7 @@
 #include "base/join.h"
 #include "eager/components.h"
 #include "eager/execution.h"
-#include "task/core.h"
+#include "task/task.h"
 #include "tensor/codec.h"
 #include "tensor/deferred.h"
 
@@ -138,7 +138,7 @@ static struct status *prepare_components(struct function_call *self)
         for (size_t j = 0; j < part->result_count; j++)
             self->homes[part->results[j]] = part->device->name;
         self->components[i] =
-            (struct component_call){.peers = execution->call->peers,
+            (struct component_call){.peers = execution->call->context->task->peers,
                                     .remote = &partitioned->remotes[i],
                                     .context_id = execution->call->context->id,
                                     .operation_id = operation->id,
@@ -199,6 +199,6 @@ struct status *function_start(struct execution *execution, const char *name)
     TRY(find_partitioned(self));
     if (self->partitioned && !deferred_argument(self))
         return start_parts(self);
-    pool_submit_urgent(execution->call->context->worker->slow_pool, &self->job);
+    pool_submit_urgent(execution->call->context->task->slow_pool, &self->job);
     return NULL;
 }

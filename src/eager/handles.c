@@ -86,5 +86,5 @@ static size_t bytes_of(void *tensor, UNUSED void *context)
 
 size_t handles_bytes(struct handle_table *table)
 {
-    return catalog_sum(&table->tensors, bytes_of, NULL);
+    return catalog_visit(&table->tensors, bytes_of, NULL);
 }

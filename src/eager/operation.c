@@ -57,7 +57,7 @@ static void leave_step(struct execution *execution, struct status *status)
         cancellation_cancel(step_cancellation(execution->step), status);
     step_leave(execution->step);
     if (execution->operation->kind != CALLS_COMPONENT)
-        worker_clean_up_step(execution->call->context->worker, step_id(execution->step));
+        task_clean_up_step(execution->call->context->task, step_id(execution->step));
 }
 
 void execution_end(struct execution *execution, struct status *status)
@@ -91,11 +91,11 @@ static struct status *enter_step(struct execution *execution)
 
     if (id == step_id(context->step))
         return invalid_argument("a step cannot have the id of its context");
-    TRY(steps_enter(context->worker->steps, id, call->connection, &step));
+    TRY(steps_enter(context->task->steps, id, call->connection, &step));
     struct status *status = arena_adopt(call->arena, object_ref(step));
     if (status) {
         step_leave(step);
-        worker_clean_up_step(context->worker, id);
+        task_clean_up_step(context->task, id);
     } else {
         execution->step = step;
     }
@@ -131,8 +131,8 @@ struct status *execution_bind(struct execution *execution, const uint32_t *input
                                     dtype_name(plan->arguments.types[i]),
                                     dtype_name(execution->arguments[i]->dtype));
     }
-    step_scope_init(&execution->scope, context->worker, execution->view->session, execution->step,
-                    execution->functions);
+    execution->scope =
+        session_scope(execution->view->session, execution->step, execution->functions);
     return NULL;
 }
 
@@ -140,7 +140,7 @@ void execution_run(struct execution *execution, void (*done)(void *context, stru
                    void *context)
 {
     run_start(&(struct run_request){.plan = execution->plan,
-                                    .scope = &execution->scope.scope,
+                                    .scope = &execution->scope,
                                     .arguments = execution->arguments,
                                     .results = execution->results,
                                     .takes_deferred = execution->operation->id != NO_OPERATION_ID,
@@ -164,7 +164,7 @@ static struct status *start_plan(struct execution *execution)
     TRY(execution_bind(execution, NULL));
     /* The two ends of a copy meet in the context's rendezvous. */
     if (operation->kind == CALLS_OP && plan->graph.nodes->role != NODE_PLAIN)
-        execution->scope.step = execution->call->context->step;
+        execution->scope.rendezvous = execution->call->context->step;
     execution_run(execution, ran, execution);
     return NULL;
 }

@@ -3,12 +3,10 @@
 
 #include "eager/context.h"
 #include "eager/requests.h"
-#include "transport/peers.h"
 
 /* All of it must last until `done`, and the arena is the operation's until then. */
 struct operation_call {
     struct context *context;
-    struct peers *peers;
     struct arena *arena;
     struct cancellation *cancellation; /* the caller's */
     uint64_t connection;

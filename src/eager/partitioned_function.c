@@ -8,7 +8,7 @@
 #include "graph/chains.h"
 #include "graph/lower.h"
 #include "graph/names.h"
-#include "task/core.h"
+#include "task/task.h"
 
 /* A function has one for each view and each arrangement of its arguments. */
 #define VARIANTS_PER_FUNCTION 64
@@ -36,7 +36,7 @@ static struct status *list_devices(struct partitioner *self)
 
     ARENA_TRY(self->arena, self->devices, view->device_count + 1);
     self->devices[self->device_count++] =
-        (struct device_info){own, self->context->worker->incarnation};
+        (struct device_info){own, self->context->task->incarnation};
     for (size_t i = 0; i < view->device_count; i++)
         if (!string_equal(view->devices[i].name, own))
             self->devices[self->device_count++] = view->devices[i];

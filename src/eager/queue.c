@@ -2,9 +2,7 @@
  * it is answered when the last has run or one has failed. A stream is not read meanwhile. */
 #include "base/memory.h"
 #include "eager/contexts.h"
-#include "eager/eager.h"
 #include "eager/operation.h"
-#include "task/task.h"
 
 /* What a call has for as long as it lasts: a counted object that the call keeps. */
 struct caller {
@@ -33,7 +31,7 @@ struct batch {
 
 static struct status *keep_tensors(struct context *context, const struct delivery *delivery)
 {
-    TRY(steps_check_serving(context->worker->steps));
+    TRY(steps_check_serving(context->task->steps));
     TRY(check_device(context, delivery->device));
     for (size_t i = 0; i < delivery->part_count; i++)
         TRY(handles_add(&context->handles, (struct handle_id){delivery->id, (int64_t)i},
@@ -45,7 +43,7 @@ static struct status *keep_pack(struct context *context, const struct delivery *
 {
     struct tensor *part = NULL;
 
-    TRY(steps_check_serving(context->worker->steps));
+    TRY(steps_check_serving(context->task->steps));
     for (size_t i = 0; i < pack->part_count && !part; i++)
         if (operand_is_here(context, &pack->parts[i]))
             TRY(operand_find(context, &pack->parts[i], false, &part));
@@ -167,7 +165,7 @@ static struct status *find_caller(struct rpc_call *rpc, struct caller **caller)
     return NULL;
 }
 
-static struct status *handle(const struct server *server, struct rpc_call *rpc, enum method method)
+static struct status *handle(struct contexts *contexts, struct rpc_call *rpc, enum method method)
 {
     struct arena *arena = rpc_arena(rpc);
     struct batch *batch;
@@ -175,16 +173,15 @@ static struct status *handle(const struct server *server, struct rpc_call *rpc, 
     ARENA_TRY(arena, batch, 1);
     TRY(find_caller(rpc, &batch->caller));
     batch->method = method;
-    batch->call = (struct operation_call){.peers = server->peers,
-                                          .arena = arena,
+    batch->call = (struct operation_call){.arena = arena,
                                           .cancellation = &batch->caller->cancellation,
                                           .connection = rpc_connection(rpc),
                                           .done = operation_ended};
     TRY((method == RUN_COMPONENT ? read_run_component : read_enqueue)(arena, rpc_request(rpc),
                                                                       &batch->request));
-    TRY(contexts_enter(server->worker->contexts, batch->request.context_id, &batch->call.context));
-    if (batch->call.context->connection != batch->call.connection)
-        batch->call.context->connection = batch->call.connection;
+    TRY(contexts_enter(contexts, batch->request.context_id, &batch->call.context));
+    if (batch->call.context->client.connection != batch->call.connection)
+        batch->call.context->client.connection = batch->call.connection;
 
     object_ref(arena);
     object_ref(rpc);
@@ -194,17 +191,17 @@ static struct status *handle(const struct server *server, struct rpc_call *rpc, 
     return NULL;
 }
 
-struct status *handle_enqueue(void *server, struct rpc_call *call)
+struct status *handle_enqueue(void *contexts, struct rpc_call *call)
 {
-    return handle(server, call, ENQUEUE);
+    return handle(contexts, call, ENQUEUE);
 }
 
-struct status *handle_streaming_enqueue(void *server, struct rpc_call *call)
+struct status *handle_streaming_enqueue(void *contexts, struct rpc_call *call)
 {
-    return handle(server, call, STREAMING_ENQUEUE);
+    return handle(contexts, call, STREAMING_ENQUEUE);
 }
 
-struct status *handle_run_component(void *server, struct rpc_call *call)
+struct status *handle_run_component(void *contexts, struct rpc_call *call)
 {
-    return handle(server, call, RUN_COMPONENT);
+    return handle(contexts, call, RUN_COMPONENT);
 }

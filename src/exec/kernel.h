@@ -175,9 +175,6 @@ static inline void kernel_forward(struct kernel_call *call, size_t index,
     call->outputs[index] = object_ref(tensor);
 }
 
-/* Makes an input plain if it is deferred. It may return KERNEL_AGAIN. */
-MUST_USE struct status *kernel_resolve(struct tensor **input);
-
 /* Consumes a reference, even on failure, and drops it when the call ends. */
 MUST_USE struct status *kernel_keep(struct kernel_call *call, const void *counted);
 

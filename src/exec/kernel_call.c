@@ -67,21 +67,6 @@ struct status *kernel_output_bool(struct kernel_call *call, size_t index, bool v
     return tensor_of(DT_BOOL, SHAPE_SCALAR, &(uint8_t){value}, &call->outputs[index]);
 }
 
-struct status *kernel_resolve(struct tensor **input)
-{
-    if (!tensor_is_deferred(*input))
-        return NULL;
-
-    struct tensor *plain = tensor_peek(*input);
-    if (!plain) {
-        TRY(kernel_needs_pace(PACE_SLOW));
-        return tensor_resolve(input);
-    }
-    object_unref(*input);
-    *input = plain;
-    return NULL;
-}
-
 struct status *kernel_keep(struct kernel_call *call, const void *counted)
 {
     if (call->kept_count < KERNEL_KEPT_INLINE) {

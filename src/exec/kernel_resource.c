@@ -1,8 +1,9 @@
+#include "exec/kernel_resource.h"
+
 #include <ctype.h>
 
 #include "exec/device.h"
 #include "exec/run.h"
-#include "resource/variable.h"
 
 static struct status *check_container(struct span name)
 {
@@ -102,5 +103,19 @@ struct status *kernel_input_resource(struct kernel_call *call, size_t index,
     TRY(resource_open(call->resources, call->inputs[index], type, NULL, NULL, &found));
     TRY(kernel_keep(call, found));
     memcpy(resource, &found, sizeof found);
+    return NULL;
+}
+
+struct status *kernel_input_variable(struct kernel_call *call, size_t index, enum dtype dtype,
+                                     struct variable **variable)
+{
+    struct variable *found;
+
+    if (call->inputs[index]->dtype == DT_REFERENCE)
+        found = tensor_box(call->inputs[index], 0);
+    else
+        TRY(kernel_input_resource(call, index, &resource_variable_type, &found));
+    TRY(variable_check_dtype(found, dtype));
+    *variable = found;
     return NULL;
 }

@@ -133,8 +133,8 @@ struct status *parking_begin(const struct parking_request *request, struct parki
         object_unref(new);
         return status;
     }
-    blocked_kernels_add(request->scope->blocked, &new->blocked, request->name,
-                        stalled_since ? stalled_since : clock_now());
+    step_note_blocked(request->scope->step, &new->blocked, request->name,
+                      stalled_since ? stalled_since : clock_now());
     *parking = new;
     if (!latch_of(new))
         stall(request->stalls, new);
@@ -148,7 +148,7 @@ int64_t parking_leave(struct parking *parking)
     const struct run_scope *scope = parking->request.scope;
     int64_t stalled_since = parking->request.obstacle.stalled_since;
 
-    blocked_kernels_remove(scope->blocked, &parking->blocked);
+    step_forget_blocked(scope->step, &parking->blocked);
     if (latch_of(parking) && cancellation_remove(scope->cancellation, &parking->hook))
         object_unref(parking);
     return stalled_since;

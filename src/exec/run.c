@@ -216,32 +216,10 @@ static int64_t call_kernel(struct activation *activation)
     return cost;
 }
 
-void blocked_kernels_add(struct blocked_kernels *all, struct blocked_kernel *kernel,
-                         const char *name, int64_t since)
+/* Receives and calls, which are cheap, show among the waits in their own way. */
+static bool counts_as_blocked(const struct activation *activation)
 {
-    if (!all)
-        return;
-    *kernel = (struct blocked_kernel){.name = name, .since = since};
-    pthread_mutex_lock(&all->lock);
-    list_append(&all->list, &kernel->link);
-    pthread_mutex_unlock(&all->lock);
-}
-
-void blocked_kernels_remove(struct blocked_kernels *all, struct blocked_kernel *kernel)
-{
-    if (!all)
-        return;
-    pthread_mutex_lock(&all->lock);
-    list_remove(&kernel->link);
-    pthread_mutex_unlock(&all->lock);
-}
-
-/* Receives are listed by their rendezvous, and calls by what they call. */
-static struct blocked_kernels *blocked_list(const struct activation *activation)
-{
-    return activation->node->kernel->flags & KERNEL_CHEAP
-               ? NULL
-               : run_of(activation)->request.scope->blocked;
+    return !(activation->node->kernel->flags & KERNEL_CHEAP);
 }
 
 static void end_waiting_call(struct activation *activation)
@@ -249,7 +227,8 @@ static void end_waiting_call(struct activation *activation)
     struct waiting_call *waiting = activation->waiting;
     struct status *status = waiting->status;
 
-    blocked_kernels_remove(blocked_list(activation), &waiting->blocked);
+    if (counts_as_blocked(activation))
+        step_forget_blocked(run_of(activation)->request.scope->step, &waiting->blocked);
     end_call(&waiting->call, status == KERNEL_AGAIN ? 0 : waiting->started);
     mem_free(waiting);
     activation->waiting = NULL;
@@ -259,7 +238,6 @@ static void end_waiting_call(struct activation *activation)
 static void call_waiting_kernel(struct activation *activation)
 {
     struct waiting_call *waiting = mem_alloc(sizeof *waiting);
-    struct blocked_kernels *blocked = blocked_list(activation);
 
     if (!waiting) {
         complete(activation, status_no_memory());
@@ -268,8 +246,9 @@ static void call_waiting_kernel(struct activation *activation)
     begin_call(&waiting->call, activation);
     waiting->started = trace_start(activation);
     activation->waiting = waiting;
-    if (blocked)
-        blocked_kernels_add(blocked, &waiting->blocked, waiting->call.name, clock_now());
+    if (counts_as_blocked(activation))
+        step_note_blocked(run_of(activation)->request.scope->step, &waiting->blocked,
+                          waiting->call.name, clock_now());
 
     struct status *status = activation->node->kernel->run(&waiting->call);
     if (status != KERNEL_PENDING) {

@@ -2,39 +2,20 @@
  * others on the compute pool or a slow thread, and one that waits holds no thread. */
 #pragma once
 
-#include "collectives/collective.h"
 #include "exec/functions.h"
 #include "exec/trace.h"
-#include "step/receive.h"
+#include "step/steps.h"
 
 #define RUN_MAX_DEPTH 1000
 
-/* The kernels of a scope that are blocked, other than in a receive or a call: for operators. */
-struct blocked_kernels {
-    pthread_mutex_t lock;
-    struct list list;
-};
-
-struct blocked_kernel {
-    struct list link;
-    const char *name;
-    int64_t since;
-};
-
-/* These do nothing if `all` is NULL. */
-void blocked_kernels_add(struct blocked_kernels *all, struct blocked_kernel *kernel,
-                         const char *name, int64_t since);
-void blocked_kernels_remove(struct blocked_kernels *all, struct blocked_kernel *kernel);
-
-/* What a run shares with the functions that it calls. It must outlast the run. */
+/* What a run shares with the functions that it calls. It and all in it must outlast the run. */
 struct run_scope {
-    int64_t step_id;
-    struct cancellation *cancellation; /* a kernel's failure cancels it, with that failure */
-    struct rendezvous *rendezvous;
+    struct step *step;
+    struct cancellation *cancellation; /* the step's: a kernel's failure cancels it */
+    struct step *rendezvous;           /* where it sends and receives: mostly its own step */
+    const struct session *session;     /* for the kernels that reach other tasks */
     struct functions *functions;
-    struct collective_runner *collectives; /* optional */
-    struct trace *trace;                   /* optional */
-    struct blocked_kernels *blocked;       /* optional */
+    struct trace *trace; /* optional */
 };
 
 struct run_request {

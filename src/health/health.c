@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "proto/health.pb-c.h"
+#include "task/task.h"
 
 #define ANSWER(name) GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__##name
 
@@ -17,39 +18,35 @@ struct watch {
 };
 
 struct health {
-    const struct rpc_service *const *services;
+    const struct task *task;
     pthread_mutex_t lock;
     struct list watches;
     atomic_bool is_serving;
 };
 
-struct status *health_new(const struct rpc_service *const *services, struct health **health)
+static struct status *init(void *self, struct task *task, UNUSED const struct task_options *options)
 {
-    struct health *new = mem_alloc(sizeof *new);
+    struct health *health = self;
 
-    if (!new)
-        return status_no_memory();
-    *new = (struct health){.services = services, .is_serving = true};
-    pthread_mutex_init(&new->lock, NULL);
-    list_init(&new->watches);
-    *health = new;
+    *health = (struct health){.task = task, .is_serving = true};
+    pthread_mutex_init(&health->lock, NULL);
+    list_init(&health->watches);
     return NULL;
 }
 
-void health_free(struct health *health)
+static void done(void *self)
 {
-    if (health)
-        pthread_mutex_destroy(&health->lock);
-    mem_free(health);
+    pthread_mutex_destroy(&((struct health *)self)->lock);
 }
 
 static bool is_known(const struct health *health, const struct rpc_call *call)
 {
     const char *name = ((const Grpc__Health__V1__HealthCheckRequest *)rpc_message(call))->service;
 
-    for (const struct rpc_service *const *service = health->services; *service; service++)
-        if (string_equal((*service)->name, name))
-            return true;
+    EACH_FEATURE (feature, health->task, services[0])
+        EACH_SERVICE (offered, feature->row)
+            if (string_equal((*offered)->name, name))
+                return true;
     return !name[0];
 }
 
@@ -109,10 +106,12 @@ static struct status *start_watch(void *context, struct rpc_call *call)
     return NULL;
 }
 
-void health_set_serving(struct health *health, bool is_serving)
+static void set_draining(void *self, bool is_draining)
 {
+    struct health *health = self;
+
     pthread_mutex_lock(&health->lock);
-    if (atomic_exchange(&health->is_serving, is_serving) != is_serving)
+    if (atomic_exchange(&health->is_serving, !is_draining) == is_draining)
         LIST_EACH (watch, &health->watches, struct watch, link)
             if (watch->is_known)
                 notify(watch);
@@ -126,4 +125,7 @@ static const struct rpc_method methods[] = {
     {"Watch", start_watch, REQUEST, RPC_STREAM},
 };
 
-const struct rpc_service health_service = {"grpc.health.v1.Health", methods, ARRAY_SIZE(methods)};
+static const struct rpc_service service = {"grpc.health.v1.Health", methods, ARRAY_SIZE(methods)};
+
+const struct feature health_feature = {
+    {&service}, sizeof(struct health), init, .done = done, .set_draining = set_draining};

@@ -38,7 +38,7 @@ static void call_group_destroy(void *self)
 /* With the lock held. The timer holds a reference while it is set. */
 static void set_timer(struct call_group *group, int64_t delay)
 {
-    struct timers *timers = group->master->worker->timers;
+    struct timers *timers = group->master->task->timers;
 
     if (!timer_stop(timers, &group->timer))
         object_ref(group);
@@ -133,7 +133,7 @@ struct status *call_group_new(struct master *master, struct master_session *sess
 
 void call_group_unlimit(struct call_group *group)
 {
-    if (timer_stop(group->master->worker->timers, &group->timer))
+    if (timer_stop(group->master->task->timers, &group->timer))
         object_unref(group);
 }
 
@@ -233,7 +233,7 @@ static void send_call(struct pending_call *pending, struct wire_writer *request)
     struct call_group *group = pending->group;
     const struct worker_call *call = &pending->call;
 
-    peers_send(group->master->server->peers, call->task,
+    peers_send(group->master->task->peers, call->task,
                &(struct rpc_request){.path = call->path,
                                      .cancellation = &group->cancellation,
                                      .timeout = call->is_patient ? PATIENCE : 0,
@@ -325,30 +325,23 @@ static void list_calls(struct call_group *group, struct arena *arena, struct buf
     pthread_mutex_lock(&group->lock);
     LIST_EACH (pending, &group->calls, struct pending_call, link) {
         const struct cluster_task *task = pending->call.task;
-        struct wait wait = {.step_id = group->step_id,
-                            .kind = WAIT_FOR_ANSWER,
-                            .tensor = method_of(&pending->call),
-                            .task = arena_printf(arena, TASK_FORMAT, task->job, task->index),
-                            .duration = clock_now() - pending->since};
 
-        if (!wait.task && !waits->failure)
-            waits->failure = arena_failure(arena);
-        buffer_append(waits, &wait, sizeof wait);
+        waits_add(waits, arena,
+                  (struct wait){.step_id = group->step_id,
+                                .kind = WAIT_FOR_ANSWER,
+                                .tensor = method_of(&pending->call),
+                                .task = arena_printf(arena, TASK_FORMAT, task->job, task->index),
+                                .duration = clock_now() - pending->since});
     }
     pthread_mutex_unlock(&group->lock);
 }
 
-struct status *master_list_waits(struct master *master, struct arena *arena, struct wait **waits,
-                                 size_t *count)
+void call_groups_list_waits(void *self, struct arena *arena, struct buffer *waits)
 {
-    struct buffer all = {0};
+    struct master *master = self;
 
-    buffer_append(&all, *waits, *count * sizeof **waits);
     pthread_mutex_lock(&master->lock);
     LIST_EACH (group, &master->groups, struct call_group, link)
-        list_calls(group, arena, &all);
+        list_calls(group, arena, waits);
     pthread_mutex_unlock(&master->lock);
-    TRY(arena_take_array(arena, &all, sizeof **waits, waits, count));
-    waits_sort(*waits, *count);
-    return NULL;
 }

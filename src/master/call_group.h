@@ -75,3 +75,6 @@ void call_group_then(struct call_group *group, continuation *next, void *context
 /* Cancels the groups of a session, or all for NULL. Borrows `reason`. */
 void call_groups_cancel(struct master *master, const struct master_session *session,
                         struct status *reason);
+
+/* The calls to other tasks that have not been answered, for the feature's row. */
+void call_groups_list_waits(void *self, struct arena *arena, struct buffer *waits);

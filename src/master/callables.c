@@ -60,12 +60,13 @@ static void made(void *context, struct status *status)
     call_group_end(making.group);
 }
 
-struct status *handle_make_callable(void *master, struct rpc_call *rpc)
+struct status *handle_make_callable(void *self, struct rpc_call *rpc)
 {
+    struct master *master = self;
     const Tensorflow__MakeCallableRequest *request = rpc_message(rpc);
     struct making *making;
 
-    TRY(master_check_id(master, request->request_id, "MakeCallable"));
+    TRY(request_ids_check(&master->request_ids, request->request_id, "MakeCallable (Master)"));
     if (!request->options)
         return invalid_argument("a callable needs its options");
     ARENA_TRY(rpc_arena(rpc), making, 1);
@@ -104,13 +105,14 @@ static struct status *open_run(struct master_session *session, struct exchange *
     return NULL;
 }
 
-struct status *handle_run_callable(void *master, struct rpc_call *rpc)
+struct status *handle_run_callable(void *self, struct rpc_call *rpc)
 {
+    struct master *master = self;
     const Tensorflow__RunCallableRequest *request = rpc_message(rpc);
     struct master_session *session;
     struct exchange *exchange;
 
-    TRY(master_check_id(master, request->request_id, "RunCallable"));
+    TRY(request_ids_check(&master->request_ids, request->request_id, "RunCallable (Master)"));
     ARENA_TRY(rpc_arena(rpc), exchange, 1);
     exchange->rpc = rpc;
     TRY(master_session_find(master, rpc, request->session_handle, &session));
@@ -119,8 +121,9 @@ struct status *handle_run_callable(void *master, struct rpc_call *rpc)
     return NULL;
 }
 
-struct status *handle_release_callable(void *master, struct rpc_call *rpc)
+struct status *handle_release_callable(void *self, struct rpc_call *rpc)
 {
+    struct master *master = self;
     const Tensorflow__ReleaseCallableRequest *request = rpc_message(rpc);
     struct master_session *session;
 

@@ -18,7 +18,7 @@ struct step_compilation {
 
 static struct session_name local_session(const struct master_session *session)
 {
-    return (struct session_name){session->handle, true, session->connection};
+    return (struct session_name){session->handle, true, session->client.connection};
 }
 
 /* Closing a session deletes its graphs with it. */
@@ -36,7 +36,7 @@ static void deregister(const struct compiled_step *compiled)
                               WORKER_METHOD("DeregisterGraph"), &request);
     if (compiled->local)
         object_unref(
-            sessions_deregister(session->master->worker->sessions, &name, compiled->local->handle));
+            worker_deregister_graph(session->master->task, &name, compiled->local->handle));
 }
 
 static void compiled_step_destroy(void *self)
@@ -75,8 +75,8 @@ static struct status *register_here(struct compiled_step *compiled, const Tensor
     TRY(arena_new(&home));
     struct status *status = message_copy(home, def, &copy);
     if (!status)
-        status = sessions_register(compiled->session->master->worker->sessions, &name, home, copy,
-                                   &compiled->local);
+        status = worker_register_graph(compiled->session->master->task, &name, home, copy,
+                                       &compiled->local);
     object_unref(home);
     return status;
 }
@@ -107,8 +107,8 @@ static void register_there(struct call_group *group, struct compiled_step *compi
     request.session_handle = compiled->session->handle;
     request.create_worker_session_called = true;
     request.graph_def = def;
-    request.graph_options = compiled->session->config->graph_options;
-    request.config_proto = bytes_of_span(compiled->session->encoded_config);
+    request.graph_options = compiled->session->config.fields->graph_options;
+    request.config_proto = bytes_of_span(compiled->session->config.encoded);
     request.collective_graph_key = compiled->collective_key;
     message_encode(&message, &request);
     call_group_add(group,
@@ -249,5 +249,5 @@ void compiled_step_get(struct call_group *group, const Tensorflow__CallableOptio
     else if ((*compiled = catalog_get(&group->session->compiled_steps, compilation->key)))
         next(context, arena_adopt(group->arena, *compiled));
     else
-        pool_submit_urgent(group->master->worker->slow_pool, &compilation->job);
+        pool_submit_urgent(group->master->task->slow_pool, &compilation->job);
 }

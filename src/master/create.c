@@ -1,5 +1,4 @@
 /* CreateSession: finds the tasks' devices, places the graph, and makes the worker sessions. */
-#include "collectives/collectives.h"
 #include "coordination/coordination.h"
 #include "master/session.h"
 #include "proto/worker.pb-c.h"
@@ -22,8 +21,8 @@ static void finish(void *context, struct status *status)
     struct call_group *group = creation->group;
     Tensorflow__CreateSessionResponse response = TENSORFLOW__CREATE_SESSION_RESPONSE__INIT;
 
-    session->last_used = clock_now();
-    session->connection = rpc_connection(creation->rpc);
+    session->client.last_used = clock_now();
+    session->client.connection = rpc_connection(creation->rpc);
     if (!status)
         status = catalog_add(&session->master->sessions, span_of(session->handle), session);
     response.session_handle = session->handle;
@@ -42,19 +41,19 @@ static void create_remote_session(struct creation *creation, const struct cluste
     Tensorflow__ServerDef server = TENSORFLOW__SERVER_DEF__INIT;
     struct wire_writer message = {0};
 
-    server.cluster = creation->has_own_cluster ? session->config->cluster_def : NULL;
+    server.cluster = creation->has_own_cluster ? session->config.fields->cluster_def : NULL;
     server.job_name = (char *)task->job;
     server.task_index = task->index;
     server.protocol = "grpc";
-    if (session->collective_leader[0])
-        server.default_session_config = bytes_of_span(session->encoded_config);
+    if (session->config.collective_leader[0])
+        server.default_session_config = bytes_of_span(session->config.encoded);
     request.session_handle = (char *)session->handle;
     request.server_def = &server;
     request.isolate_session_state =
-        creation->has_own_cluster || session->config->isolate_session_state;
-    request.master_task = (char *)session->master->worker->task;
-    request.master_incarnation = (int64_t)session->master->worker->incarnation;
-    if (session->config->share_cluster_devices_in_session) {
+        creation->has_own_cluster || session->config.fields->isolate_session_state;
+    request.master_task = (char *)session->master->task->name;
+    request.master_incarnation = (int64_t)session->master->task->incarnation;
+    if (session->config.fields->share_cluster_devices_in_session) {
         request.cluster_device_attributes = session->device_set.attributes;
         request.n_cluster_device_attributes = session->device_set.device_count;
     }
@@ -70,7 +69,7 @@ static struct status *keep_channels(struct master_session *session)
         struct rpc_channel *channel;
         struct peer *peer;
 
-        TRY(peers_begin_call(session->master->server->peers, &session->device_set.tasks[i].task,
+        TRY(peers_begin_call(session->master->task->peers, &session->device_set.tasks[i].task,
                              &peer, &channel));
         peer_end_call(peer, false);
         object_unref(peer);
@@ -82,23 +81,19 @@ static struct status *keep_channels(struct master_session *session)
 static struct status *create_worker_sessions(struct creation *creation)
 {
     struct master_session *session = creation->session;
-    const struct worker *worker = session->master->worker;
+    const struct task *task = session->master->task;
     const struct cluster_task *self = &session->device_set.tasks[0].task;
 
-    TRY(collectives_leader_in_config(session->arena, session->encoded_config,
-                                     &session->collective_leader));
-    TRY(sessions_create(
-        worker->sessions,
+    TRY(worker_create_session(
+        task,
         &(struct session_spec){.handle = session->handle,
                                .job = self->job,
                                .index = self->index,
                                .cluster = creation->has_own_cluster ? session->cluster : NULL,
                                .isolated = creation->has_own_cluster ||
-                                           session->config->isolate_session_state,
-                               .collective_leader = session->collective_leader,
-                               .master = worker->task,
-                               .master_incarnation = (int64_t)worker->incarnation,
-                               .connection = rpc_connection(creation->rpc)}));
+                                           session->config.fields->isolate_session_state,
+                               .collective_leader = session->config.collective_leader},
+        &(struct session_maker){task->name, task->incarnation, rpc_connection(creation->rpc)}));
     session->has_worker_sessions = true;
     for (size_t i = 1; i < session->device_set.task_count; i++)
         create_remote_session(creation, &session->device_set.tasks[i].task);
@@ -109,7 +104,7 @@ static struct status *set_up(struct creation *creation)
 {
     struct master_session *session = creation->session;
 
-    TRY(device_set_complete(session->arena, session->master->worker, &session->device_set));
+    TRY(device_set_complete(session->arena, session->master->task, &session->device_set));
     TRY(keep_channels(session));
     TRY(master_session_extend(session, -1, creation->request->graph_def));
     return create_worker_sessions(creation);
@@ -131,7 +126,7 @@ static void devices_known(void *context, struct status *status)
     if (status)
         finish(creation, status);
     else
-        pool_submit_urgent(creation->session->master->worker->slow_pool, &creation->job);
+        pool_submit_urgent(creation->session->master->task->slow_pool, &creation->job);
 }
 
 /* In a cluster that the client brings, this task is the one at the address that it dialled. */
@@ -158,9 +153,9 @@ static struct status *find_self(const struct cluster_spec *cluster, const char *
 static struct status *choose_tasks(struct creation *creation)
 {
     struct master_session *session = creation->session;
-    const Tensorflow__SessionConfig *config = session->config;
-    const struct worker *worker = session->master->worker;
-    struct cluster_task self = {worker->job, worker->index, ""};
+    const Tensorflow__SessionConfig *config = session->config.fields;
+    const struct task *task = session->master->task;
+    struct cluster_task self = {task->job, task->index, ""};
     struct enrolment *enrolment;
 
     TRY(cluster_from_def(session->arena, config->cluster_def, &session->cluster));
@@ -168,16 +163,16 @@ static struct status *choose_tasks(struct creation *creation)
     if (creation->has_own_cluster)
         TRY(find_self(session->cluster, creation->request->target, &self));
     else
-        session->cluster = worker->cluster;
-    session->task = arena_printf(session->arena, "/job:%s/replica:0/task:%d", self.job, self.index);
-    if (!session->task)
+        session->cluster = task->cluster;
+    session->task_name = arena_printf(session->arena, TASK_FORMAT, self.job, self.index);
+    if (!session->task_name)
         return arena_failure(session->arena);
     TRY(device_set_choose(session->arena, session->cluster, self, config->device_filters,
                           config->n_device_filters, &session->device_set));
 
     /* Before any waiting: the tasks that it waits for may be waiting for their leader. */
-    TRY(coordination_enrol(session->master->server->coordination,
-                           &(struct coordination_request){session->encoded_config, session->cluster,
+    TRY(coordination_enrol(task,
+                           &(struct coordination_request){&session->config, session->cluster,
                                                           self.job, self.index, .is_master = true},
                            &enrolment));
     return enrolment ? arena_adopt(session->arena, enrolment) : NULL;
@@ -188,7 +183,7 @@ struct status *handle_create_session(void *context, struct rpc_call *rpc)
     struct master *master = context;
     struct creation *creation;
 
-    TRY(steps_check_serving(master->worker->steps));
+    TRY(steps_check_serving(master->task->steps));
     ARENA_TRY(rpc_arena(rpc), creation, 1);
     *creation = (struct creation){.rpc = rpc, .request = rpc_message(rpc)};
     TRY(master_session_new(master, creation->request->config, &creation->session));
@@ -202,7 +197,7 @@ struct status *handle_create_session(void *context, struct rpc_call *rpc)
         return NULL;
     }
     /* A little early, or the client's own deadline would hide which task is missing. */
-    int64_t timeout = creation->session->config->operation_timeout_in_ms;
+    int64_t timeout = creation->session->config.fields->operation_timeout_in_ms;
     call_group_limit(creation->group, timeout - MIN(timeout / 4, 250));
     device_set_ask(&creation->session->device_set, creation->group);
     call_group_then(creation->group, devices_known, creation);

@@ -93,24 +93,24 @@ static struct status *add_device(struct arena *arena, struct device_set *set,
     return NULL;
 }
 
-struct status *device_set_complete(struct arena *arena, const struct worker *worker,
+struct status *device_set_complete(struct arena *arena, const struct task *task,
                                    struct device_set *set)
 {
     const struct task_devices *end = set->tasks + set->task_count;
     Tensorflow__DeviceAttributes *own;
     size_t most = 1;
 
-    for (const struct task_devices *task = set->tasks; task < end; task++)
-        most += task->device_count;
+    for (const struct task_devices *owner = set->tasks; owner < end; owner++)
+        most += owner->device_count;
     ARENA_TRY(arena, set->devices, most);
     ARENA_TRY(arena, set->attributes, most);
     ARENA_TRY(arena, set->owners, most);
     ARENA_TRY(arena, own, 1);
 
-    *own = device_attributes(worker, worker->device);
+    *own = device_attributes(task, task->device_name);
     TRY(add_device(arena, set, set->tasks, own));
-    for (const struct task_devices *task = set->tasks; task < end; task++)
-        for (size_t i = 0; i < task->device_count; i++)
-            TRY(add_device(arena, set, task, task->devices[i]));
+    for (const struct task_devices *owner = set->tasks; owner < end; owner++)
+        for (size_t i = 0; i < owner->device_count; i++)
+            TRY(add_device(arena, set, owner, owner->devices[i]));
     return NULL;
 }

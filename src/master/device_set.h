@@ -34,5 +34,5 @@ MUST_USE struct status *device_set_choose(struct arena *arena, const struct clus
 
 /* Adds calls for the devices to the group's round. After it, device_set_complete. */
 void device_set_ask(struct device_set *set, struct call_group *group);
-MUST_USE struct status *device_set_complete(struct arena *arena, const struct worker *worker,
+MUST_USE struct status *device_set_complete(struct arena *arena, const struct task *task,
                                             struct device_set *set);

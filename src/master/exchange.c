@@ -2,7 +2,6 @@
 
 #include "tensor/codec.h"
 #include "transport/step_messages.h"
-#include "transport/step_reply.h"
 
 /* The same in the replies to RunStep and RunCallable. */
 enum {
@@ -115,7 +114,7 @@ static struct status *give_feeds(struct exchange *exchange)
     const struct compiled_step *compiled = execution_compiled(exchange->execution);
     struct step *step = execution_step(exchange->execution);
 
-    TRY(steps_enter(compiled->session->master->worker->steps, step_id(step),
+    TRY(steps_enter(compiled->session->master->task->steps, step_id(step),
                     rpc_connection(exchange->rpc), &exchange->entered));
     for (struct exchanged *feed = exchange->feeds; feed < exchange->fetches; feed++) {
         const struct port *port = &compiled->extract.feeds[feed->port];
@@ -159,9 +158,10 @@ struct status *exchange_open(struct exchange *exchange, struct master_session *s
 {
     int64_t timeout = exchange->options ? exchange->options->timeout_in_ms : 0;
 
-    TRY(steps_check_serving(session->master->worker->steps));
+    TRY(steps_check_serving(session->master->task->steps));
     TRY(call_group_new(session->master, session, &exchange->group));
-    call_group_limit(exchange->group, timeout ? timeout : session->config->operation_timeout_in_ms);
+    call_group_limit(exchange->group,
+                     timeout ? timeout : session->config.fields->operation_timeout_in_ms);
     exchange->is_last = true;
     return call_group_follow(exchange->group, exchange->rpc);
 }

@@ -22,7 +22,7 @@ struct execution {
     Tensorflow__ExecutorOpts options;
     int64_t id;
     struct step *step;
-    struct step_scope scope;
+    struct run_scope scope;
 
     struct relay from_step, from_group; /* whichever is cancelled, the other follows */
     atomic_bool has_started;
@@ -49,7 +49,7 @@ static void clean_up(struct execution *execution)
     request.step_id = execution->id;
     for (size_t i = 0; execution->has_started && i < compiled->part_count; i++)
         master_send_chore(master, compiled->parts[i].task, WORKER_METHOD("CleanupGraph"), &request);
-    worker_clean_up_step(master->worker, execution->id);
+    task_clean_up_step(master->task, execution->id);
 }
 
 static void execution_destroy(void *self)
@@ -60,7 +60,7 @@ static void execution_destroy(void *self)
         clean_up(execution);
     for (size_t i = 0; i < execution->compiled->part_count; i++)
         wire_writer_done(&execution->metadata[i]);
-    object_unref(execution->scope.scope.trace);
+    object_unref(execution->scope.trace);
     object_unref(execution->step);
     object_unref(execution->outcome);
     call_group_end(execution->group);
@@ -70,16 +70,16 @@ static void execution_destroy(void *self)
 
 static struct status *begin_step(struct execution *execution)
 {
-    const struct worker *worker = execution->group->master->worker;
+    const struct task *task = execution->group->master->task;
     const struct registered_graph *local = execution->compiled->local;
 
-    TRY(steps_enter(worker->steps, execution->id, execution->compiled->session->connection,
+    TRY(steps_enter(task->steps, execution->id, execution->compiled->session->client.connection,
                     &execution->step));
     step_leave(execution->step); /* each call of the client enters it for itself */
     if (!local)
         return NULL;
-    step_scope_init(&execution->scope, worker, local->session, execution->step, local->functions);
-    return execution->options.record_timeline ? trace_new(&execution->scope.scope.trace) : NULL;
+    execution->scope = session_scope(local->session, execution->step, local->functions);
+    return execution->options.record_timeline ? trace_new(&execution->scope.trace) : NULL;
 }
 
 static void numbered(void *context, struct status *status, int64_t id)
@@ -109,10 +109,10 @@ static void number_step(struct execution *execution)
     }
 
     collectives_take_step_id(
-        group->master->worker->collectives,
+        group->master->task,
         &(struct step_id_request){.graph_key = execution->compiled->collective_key,
-                                  .task = session->task,
-                                  .leader = session->collective_leader,
+                                  .task_name = session->task_name,
+                                  .leader = session->config.collective_leader,
                                   .cluster = session->cluster,
                                   .cancellation = &group->cancellation,
                                   .done = numbered,
@@ -191,8 +191,8 @@ static void ended(void *context, struct status *status)
     if (status)
         cancellation_cancel(step_cancellation(execution->step), status);
     if (execution->compiled->collective_key)
-        collectives_retire_step_id(group->master->worker->collectives,
-                                   execution->compiled->collective_key, execution->id);
+        collectives_retire_step_id(group->master->task, execution->compiled->collective_key,
+                                   execution->id);
 
     pthread_mutex_lock(&execution->lock);
     execution->has_ended = true;
@@ -267,16 +267,16 @@ static void ended_here(void *group, struct status *status)
 static struct status *start_here(struct execution *execution)
 {
     const struct master_session *session = execution->compiled->session;
-    struct session_name name = {session->handle, true, session->connection};
+    struct session_name name = {session->handle, true, session->client.connection};
     struct registered_graph *graph;
 
     /* The compiled step has it already, but this is how a worker session learns that it is in use.
      */
-    TRY(sessions_find_graph(session->master->worker->sessions, &name,
-                            execution->compiled->local->handle, &graph));
+    TRY(worker_find_graph(session->master->task, &name, execution->compiled->local->handle,
+                          &graph));
     call_group_hold(execution->group);
     run_start(&(struct run_request){.plan = graph->plan,
-                                    .scope = &execution->scope.scope,
+                                    .scope = &execution->scope,
                                     .done = ended_here,
                                     .context = execution->group});
     object_unref(graph);
@@ -309,31 +309,14 @@ void execution_watch(struct execution *execution, struct end_watch *watch)
         watch->ended(watch, object_ref(execution->outcome));
 }
 
-static struct status *describe_graph(const struct graph *graph, struct wire_writer *metadata)
-{
-    Tensorflow__GraphDef *def;
-    struct arena *scratch;
-
-    TRY(arena_new(&scratch));
-    struct status *status = graph_to_def(scratch, graph, &def);
-    if (!status)
-        message_encode_field(metadata, METADATA_PARTITION_GRAPHS, def);
-    object_unref(scratch);
-    return status;
-}
-
 void execution_describe(struct execution *execution, struct wire_writer *metadata)
 {
     const struct registered_graph *local = execution->compiled->local;
 
-    if (execution->scope.scope.trace) {
-        struct wire_writer stats = {0};
-
-        trace_take(execution->scope.scope.trace, local->session->device->name, &stats);
-        wire_write_nested(metadata, METADATA_STEP_STATS, &stats);
-    }
+    if (execution->scope.trace)
+        graph_write_trace(local, execution->scope.trace, metadata, METADATA_STEP_STATS);
     if (local && execution->options.record_partition_graphs)
-        wire_writer_fail(metadata, describe_graph(&local->plan->graph, metadata));
+        graph_write_def(local, metadata, METADATA_PARTITION_GRAPHS);
     for (size_t i = 0; i < execution->compiled->part_count; i++)
         wire_write_all(metadata, &execution->metadata[i]);
 }

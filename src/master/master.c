@@ -1,11 +1,9 @@
 #include "master/internal.h"
 
-#include <inttypes.h>
-
 #include "base/log.h"
-#include "base/memory.h"
 #include "master/call_group.h"
 #include "master/session.h"
+#include "task/sample.h"
 
 #define MASTER_SESSIONS_MAX 10000
 #define REMEMBERED_REQUESTS 10000
@@ -19,31 +17,25 @@ static void give_up_chores(struct timer *timer)
     cancellation_cancel(&CONTAINER_OF(timer, struct master, give_up)->chores, &stopped);
 }
 
-struct status *master_new(struct server *server, struct master **master)
+static struct status *init(void *self, struct task *task, UNUSED const struct task_options *options)
 {
-    struct master *new = mem_zalloc(1, sizeof *new);
+    struct master *master = self;
 
-    if (!new)
-        return status_no_memory();
-    new->server = server;
-    new->worker = server->worker;
-    catalog_init_limited(&new->sessions, MASTER_SESSIONS_MAX, "sessions are open");
-    cancellation_init(&new->chores);
-    timer_init(&new->give_up, give_up_chores);
-    pthread_mutex_init(&new->lock, NULL);
-    pthread_cond_init(&new->became_idle, NULL);
-    list_init(&new->groups);
-
-    struct status *status = recent_init(&new->request_ids, REMEMBERED_REQUESTS);
-    if (status)
-        master_free(new);
-    else
-        *master = new;
-    return status;
+    master->task = task;
+    catalog_init_limited(&master->sessions, MASTER_SESSIONS_MAX, "sessions are open");
+    cancellation_init(&master->chores);
+    timer_init(&master->give_up, give_up_chores);
+    pthread_mutex_init(&master->lock, NULL);
+    pthread_cond_init(&master->became_idle, NULL);
+    list_init(&master->groups);
+    return request_ids_init(&master->request_ids, REMEMBERED_REQUESTS);
 }
 
-void master_stop(struct master *master)
+/* Closes every session, and returns when all their work has ended. */
+static void stop(void *self)
 {
+    struct master *master = self;
+
     pthread_mutex_lock(&master->lock);
     master->is_stopped = true;
     pthread_mutex_unlock(&master->lock);
@@ -56,33 +48,19 @@ void master_stop(struct master *master)
     while (!list_is_empty(&master->groups))
         pthread_cond_wait(&master->became_idle, &master->lock);
     pthread_mutex_unlock(&master->lock);
-    timer_set(master->worker->timers, &master->give_up, clock_now() + CHORE_TIME_AT_STOP);
+    timer_set(master->task->timers, &master->give_up, clock_now() + CHORE_TIME_AT_STOP);
 }
 
-void master_free(struct master *master)
+static void done(void *self)
 {
-    if (!master)
-        return;
-    timer_stop_and_wait(master->worker->timers, &master->give_up);
+    struct master *master = self;
+
+    timer_stop_and_wait(master->task->timers, &master->give_up);
     catalog_done(&master->sessions);
-    recent_done(&master->request_ids);
+    request_ids_done(&master->request_ids);
     cancellation_done(&master->chores);
     pthread_cond_destroy(&master->became_idle);
     pthread_mutex_destroy(&master->lock);
-    mem_free(master);
-}
-
-struct status *master_check_id(struct master *master, int64_t id, const char *method)
-{
-    pthread_mutex_lock(&master->lock);
-    bool is_new = !id || recent_add(&master->request_ids, (uint64_t)id);
-    pthread_mutex_unlock(&master->lock);
-
-    if (is_new)
-        return NULL;
-    return status_new(STATUS_ABORTED,
-                      "The same %s (Master) request was received twice. request_id: %" PRId64,
-                      method, id);
 }
 
 static void chore_ended(void *path, struct status *status, UNUSED struct wire_reader reply)
@@ -98,7 +76,7 @@ void master_send_chore(struct master *master, const struct cluster_task *task, c
     struct wire_writer message = {0};
 
     message_encode(&message, request);
-    peers_send(master->server->peers, task,
+    peers_send(master->task->peers, task,
                &(struct rpc_request){.path = path,
                                      .cancellation = &master->chores,
                                      .timeout = CHORE_TIMEOUT,
@@ -121,25 +99,42 @@ void master_close_sessions(struct master *master, struct status *reason)
     close_swept(&swept, reason);
 }
 
-static bool is_abandoned(void *counted, void *context)
+static bool is_abandoned(void *counted, void *patience)
 {
     const struct master_session *session = counted;
-    const struct expiry *expiry = context;
 
-    return expiry_is_due(expiry, (struct client_trace){0, session->connection, session->last_used});
+    return clients_has_abandoned(session->master->task->clients, &session->client,
+                                 *(int64_t *)patience);
 }
 
-void master_expire(struct master *master, const struct expiry *expiry)
+static void expire(void *self, int64_t patience)
 {
     static struct status expired = STATUS_CONSTANT(
         STATUS_ABORTED, "the session has expired: its client was gone for server.expire_after");
     struct list swept = LIST_INIT(swept);
 
-    catalog_sweep(&master->sessions, is_abandoned, (void *)expiry, &swept);
+    if (patience)
+        catalog_sweep(&((struct master *)self)->sessions, is_abandoned, &patience, &swept);
     close_swept(&swept, &expired);
 }
 
-struct master_stats master_stats(struct master *master)
+static void count(void *self, struct sample *sample)
 {
-    return (struct master_stats){catalog_count(&master->sessions), master->compilations};
+    struct master *master = self;
+
+    sample_add(sample, "master_sessions", GAUGE, catalog_count(&master->sessions),
+               "Sessions of which this task is the master");
+    sample_add(sample, "master_compilations", TOTAL, master->compilations,
+               "Signatures that were not cached");
 }
+
+const struct feature master_feature = {
+    .services = {&master_service},
+    .size = sizeof(struct master),
+    .init = init,
+    .stop = stop,
+    .done = done,
+    .expire = expire,
+    .count = count,
+    .list_waits = call_groups_list_waits,
+};

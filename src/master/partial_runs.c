@@ -119,12 +119,13 @@ static void compiled(void *context, struct status *status)
     rpc_finish(setup->rpc, status, NULL);
 }
 
-struct status *handle_partial_run_setup(void *master, struct rpc_call *rpc)
+struct status *handle_partial_run_setup(void *self, struct rpc_call *rpc)
 {
+    struct master *master = self;
     const Tensorflow__PartialRunSetupRequest *request = rpc_message(rpc);
     struct setup *setup;
 
-    TRY(master_check_id(master, request->request_id, "PartialRunSetup"));
+    TRY(request_ids_check(&master->request_ids, request->request_id, "PartialRunSetup (Master)"));
     ARENA_TRY(rpc_arena(rpc), setup, 1);
     *setup = (struct setup){rpc, TENSORFLOW__CALLABLE_OPTIONS__INIT};
     setup->signature.feed = request->feed;

@@ -44,8 +44,9 @@ static struct status *run(struct master_session *session, struct exchange *excha
     return NULL;
 }
 
-struct status *handle_run_step(void *master, struct rpc_call *rpc)
+struct status *handle_run_step(void *self, struct rpc_call *rpc)
 {
+    struct master *master = self;
     struct master_session *session = NULL;
     struct exchange *exchange;
     struct named_tensor *feeds;
@@ -59,7 +60,8 @@ struct status *handle_run_step(void *master, struct rpc_call *rpc)
                             &feed_count));
 
     const Tensorflow__RunStepRequest *request = exchange->step_request;
-    if ((status = master_check_id(master, request->request_id, "RunStep")) ||
+    if ((status =
+             request_ids_check(&master->request_ids, request->request_id, "RunStep (Master)")) ||
         (status = master_session_find(master, rpc, request->session_handle, &session)) ||
         (status = run(session, exchange, feeds, feed_count)))
         exchange_fail(exchange, status);

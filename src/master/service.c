@@ -41,14 +41,14 @@ static struct status *close_session(void *context, struct rpc_call *rpc)
 static struct status *open_survey(struct master *master, struct rpc_call *rpc, char *const *filters,
                                   size_t filter_count, struct survey **survey)
 {
-    const struct worker *worker = master->worker;
+    const struct task *task = master->task;
     struct survey *new;
 
     ARENA_TRY(rpc_arena(rpc), new, 1);
     new->rpc = rpc;
-    TRY(device_set_choose(rpc_arena(rpc), worker->cluster,
-                          (struct cluster_task){worker->job, worker->index, ""}, filters,
-                          filter_count, &new->device_set));
+    TRY(device_set_choose(rpc_arena(rpc), task->cluster,
+                          (struct cluster_task){task->job, task->index, ""}, filters, filter_count,
+                          &new->device_set));
     TRY(call_group_new(master, NULL, &new->group));
     call_group_abort(new->group, call_group_follow(new->group, rpc));
     *survey = new;
@@ -85,9 +85,7 @@ static struct status *reset(void *context, struct rpc_call *rpc)
                                              WORKER_METHOD("CleanupAll"), .is_optional = true},
                        &message);
     }
-    for (size_t i = 0; i < MAX(request->n_container, 1); i++)
-        resources_clear(master->worker->resources,
-                        request->n_container ? request->container[i] : "");
+    task_clear_containers(master->task, request->container, request->n_container);
     call_group_then(survey->group, end_survey, survey);
     return NULL;
 }
@@ -107,10 +105,10 @@ static struct status *reply_with_devices(struct rpc_call *rpc, const struct devi
 static void devices_known(void *context, struct status *status)
 {
     struct survey *survey = context;
-    const struct worker *worker = survey->group->master->worker;
+    const struct task *task = survey->group->master->task;
 
     if (status ||
-        (status = device_set_complete(rpc_arena(survey->rpc), worker, &survey->device_set))) {
+        (status = device_set_complete(rpc_arena(survey->rpc), task, &survey->device_set))) {
         end_survey(survey, status);
         return;
     }

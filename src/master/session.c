@@ -21,7 +21,7 @@ static void delete_worker_sessions(struct master_session *session)
     for (size_t i = 1; i < session->device_set.task_count; i++)
         master_send_chore(session->master, &session->device_set.tasks[i].task,
                           WORKER_METHOD("DeleteWorkerSession"), &request);
-    sessions_delete(session->master->worker->sessions, session->handle);
+    worker_delete_session(session->master->task, session->handle);
 }
 
 static void master_session_destroy(void *self)
@@ -43,14 +43,13 @@ static struct status *keep_config(struct master_session *session,
                                   const Tensorflow__SessionConfig *config)
 {
     struct wire_writer writer = {0};
+    struct span encoded;
 
     TRY(arena_new(&session->arena));
     if (config)
         message_encode(&writer, config);
-    TRY(arena_take_array(session->arena, &writer.own, 1, &session->encoded_config.data,
-                         &session->encoded_config.size));
-    return message_decode(session->arena, &tensorflow__session_config__descriptor,
-                          wire_reader_of(session->encoded_config), &session->config);
+    TRY(arena_take_array(session->arena, &writer.own, 1, &encoded.data, &encoded.size));
+    return session_config_read(session->arena, encoded, &session->config);
 }
 
 struct status *master_session_new(struct master *master, const Tensorflow__SessionConfig *config,
@@ -60,7 +59,7 @@ struct status *master_session_new(struct master *master, const Tensorflow__Sessi
 
     if (!new)
         return status_no_memory();
-    object_init(&new->object, master_session_destroy);
+    object_init(&new->client.object, master_session_destroy);
     new->master = master;
     snprintf(new->handle, sizeof new->handle, "%016" PRIx64, random_id());
     catalog_init(&new->compiled_steps, COMPILED_STEPS_MAX);
@@ -89,8 +88,8 @@ struct status *master_session_find(struct master *master, struct rpc_call *rpc, 
 
     if (!found)
         return master_session_unknown(handle);
-    found->last_used = clock_now();
-    found->connection = rpc_connection(rpc);
+    found->client.last_used = clock_now();
+    found->client.connection = rpc_connection(rpc);
     *session = found;
     return NULL;
 }
@@ -100,13 +99,13 @@ struct status *master_session_begin_group(struct master *master, struct rpc_call
 {
     struct master_session *session;
 
-    TRY(steps_check_serving(master->worker->steps));
+    TRY(steps_check_serving(master->task->steps));
     TRY(master_session_find(master, rpc, handle, &session));
 
     struct status *status = call_group_new(master, session, group);
     object_unref(session);
     TRY(status);
-    call_group_limit(*group, session->config->operation_timeout_in_ms);
+    call_group_limit(*group, session->config.fields->operation_timeout_in_ms);
     if ((status = call_group_follow(*group, rpc)))
         call_group_end(*group);
     return status;
@@ -151,12 +150,12 @@ static struct status *extend(struct master_session *session, struct client_graph
                              const Tensorflow__GraphDef *more)
 {
     struct placement placement = {session->device_set.devices, session->device_set.device_count,
-                                  .is_soft = session->config->allow_soft_placement};
+                                  .is_soft = session->config.fields->allow_soft_placement};
     struct status *status = NULL;
     struct client_graph *next;
 
     TRY(client_graph_extend(previous, more, placement, &next));
-    if (session->config->log_device_placement)
+    if (session->config.fields->log_device_placement)
         log_placement(next, previous ? previous->def.n_node : 0);
 
     pthread_mutex_lock(&session->lock);

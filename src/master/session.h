@@ -8,25 +8,21 @@
 #define HANDLE_SIZE sizeof "0123456789abcdef"
 
 struct master_session {
-    struct object object;
+    struct client_state client;
     struct master *master;
     char handle[HANDLE_SIZE];
 
     /* These do not change once the client has the handle. */
     struct arena *arena;
-    Tensorflow__SessionConfig *config;
-    struct span encoded_config;
+    struct session_config config;
     struct cluster_spec *cluster;
-    const char *task;              /* this one's name in the cluster */
-    const char *collective_leader; /* the task that the config names, or "" */
+    const char *task_name; /* this one's, in the cluster */
     struct device_set device_set;
     bool has_worker_sessions;
 
     struct catalog compiled_steps, callables, partial_runs;
     atomic_uint_fast64_t serial; /* numbers its compiled steps and callables */
-    _Atomic int64_t last_used;
-    _Atomic uint64_t connection;
-    atomic_bool is_closed; /* set under the master's lock */
+    atomic_bool is_closed;       /* set under the master's lock */
 
     pthread_mutex_t lock;
     struct client_graph *graph; /* under the lock */

@@ -5,12 +5,13 @@
 #include <unistd.h>
 
 #include "admin/call.h"
+#include "program_cache/programs.h"
 
 static const char *const target_names[] = {
     [PROGRAM_MAIN] = "main", [PROGRAM_SHARDING] = "sharding", [PROGRAM_UNSHARDING] = "unsharding"};
 
 /* What this thread waits for, while another puts or fetches. */
-struct errand {
+struct handoff {
     union {
         struct program_put put;
         struct program_waiter waiter;
@@ -20,25 +21,25 @@ struct errand {
     struct program_entry *entry;
 };
 
-static void end_errand(struct errand *errand, struct status *status, struct program_entry *entry)
+static void end_handoff(struct handoff *handoff, struct status *status, struct program_entry *entry)
 {
-    errand->status = status;
-    errand->entry = status ? NULL : object_ref(entry);
-    sem_post(&errand->ended);
+    handoff->status = status;
+    handoff->entry = status ? NULL : object_ref(entry);
+    sem_post(&handoff->ended);
 }
 
 /* On success the entry lasts as long as the call. */
-static struct status *await_errand(struct admin_call *call, struct errand *errand)
+static struct status *await_handoff(struct admin_call *call, struct handoff *handoff)
 {
-    while (sem_wait(&errand->ended) < 0)
+    while (sem_wait(&handoff->ended) < 0)
         continue;
-    sem_destroy(&errand->ended);
-    return errand->status ? errand->status : arena_adopt(call->arena, errand->entry);
+    sem_destroy(&handoff->ended);
+    return handoff->status ? handoff->status : arena_adopt(call->arena, handoff->entry);
 }
 
 static struct programs *programs_of(const struct admin_call *call)
 {
-    return call->daemon->server->programs;
+    return task_feature(call->task, &program_cache_feature);
 }
 
 static struct admin_words words_of(const struct admin_call *call)
@@ -136,27 +137,22 @@ static struct status *read_upload(struct admin_call *call, struct program_upload
 
 static void was_put(struct program_put *put, struct status *status, struct program_entry *entry)
 {
-    end_errand(CONTAINER_OF(put, struct errand, put), status, entry);
+    end_handoff(CONTAINER_OF(put, struct handoff, put), status, entry);
 }
 
 /* Not on this thread, whose allocations may pass server.memory_limit. */
-static struct status *put(struct admin_call *call)
-{
-    struct errand errand = {.put.done = was_put};
-
-    TRY(read_upload(call, &errand.put.upload));
-    sem_init(&errand.ended, false, 0);
-    programs_put(programs_of(call), &errand.put);
-    TRY(await_errand(call, &errand));
-    call->result = json_pack("{ss so sI sI}", "key", key_of(call), "uid", uid_json(errand.entry),
-                             "cores", (json_int_t)errand.put.upload.core_count, "bytes",
-                             (json_int_t)errand.entry->size);
-    return NULL;
-}
-
 struct status *admin_program_put(struct admin_call *call)
 {
-    return admin_in_background(call, put);
+    struct handoff handoff = {.put.done = was_put};
+
+    TRY(read_upload(call, &handoff.put.upload));
+    sem_init(&handoff.ended, false, 0);
+    programs_put(programs_of(call), &handoff.put);
+    TRY(await_handoff(call, &handoff));
+    call->result = json_pack("{ss so sI sI}", "key", key_of(call), "uid", uid_json(handoff.entry),
+                             "cores", (json_int_t)handoff.put.upload.core_count, "bytes",
+                             (json_int_t)handoff.entry->size);
+    return NULL;
 }
 
 /* get */
@@ -164,7 +160,7 @@ struct status *admin_program_put(struct admin_call *call)
 static void was_fetched(struct program_waiter *waiter, struct status *status,
                         struct program_entry *entry)
 {
-    end_errand(CONTAINER_OF(waiter, struct errand, waiter), status, entry);
+    end_handoff(CONTAINER_OF(waiter, struct handoff, waiter), status, entry);
 }
 
 static struct status *write_output(int fd, struct span bytes)
@@ -192,18 +188,18 @@ static struct status *read_query(const struct admin_call *call, struct program_q
     return program_query_parse(key_of(call), query);
 }
 
-static struct status *get(struct admin_call *call)
+struct status *admin_program_get(struct admin_call *call)
 {
-    struct errand errand = {.waiter.done = was_fetched};
-    struct program_query *query = &errand.waiter.query;
+    struct handoff handoff = {.waiter.done = was_fetched};
+    struct program_query *query = &handoff.waiter.query;
     struct program program;
     struct span reply;
 
     TRY(read_query(call, query));
-    sem_init(&errand.ended, false, 0);
-    programs_fetch(programs_of(call), &errand.waiter);
-    TRY(await_errand(call, &errand));
-    TRY(program_entry_reply(errand.entry, query, &reply));
+    sem_init(&handoff.ended, false, 0);
+    programs_fetch(programs_of(call), &handoff.waiter);
+    TRY(await_handoff(call, &handoff));
+    TRY(program_entry_reply(handoff.entry, query, &reply));
     if (!program_parse(reply, &program) || program.is_empty)
         return not_found("\"%s\" has no %s program", key_of(call), target_names[query->target]);
 
@@ -212,11 +208,6 @@ static struct status *get(struct admin_call *call)
     call->result = json_pack("{ss sI sb}", "key", key_of(call), "bytes", (json_int_t)bytes.size,
                              "may_modify_variables", program.may_modify_variables);
     return NULL;
-}
-
-struct status *admin_program_get(struct admin_call *call)
-{
-    return admin_in_background(call, get);
 }
 
 /* list and evict */
@@ -242,7 +233,7 @@ static json_t *listed_json(const struct listed_program *listed)
     /* clang-format on */
 }
 
-static struct status *list(struct admin_call *call)
+struct status *admin_program_list(struct admin_call *call)
 {
     json_t *rows = admin_result_list(call, "programs");
     struct listed_program *listed;
@@ -254,12 +245,7 @@ static struct status *list(struct admin_call *call)
     return NULL;
 }
 
-struct status *admin_program_list(struct admin_call *call)
-{
-    return admin_in_background(call, list);
-}
-
-static struct status *evict(struct admin_call *call)
+struct status *admin_program_evict(struct admin_call *call)
 {
     struct cache_stats dropped;
 
@@ -267,9 +253,4 @@ static struct status *evict(struct admin_call *call)
     call->result = json_pack("{ss sI sI}", "key", key_of(call), "entries",
                              (json_int_t)dropped.entries, "bytes", (json_int_t)dropped.bytes);
     return NULL;
-}
-
-struct status *admin_program_evict(struct admin_call *call)
-{
-    return admin_in_background(call, evict);
 }

@@ -1,11 +1,9 @@
-/* GetTpuProgram, under both of its names, and our PutProgram. Their context is a struct server. */
+/* A cache of compiled programs: GetTpuProgram, under both of its names, and our PutProgram. */
 #pragma once
 
-#include "rpc/server.h"
+#include "task/feature.h"
 
-extern const struct rpc_service program_service, program_internal_service, program_store_service;
+extern const struct feature program_cache_feature;
 
-/* clang-format off */
-#define PROGRAM_BINDINGS(server) \
-    {&program_service, server}, {&program_internal_service, server}, {&program_store_service, server}
-/* clang-format on */
+/* The port of program_cache.listen, as bound; 0 without one. */
+int program_cache_port(const struct task *task);

@@ -1,14 +1,14 @@
 #include "program_cache/programs.h"
 
 #include "base/memory.h"
-#include "program_cache/program_cache.h"
-#include "task/task.h"
+#include "task/sample.h"
 
 /* The port is guarded as server.listen is: by server.allow, and by TLS if that one is. */
-static struct status *open_own_port(struct programs *programs, struct server *server,
-                                    const struct server_options *options)
+static struct status *open_own_port(struct programs *programs, const struct task_options *options)
 {
-    const struct rpc_binding bindings[] = {PROGRAM_BINDINGS(server)};
+    const struct rpc_binding bindings[] = {{&program_service, programs},
+                                           {&program_internal_service, programs},
+                                           {&program_store_service, programs}};
     bool tls = options->tls.certificate && !options->tls_listen;
     const char *listen = options->programs.listen;
 
@@ -22,84 +22,75 @@ static struct status *open_own_port(struct programs *programs, struct server *se
                                                     .threads = options->programs.serving_threads,
                                                     .pool = programs->disk_thread,
                                                     .slow_pool = programs->disk_thread,
-                                                    .timers = server->worker->timers},
+                                                    .timers = programs->task->timers},
                        &programs->rpc));
     programs->port = rpc_server_port(programs->rpc, tls);
     return NULL;
 }
 
-static struct status *set_up(struct programs *programs, struct server *server,
-                             const struct server_options *options)
+static struct status *init(void *self, struct task *task, const struct task_options *options)
 {
-    const struct program_options *own = &options->programs;
+    const char *directory = options->programs.directory, *upstream = options->programs.upstream;
+    struct programs *programs = self;
 
-    if (own->directory && !(programs->directory = mem_strdup(own->directory)))
+    programs->task = task;
+    if (directory && !(programs->directory = mem_strdup(directory)))
         return status_no_memory();
     TRY(program_cache_new(options->live.programs.max_size, &programs->cache));
     TRY(pool_new(PACE_SLOW, 1, &programs->disk_thread));
-    if (own->listen)
-        TRY(status_prefix(open_own_port(programs, server, options), "program_cache.listen: "));
-    if (!own->upstream)
+    if (options->programs.listen)
+        TRY(status_prefix(open_own_port(programs, options), "program_cache.listen: "));
+    if (!upstream)
         return NULL;
-    TRY(peers_new(programs->rpc ? programs->rpc : server->rpc, options->tls_jobs,
+    TRY(peers_new(programs->rpc ? programs->rpc : task->rpc, options->tls_jobs,
                   options->tls_job_count, &programs->peers));
-    return upstream_new(&(struct upstream_options){own->upstream, programs->peers, programs->cache,
+    return upstream_new(&(struct upstream_options){upstream, programs->peers, programs->cache,
                                                    programs->disk_thread},
                         &programs->upstream);
 }
 
-struct status *programs_new(struct server *server, const struct server_options *options,
-                            struct programs **programs)
+static struct status *start(void *self)
 {
-    struct programs *new = mem_zalloc(1, sizeof *new);
+    struct programs *programs = self;
 
-    if (!new)
-        return status_no_memory();
-
-    struct status *status = set_up(new, server, options);
-    if (status)
-        programs_free(new);
-    else
-        *programs = new;
-    return status;
-}
-
-struct status *programs_start(struct programs *programs, const char *task)
-{
     if (programs->directory)
-        TRY(status_prefix(program_cache_use_folder(programs->cache, programs->directory, task),
-                          "program_cache.directory: "));
+        TRY(status_prefix(
+            program_cache_use_folder(programs->cache, programs->directory, programs->task->name),
+            "program_cache.directory: "));
     return programs->rpc ? rpc_server_start(programs->rpc) : NULL;
 }
 
-struct status *programs_configure(struct programs *programs,
-                                  const struct program_live_options *options,
-                                  const struct network *allow, size_t allow_count)
+static struct status *configure(void *self, const struct live_options *options)
 {
+    struct programs *programs = self;
+
     if (programs->rpc) {
-        TRY(rpc_server_set_allow(programs->rpc, allow, allow_count));
-        rpc_server_set_memory_quota(programs->rpc, options->memory_quota);
+        TRY(rpc_server_set_allow(programs->rpc, options->allow, options->allow_count));
+        rpc_server_set_memory_quota(programs->rpc, options->programs.memory_quota);
     }
-    programs->accepts_puts = options->accepts_puts;
-    program_cache_resize(programs->cache, options->max_size);
+    programs->accepts_puts = options->programs.accepts_puts;
+    program_cache_resize(programs->cache, options->programs.max_size);
     return NULL;
 }
 
-void programs_drain(struct programs *programs)
+static void set_draining(void *self, bool is_draining)
 {
-    programs->is_draining = true;
+    struct programs *programs = self;
+
+    if (!is_draining && programs->upstream)
+        upstream_resume(programs->upstream);
+    programs->is_draining = is_draining;
 }
 
-void programs_resume(struct programs *programs)
+static size_t in_flight(void *self)
 {
-    if (programs->upstream)
-        upstream_resume(programs->upstream);
-    programs->is_draining = false;
+    return ((struct programs *)self)->in_flight;
 }
 
 /* A reply that is on its way counts as cut, but goes on until the port closes. */
-size_t programs_cut(struct programs *programs)
+static size_t cut(void *self)
 {
+    struct programs *programs = self;
     size_t count = programs->in_flight;
 
     if (programs->upstream)
@@ -107,23 +98,60 @@ size_t programs_cut(struct programs *programs)
     return count;
 }
 
-bool programs_stop(struct programs *programs, int64_t deadline)
+static struct rpc_server *own_server(void *self)
 {
-    return !programs->rpc || rpc_server_stop(programs->rpc, deadline);
+    return ((struct programs *)self)->rpc;
 }
 
-void programs_free(struct programs *programs)
+static void done(void *self)
 {
-    if (!programs)
-        return;
-    programs_stop(programs, 0);
+    struct programs *programs = self;
+
     pool_free(programs->disk_thread);
     upstream_free(programs->upstream);
     peers_free(programs->peers);
     rpc_server_free(programs->rpc);
     program_cache_free(programs->cache);
     mem_free(programs->directory);
-    mem_free(programs);
+}
+
+static void count(void *self, struct sample *sample)
+{
+    struct programs *programs = self;
+    struct program_cache_stats cache = program_cache_stats(programs->cache);
+    struct upstream_stats upstream =
+        programs->upstream ? upstream_stats(programs->upstream) : (struct upstream_stats){0};
+
+    sample_add_cache(sample, "program_cache", cache.common);
+    sample_add(sample, "program_calls_in_flight", GAUGE, programs->in_flight,
+               "Programs being fetched or put");
+    sample_add(sample, "program_pinned_bytes", GAUGE, cache.pinned_bytes,
+               "Bytes of pinned programs");
+    sample_add(sample, "program_damaged_files", TOTAL, cache.damaged_files,
+               "Files of the program cache that were found damaged");
+    sample_add(sample, "program_upstream_fetches", TOTAL, upstream.fetches,
+               "Calls to the upstream");
+    sample_add(sample, "program_upstream_errors", TOTAL, upstream.errors,
+               "Calls to the upstream that failed, other than by a miss");
+}
+
+const struct feature program_cache_feature = {
+    .services = {&program_service, &program_internal_service, &program_store_service},
+    .size = sizeof(struct programs),
+    .init = init,
+    .configure = configure,
+    .start = start,
+    .done = done,
+    .own_server = own_server,
+    .set_draining = set_draining,
+    .in_flight = in_flight,
+    .cut = cut,
+    .count = count,
+};
+
+int program_cache_port(const struct task *task)
+{
+    return ((struct programs *)task_feature(task, &program_cache_feature))->port;
 }
 
 void programs_fetch(struct programs *programs, struct program_waiter *waiter)
@@ -161,34 +189,4 @@ void programs_put(struct programs *programs, struct program_put *put)
     put->cache = programs->cache;
     put->job.run = run_put;
     pool_submit(programs->disk_thread, &put->job);
-}
-
-struct program_stats programs_stats(struct programs *programs)
-{
-    return (struct program_stats){
-        .cache = program_cache_stats(programs->cache),
-        .upstream =
-            programs->upstream ? upstream_stats(programs->upstream) : (struct upstream_stats){0},
-        .in_flight = programs->in_flight,
-    };
-}
-
-void programs_add_method_stats(const struct programs *programs, struct rpc_method_stats *stats)
-{
-    for (size_t i = 0; programs->rpc && i < rpc_server_method_count(programs->rpc); i++) {
-        struct rpc_method_stats own;
-
-        rpc_server_method_stats(programs->rpc, i, &own);
-        if (!string_equal(own.service, stats->service) || !string_equal(own.method, stats->method))
-            continue;
-        stats->calls += own.calls;
-        stats->errors += own.errors;
-        stats->in_flight += own.in_flight;
-        stats->posted += own.posted;
-        stats->bytes_in += own.bytes_in;
-        stats->bytes_out += own.bytes_out;
-        stats->latency_sum += own.latency_sum;
-        for (size_t bucket = 0; bucket < RPC_LATENCY_BUCKETS; bucket++)
-            stats->latency[bucket] += own.latency[bucket];
-    }
 }

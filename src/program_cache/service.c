@@ -1,9 +1,8 @@
-#include "program_cache/program_cache.h"
 
 #include "base/memory.h"
+#include "program_cache/programs.h"
 #include "proto/program_store.pb-c.h"
 #include "proto/programs.pb-c.h"
-#include "task/task.h"
 
 #define ASKS_BY(name) TENSORFLOW__TPU__GET_TPU_PROGRAM_REQUEST__KEY_ONEOF_##name
 #define CALLS_POSTED 50 /* as on TensorFlow's server */
@@ -84,7 +83,7 @@ static void abandon(void *context)
 static struct status *get_program(void *context, struct rpc_call *call)
 {
     const Tensorflow__Tpu__GetTpuProgramRequest *request = rpc_message(call);
-    struct programs *programs = ((struct server *)context)->programs;
+    struct programs *programs = context;
     struct program_query query = {0};
     struct visit *visit;
 
@@ -144,7 +143,7 @@ static void send_uid(struct program_put *put, struct status *status, struct prog
 
 static struct status *put_program(void *context, struct rpc_call *call)
 {
-    struct programs *programs = ((struct server *)context)->programs;
+    struct programs *programs = context;
     struct visit *visit;
 
     if (!programs->accepts_puts)

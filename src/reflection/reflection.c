@@ -1,6 +1,7 @@
 #include "reflection/reflection.h"
 
 #include "proto/reflection.pb-c.h"
+#include "task/task.h"
 
 #define ASKS(name) GRPC__REFLECTION__V1__SERVER_REFLECTION_REQUEST__MESSAGE_REQUEST_##name
 
@@ -92,18 +93,22 @@ static void write_file(struct wire_writer *reply,
     write_error(reply, STATUS_NOT_FOUND, "no such file or symbol");
 }
 
-static void write_services(struct wire_writer *reply, const struct rpc_service *const *services)
+static void write_services(struct wire_writer *reply, const struct task *task)
 {
-    struct wire_writer list = {0}, service = {0};
+    struct wire_writer list = {0}, item = {0};
 
-    for (; *services; services++) {
-        wire_write_bytes_field(&service, NAME, span_of((*services)->name));
-        wire_write_nested(&list, ITEM, &service);
+    EACH_FEATURE (feature, task, services[0]) {
+        EACH_SERVICE (service, feature->row) {
+            if ((*service)->is_extension)
+                continue;
+            wire_write_bytes_field(&item, NAME, span_of((*service)->name));
+            wire_write_nested(&list, ITEM, &item);
+        }
     }
     wire_write_nested(reply, RESPONSE_SERVICES, &list);
 }
 
-static struct status *answer(void *services, struct rpc_call *call)
+static struct status *answer(void *self, struct rpc_call *call)
 {
     Grpc__Reflection__V1__ServerReflectionRequest *request = rpc_message(call);
     Grpc__Reflection__V1__ServerReflectionResponse echo =
@@ -114,7 +119,7 @@ static struct status *answer(void *services, struct rpc_call *call)
     echo.original_request = request;
     message_encode(&reply, &echo);
     if (request->message_request_case == ASKS(LIST_SERVICES))
-        write_services(&reply, services);
+        write_services(&reply, *(const struct task **)self);
     else if (request->message_request_case == ASKS(FILE_BY_FILENAME))
         write_file(&reply, has_name, request->file_by_filename);
     else if (request->message_request_case == ASKS(FILE_CONTAINING_SYMBOL))
@@ -130,7 +135,15 @@ static const struct rpc_method methods[] = {
      RPC_STREAM},
 };
 
-const struct rpc_service reflection_service = {"grpc.reflection.v1.ServerReflection", methods,
-                                               ARRAY_SIZE(methods)};
-const struct rpc_service reflection_alpha_service = {"grpc.reflection.v1alpha.ServerReflection",
-                                                     methods, ARRAY_SIZE(methods)};
+static const struct rpc_service stable = {"grpc.reflection.v1.ServerReflection", methods,
+                                          ARRAY_SIZE(methods)};
+static const struct rpc_service alpha = {"grpc.reflection.v1alpha.ServerReflection", methods,
+                                         ARRAY_SIZE(methods)};
+
+static struct status *init(void *self, struct task *task, UNUSED const struct task_options *options)
+{
+    *(const struct task **)self = task;
+    return NULL;
+}
+
+const struct feature reflection_feature = {{&stable, &alpha}, sizeof(const struct task *), init};

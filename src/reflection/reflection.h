@@ -1,7 +1,6 @@
-/* gRPC's reflection, under both its names. It describes the files in proto/. Its handlers' context
- * is the list of services to report, which ends with NULL. */
+/* gRPC's reflection, under both its names. It describes the files in proto/. */
 #pragma once
 
-#include "rpc/server.h"
+#include "task/feature.h"
 
-extern const struct rpc_service reflection_service, reflection_alpha_service;
+extern const struct feature reflection_feature;

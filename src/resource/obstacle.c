@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "resource/resource.h"
+#include "tensor/deferred.h"
 
 struct status kernel_again = STATUS_CONSTANT(STATUS_OK, "the kernel must run again");
 
@@ -38,6 +39,21 @@ struct status *kernel_expect_work(size_t bytes)
     if (bytes <= HEAVY_BYTES)
         return NULL;
     return kernel_needs_pace(bytes > HUGE_BYTES ? PACE_SLOW : PACE_COMPUTE);
+}
+
+struct status *kernel_resolve(struct tensor **input)
+{
+    if (!tensor_is_deferred(*input))
+        return NULL;
+
+    struct tensor *plain = tensor_peek(*input);
+    if (!plain) {
+        TRY(kernel_needs_pace(PACE_SLOW));
+        return tensor_resolve(input);
+    }
+    object_unref(*input);
+    *input = plain;
+    return NULL;
 }
 
 struct status *resource_acquire(struct resource *resource, enum latch_mode mode)

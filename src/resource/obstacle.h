@@ -10,6 +10,7 @@
 #include "base/pool.h"
 
 struct resource;
+struct tensor;
 
 /* It passes through TRY and status_prefix like a failure. Only the functions here may produce it.
  */
@@ -23,6 +24,9 @@ extern struct status kernel_again;
 /* These return NULL or KERNEL_AGAIN. */
 MUST_USE struct status *kernel_needs_pace(enum pace pace);
 MUST_USE struct status *kernel_expect_work(size_t bytes);
+
+/* Makes an input plain if it is deferred. It may return KERNEL_AGAIN. */
+MUST_USE struct status *kernel_resolve(struct tensor **input);
 
 /* Takes the resource's latch, which the kernel releases before it returns. It takes several in
  * order of address, and lets go of them all if one is busy. */

@@ -6,7 +6,9 @@
  * cleared; an anonymous one goes with its last handle. */
 #pragma once
 
-#include "exec/kernel.h"
+#include "base/arena.h"
+#include "resource/obstacle.h"
+#include "tensor/tensor.h"
 
 #define RESOURCE_MAX_PARTS 5
 
@@ -125,30 +127,3 @@ MUST_USE struct status *resource_open(struct resources *resources, const struct 
 
 /* Empties the handle's slot. Whoever holds the resource keeps it. */
 MUST_USE struct status *resource_delete(struct resources *resources, const struct tensor *handle);
-
-/* For kernels */
-
-/* The shared_name with which eager mode asks for a new resource each time. */
-#define RESOURCE_ANONYMOUS_NAME "cd2c89b7-88b7-44c8-ad83-06c2a9158347"
-
-/* The handle that a node's `container` and `shared_name` attributes give. Without a shared name it
- * is the node's name if `use_node_name`, and otherwise one private to this state, whose resource is
- * deleted with the state: such a kernel should be KERNEL_SHARED. The handle lasts as long as the
- * state. It is NULL for RESOURCE_ANONYMOUS_NAME, where each run makes its own. */
-MUST_USE struct status *kernel_prepare_handle(const struct kernel_setup *setup,
-                                              const struct resource_type *type, bool use_node_name,
-                                              struct tensor **handle);
-
-/* A new handle in an anonymous slot. If `resource` is not NULL the slot takes a reference to it. */
-MUST_USE struct status *kernel_anonymous_handle(struct kernel_call *call,
-                                                const struct resource_type *type,
-                                                struct resource *resource, struct tensor **handle);
-
-/* Outputs a DT_RESOURCE handle in the form that the op declares: as it is, as two strings, or as a
- * reference to two strings. */
-MUST_USE struct status *kernel_output_handle(struct kernel_call *call, size_t index,
-                                             const struct tensor *handle);
-
-/* resource_open on an input, without creating. The call keeps the reference. */
-MUST_USE struct status *kernel_input_resource(struct kernel_call *call, size_t index,
-                                              const struct resource_type *type, void *resource);

@@ -8,7 +8,7 @@
  * With `may_alias`, readers other than moments are meant to see the change. */
 #pragma once
 
-#include "exec/kernel.h"
+#include "resource/obstacle.h"
 #include "tensor/moment.h"
 
 /* Before changing all of it. `own_readers` of the references are the kernel's, and do not count. */

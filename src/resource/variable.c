@@ -198,7 +198,7 @@ const struct resource_type reference_variable_type = {
 
 /* Finding */
 
-static struct status *check_dtype(const struct variable *variable, enum dtype dtype)
+struct status *variable_check_dtype(const struct variable *variable, enum dtype dtype)
 {
     if (dtype == DT_INVALID || variable->dtype == dtype)
         return NULL;
@@ -234,7 +234,7 @@ struct status *variable_open(struct resources *resources, const struct tensor *h
     TRY(resource_open(resources, handle,
                       is_reference ? &reference_variable_type : &resource_variable_type, create,
                       &blueprint, &found));
-    struct status *status = check_dtype(found, dtype);
+    struct status *status = variable_check_dtype(found, dtype);
     if (status)
         object_unref(found);
     else
@@ -245,18 +245,4 @@ struct status *variable_open(struct resources *resources, const struct tensor *h
 struct status *variable_reference(struct variable *variable, struct tensor **reference)
 {
     return tensor_of(DT_REFERENCE, SHAPE_SCALAR, &variable, reference);
-}
-
-struct status *kernel_input_variable(struct kernel_call *call, size_t index, enum dtype dtype,
-                                     struct variable **variable)
-{
-    struct variable *found;
-
-    if (call->inputs[index]->dtype == DT_REFERENCE)
-        found = tensor_box(call->inputs[index], 0);
-    else
-        TRY(kernel_input_resource(call, index, &resource_variable_type, &found));
-    TRY(check_dtype(found, dtype));
-    *variable = found;
-    return NULL;
 }

@@ -54,6 +54,9 @@ MUST_USE struct status *variable_open_range(struct variable *variable, int64_t b
 /* Assigns a tensor that is still in its checkpoint, over the old value where that is possible. */
 MUST_USE struct status *variable_restore(struct variable *variable, struct tensor *stored);
 
+/* INVALID_ARGUMENT unless it has this dtype, or that is DT_INVALID. */
+MUST_USE struct status *variable_check_dtype(const struct variable *variable, enum dtype dtype);
+
 /* Stores a new reference at `variable` to the one that `handle` names, made if it is missing. One
  * of another dtype is INVALID_ARGUMENT. */
 MUST_USE struct status *variable_open(struct resources *resources, const struct tensor *handle,
@@ -62,9 +65,3 @@ MUST_USE struct status *variable_open(struct resources *resources, const struct 
 
 /* The DT_REFERENCE tensor that carries `variable` along an edge of a reference type. */
 MUST_USE struct status *variable_reference(struct variable *variable, struct tensor **reference);
-
-/* The variable behind an input that is a reference or a resource handle; the call keeps it.
- * A missing one is NOT_FOUND, and one whose dtype is not `dtype` INVALID_ARGUMENT, unless that is
- * DT_INVALID. */
-MUST_USE struct status *kernel_input_variable(struct kernel_call *call, size_t index,
-                                              enum dtype dtype, struct variable **variable);

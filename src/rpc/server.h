@@ -39,6 +39,7 @@ struct rpc_service {
     const char *name; /* with its package */
     const struct rpc_method *methods;
     size_t method_count;
+    bool is_extension; /* more methods of a service that is bound under the same name */
 };
 
 struct rpc_binding {

@@ -1,10 +1,10 @@
-/* How _Send and _Recv reach their step's rendezvous, which a higher layer implements. */
+/* A wait for a tensor, from a step's rendezvous or from another task. */
 #pragma once
 
 #include "base/cancel.h"
 #include "tensor/tensor.h"
 
-/* One wait for one tensor. It and its key must stay in place until it is done. */
+/* It and its key must stay in place until it is done. */
 struct receive {
     struct span key;
     struct cancellation *cancellation; /* ends a pull from another task */
@@ -17,14 +17,4 @@ struct receive {
     struct list link;
     struct channel *channel;
     int64_t since;
-};
-
-struct rendezvous {
-    /* Borrows `tensor`, which is NULL if dead. */
-    struct status *(*send)(struct rendezvous *rendezvous, struct span key, struct tensor *tensor);
-    void (*receive)(struct rendezvous *rendezvous, struct receive *receive);
-
-    /* Optional: at least one receive, all from one task, in one call. */
-    void (*receive_group)(struct rendezvous *rendezvous, struct receive *const *receives,
-                          size_t count);
 };

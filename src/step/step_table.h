@@ -6,7 +6,6 @@
 
 #include "base/map.h"
 #include "base/recent.h"
-#include "exec/run.h"
 #include "step/steps.h"
 
 struct steps {
@@ -25,7 +24,8 @@ struct step {
     int64_t id;
     struct cancellation cancellation;
     struct cancel_hook abort;
-    struct blocked_kernels blocked;
+    pthread_mutex_t blocked_lock; /* taken after the table's */
+    struct list blocked;
     struct step *doomed; /* the next in a sweep */
 
     /* Under the table's lock. */

@@ -50,7 +50,7 @@ static void step_destroy(void *self)
     struct step *step = self;
 
     cancellation_done(&step->cancellation);
-    pthread_mutex_destroy(&step->blocked.lock);
+    pthread_mutex_destroy(&step->blocked_lock);
     bulk_free(step, sizeof *step);
 }
 
@@ -73,8 +73,8 @@ static struct status *add(struct steps *steps, int64_t id, struct step **step)
         .steps = steps, .id = id, .abort.cancelled = step_abort, .last_active = clock_now()};
     object_init(&new->object, step_destroy);
     cancellation_init(&new->cancellation);
-    pthread_mutex_init(&new->blocked.lock, NULL);
-    list_init(&new->blocked.list);
+    pthread_mutex_init(&new->blocked_lock, NULL);
+    list_init(&new->blocked);
     list_init(&new->pulls);
 
     struct status *status = map_insert(&steps->table, &new->entry, &new->id, sizeof id);
@@ -345,24 +345,19 @@ struct step_stats steps_stats(struct steps *steps)
 }
 
 struct sweep {
-    const struct expiry *expiry;
+    const struct step_expiry *expiry;
     struct buffer *ids;
 };
-
-/* Only a partial run has reason to pause for so long that gRPC closes the connection. */
-static bool may_go_on(const struct step *step, const struct expiry *expiry)
-{
-    return expiry_judge(expiry, (struct client_trace){0, step->connection, step->last_active}) <=
-           (step->is_partial ? CLIENT_IN_DOUBT : CLIENT_PRESENT);
-}
 
 static bool forget_if_abandoned(struct step *step, void *context)
 {
     const struct sweep *sweep = context;
-    const struct expiry *expiry = sweep->expiry;
+    const struct step_expiry *expiry = sweep->expiry;
 
     if (step->is_lasting || step->calls || (step->waiting && !step->is_partial) ||
-        step->last_active > expiry->idle_since || (step->has_begun && may_go_on(step, expiry)))
+        step->last_active > expiry->idle_since ||
+        (step->has_begun &&
+         expiry->may_go_on(expiry->context, step->connection, step->last_active, step->is_partial)))
         return false;
     buffer_append(sweep->ids, &step->id, sizeof step->id);
     if (step->has_begun)
@@ -373,7 +368,7 @@ static bool forget_if_abandoned(struct step *step, void *context)
     return true;
 }
 
-void steps_expire(struct steps *steps, const struct expiry *expiry, struct buffer *ids)
+void steps_expire(struct steps *steps, const struct step_expiry *expiry, struct buffer *ids)
 {
     abort_chosen(steps, &abandoned, forget_if_abandoned, &(struct sweep){expiry, ids});
 }

@@ -8,7 +8,6 @@
 
 #include "base/arena.h"
 #include "base/clock.h"
-#include "step/presence.h"
 #include "step/receive.h"
 
 /* A finished step whose tensors nobody fetches stops holding a drain after this long. */
@@ -81,6 +80,17 @@ void step_retract(struct step *step, struct offer *offer, struct status *reason)
 void step_note_pull(struct step *step, struct receive *receive);
 void step_forget_pull(struct step *step, struct receive *receive);
 
+/* Likewise, a kernel that is blocked other than in a receive or a call. */
+struct blocked_kernel {
+    struct list link;
+    const char *name;
+    int64_t since;
+};
+
+void step_note_blocked(struct step *step, struct blocked_kernel *kernel, const char *name,
+                       int64_t since);
+void step_forget_blocked(struct step *step, struct blocked_kernel *kernel);
+
 /* Aborts the steps that are pulling a tensor from the task or have one to give it, and returns how
  * many. Lasting steps are spared, but for `lasting`, which may be NULL. Borrows `reason`. */
 size_t steps_abort_involving(struct steps *steps, struct span job, int index,
@@ -133,7 +143,17 @@ struct wait {
 MUST_USE struct status *steps_list_waits(struct steps *steps, struct buffer *others,
                                          struct arena *arena, struct wait **waits, size_t *count);
 
-void waits_sort(struct wait *waits, size_t count);
+/* For `others`. A NULL string in `wait` is the failure of `arena`. */
+void waits_add(struct buffer *waits, struct arena *arena, struct wait wait);
 
-/* Cleans up abandoned steps that no call is waiting on, and appends their int64_t ids to `ids`. */
-void steps_expire(struct steps *steps, const struct expiry *expiry, struct buffer *ids);
+/* Which steps have been abandoned. */
+struct step_expiry {
+    int64_t idle_since;
+
+    /* Whether the client that last used this connection may yet be back. The lock is held. */
+    bool (*may_go_on)(void *context, uint64_t connection, int64_t last_used, bool is_partial);
+    void *context;
+};
+
+/* Cleans up those that no call is waiting on, and appends their int64_t ids to `ids`. */
+void steps_expire(struct steps *steps, const struct step_expiry *expiry, struct buffer *ids);

@@ -6,57 +6,70 @@
 
 struct listing {
     struct arena *arena;
-    struct buffer waits;
+    struct buffer *waits;
     int64_t now;
 };
 
-static struct status *add(struct listing *listing, const struct step *step, enum wait_kind kind,
-                          struct span tensor, struct span task, int64_t since)
+void waits_add(struct buffer *waits, struct arena *arena, struct wait wait)
 {
-    struct wait wait = {.step_id = step->id,
-                        .kind = kind,
-                        .tensor = arena_string(listing->arena, tensor),
-                        .task = arena_string(listing->arena, task),
-                        .duration = MAX(listing->now - since, 0)};
-
-    buffer_append(&listing->waits, &wait, sizeof wait);
-    return wait.tensor && wait.task ? NULL : arena_failure(listing->arena);
+    if ((!wait.tensor || !wait.task) && !waits->failure)
+        waits->failure = arena_failure(arena);
+    buffer_append(waits, &wait, sizeof wait);
 }
 
-static struct status *add_receive(struct listing *listing, const struct step *step,
-                                  enum wait_kind kind, const struct receive *receive)
+void step_note_blocked(struct step *step, struct blocked_kernel *kernel, const char *name,
+                       int64_t since)
+{
+    *kernel = (struct blocked_kernel){.name = name, .since = since};
+    pthread_mutex_lock(&step->blocked_lock);
+    list_append(&step->blocked, &kernel->link);
+    pthread_mutex_unlock(&step->blocked_lock);
+}
+
+void step_forget_blocked(struct step *step, struct blocked_kernel *kernel)
+{
+    pthread_mutex_lock(&step->blocked_lock);
+    list_remove(&kernel->link);
+    pthread_mutex_unlock(&step->blocked_lock);
+}
+
+static void add(struct listing *listing, const struct step *step, enum wait_kind kind,
+                struct span tensor, struct span task, int64_t since)
+{
+    waits_add(listing->waits, listing->arena,
+              (struct wait){.step_id = step->id,
+                            .kind = kind,
+                            .tensor = arena_string(listing->arena, tensor),
+                            .task = arena_string(listing->arena, task),
+                            .duration = MAX(listing->now - since, 0)});
+}
+
+static void add_receive(struct listing *listing, const struct step *step, enum wait_kind kind,
+                        const struct receive *receive)
 {
     struct rendezvous_key key;
     struct status *status = rendezvous_key_parse(receive->key, &key);
 
-    if (status) { /* the end of a partial run, or a key that its client made up */
-        object_unref(status);
-        return add(listing, step, kind, receive->key, span_of(""), receive->since);
-    }
-    return add(listing, step, kind, key.tensor,
-               device_task(kind == WAIT_FOR_PEER ? key.sender : key.receiver), receive->since);
+    if (status) /* the end of a partial run, or a key that its client made up */
+        add(listing, step, kind, receive->key, span_of(""), receive->since);
+    else
+        add(listing, step, kind, key.tensor,
+            device_task(kind == WAIT_FOR_PEER ? key.sender : key.receiver), receive->since);
+    object_unref(status);
 }
 
-static struct status *add_blocked(struct listing *listing, struct step *step)
-{
-    LIST_EACH (kernel, &step->blocked.list, struct blocked_kernel, link)
-        TRY(add(listing, step, WAIT_IN_KERNEL, span_of(kernel->name), span_of(""), kernel->since));
-    return NULL;
-}
-
-static struct status *add_step(struct listing *listing, struct step *step)
+static void add_step(struct listing *listing, struct step *step)
 {
     LIST_EACH (pull, &step->pulls, struct receive, link)
-        TRY(add_receive(listing, step, WAIT_FOR_PEER, pull));
+        add_receive(listing, step, WAIT_FOR_PEER, pull);
     MAP_EACH (channel, &step->channels, struct channel, entry)
         LIST_EACH (receive, &channel->receives, struct receive, link)
-            TRY(add_receive(listing, step, step->has_begun ? WAIT_FOR_KERNEL : WAIT_FOR_START,
-                            receive));
+            add_receive(listing, step, step->has_begun ? WAIT_FOR_KERNEL : WAIT_FOR_START, receive);
 
-    pthread_mutex_lock(&step->blocked.lock);
-    struct status *status = add_blocked(listing, step);
-    pthread_mutex_unlock(&step->blocked.lock);
-    return status;
+    pthread_mutex_lock(&step->blocked_lock);
+    LIST_EACH (kernel, &step->blocked, struct blocked_kernel, link)
+        add(listing, step, WAIT_IN_KERNEL, span_of(kernel->name), span_of(""), kernel->since);
+    pthread_mutex_unlock(&step->blocked_lock);
 }
 
 static int longest_first(const void *a, const void *b)
@@ -66,28 +79,16 @@ static int longest_first(const void *a, const void *b)
     return (first->duration < second->duration) - (first->duration > second->duration);
 }
 
-void waits_sort(struct wait *waits, size_t count)
-{
-    qsort(waits, count, sizeof *waits, longest_first);
-}
-
 struct status *steps_list_waits(struct steps *steps, struct buffer *others, struct arena *arena,
                                 struct wait **waits, size_t *count)
 {
-    struct listing listing = {.arena = arena, .waits = *others, .now = clock_now()};
-    struct status *status = NULL;
+    struct listing listing = {arena, others, clock_now()};
 
-    *others = (struct buffer){0};
     pthread_mutex_lock(&steps->lock);
     MAP_EACH (step, &steps->table, struct step, entry)
-        if ((status = add_step(&listing, step)))
-            break;
+        add_step(&listing, step);
     pthread_mutex_unlock(&steps->lock);
-
-    if (status)
-        buffer_done(&listing.waits);
-    TRY(status);
-    TRY(arena_take_array(arena, &listing.waits, sizeof **waits, waits, count));
-    waits_sort(*waits, *count);
+    TRY(arena_take_array(arena, others, sizeof **waits, waits, count));
+    qsort(*waits, *count, sizeof **waits, longest_first);
     return NULL;
 }

@@ -5,7 +5,6 @@
 
 #include "admin/call.h"
 #include "base/heap.h"
-#include "eager/contexts.h"
 #include "task/holdings.h"
 #include "tensor/moment.h"
 
@@ -100,29 +99,27 @@ static json_t *totals_json(size_t used, size_t resources, size_t handles)
 
 struct status *admin_memory(struct admin_call *call)
 {
-    struct worker *worker = call->daemon->server->worker;
-    size_t used = budget_usage().used, count, context_count, resources = 0, handles = 0;
-    struct context **contexts;
+    size_t used = budget_usage().used, count, holder_count, resources = 0, handles = 0;
     struct holding *holdings;
-    struct share *shares;
+    struct holder *holders;
+    struct share *shares, *next;
 
-    TRY(holdings_list(worker, call->arena, &holdings, &count));
-    TRY(contexts_list(worker->contexts, call->arena, &contexts, &context_count));
-    ARENA_TRY(call->arena, shares, count + context_count);
+    TRY(holdings_list(call->task, call->arena, &holdings, &count));
+    TRY(holders_list(call->task, call->arena, &holders, &holder_count));
+    ARENA_TRY(call->arena, shares, count + holder_count);
+    next = shares;
     for (size_t i = 0; i < count; i++) {
-        shares[i] = (struct share){holder_name(&holdings[i]),
-                                   holdings[i].listed.resource->type->kind, 1, holdings[i].bytes};
+        *next++ = (struct share){holder_name(&holdings[i]), holdings[i].listed.resource->type->kind,
+                                 1, holdings[i].bytes};
         resources += holdings[i].bytes;
     }
-    for (size_t i = 0; i < context_count; i++) {
-        struct handle_table *table = &contexts[i]->handles;
-
-        shares[count + i] =
-            (struct share){holder_name(&(struct holding){.context = contexts[i]->id}), "handle",
-                           handles_count(table), handles_bytes(table)};
-        handles += shares[count + i].bytes;
+    for (const struct holder *holder = holders; holder < holders + holder_count; holder++) {
+        if (holder->context)
+            *next++ = (struct share){holder_name(&(struct holding){.context = holder->context}),
+                                     "handle", holder->handles, holder->handle_bytes};
+        handles += holder->handle_bytes;
     }
     call->result = totals_json(used, resources, handles);
-    TRY(list_holders(call, shares, count + context_count));
+    TRY(list_holders(call, shares, (size_t)(next - shares)));
     return list_largest(call, holdings, count);
 }

@@ -43,7 +43,7 @@ static struct status *check(struct admin_call *call, struct resource *resource, 
     for (int64_t begin = 0; has_more; begin += CHECK_CHUNK) {
         struct resource_description now;
 
-        TRY(object_ref(cancellation_reason(&call->daemon->stopping)));
+        TRY(object_ref(cancellation_reason(call->stopping)));
         latch_wait_for(&resource->latch, LATCH_SHARED);
         resource->type->describe(resource, &now);
         int64_t count = now.count * parts;
@@ -97,12 +97,12 @@ static struct status *describe(struct admin_call *call, const struct holding *ho
     return NULL;
 }
 
-static struct status *list_variables(struct admin_call *call)
+struct status *admin_variables(struct admin_call *call)
 {
     struct holding *holdings;
     size_t count, damaged = 0;
 
-    TRY(holdings_list(call->daemon->server->worker, call->arena, &holdings, &count));
+    TRY(holdings_list(call->task, call->arena, &holdings, &count));
     json_t *list = admin_result_list(call, "variables");
     for (size_t i = 0; i < count; i++)
         if (holdings[i].listed.resource->type->describe)
@@ -111,9 +111,4 @@ static struct status *list_variables(struct admin_call *call)
         return status_new(STATUS_DATA_LOSS, "NaN or Inf in %zu of %zu variables", damaged,
                           json_array_size(list));
     return NULL;
-}
-
-struct status *admin_variables(struct admin_call *call)
-{
-    return admin_in_background(call, list_variables);
 }

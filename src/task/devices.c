@@ -3,7 +3,7 @@
 /* What every TensorFlow CPU device reports. Nothing enforces it. */
 #define NOMINAL_MEMORY (256 * MIB)
 
-Tensorflow__DeviceAttributes device_attributes(const struct worker *worker, const char *name)
+Tensorflow__DeviceAttributes device_attributes(const struct task *task, const char *name)
 {
     static Tensorflow__DeviceLocality anywhere = TENSORFLOW__DEVICE_LOCALITY__INIT;
     Tensorflow__DeviceAttributes device = TENSORFLOW__DEVICE_ATTRIBUTES__INIT;
@@ -12,7 +12,7 @@ Tensorflow__DeviceAttributes device_attributes(const struct worker *worker, cons
     device.device_type = "CPU";
     device.memory_limit = NOMINAL_MEMORY;
     device.locality = &anywhere;
-    device.incarnation = worker->incarnation;
+    device.incarnation = task->incarnation;
     device.xla_global_id = -1;
     return device;
 }
@@ -37,4 +37,20 @@ struct status *cluster_from_def(struct arena *arena, const Tensorflow__ClusterDe
                 (struct cluster_task){(*job)->name, (*job)->tasks[i]->key, (*job)->tasks[i]->value};
     TRY(cluster_spec_new(tasks, count, cluster));
     return arena_adopt(arena, *cluster);
+}
+
+struct status *session_config_read(struct arena *arena, struct span encoded,
+                                   struct session_config *config)
+{
+    static const Tensorflow__SessionConfigExperimental defaults =
+        TENSORFLOW__SESSION_CONFIG_EXPERIMENTAL__INIT;
+    const Tensorflow__SessionConfig *fields;
+
+    TRY(message_decode(arena, &tensorflow__session_config__descriptor, wire_reader_of(encoded),
+                       &fields));
+    const Tensorflow__SessionConfigExperimental *more =
+        fields->experimental ? fields->experimental : &defaults;
+    *config = (struct session_config){encoded, fields, more->collective_group_leader,
+                                      span_of_bytes(more->coordination_config)};
+    return NULL;
 }

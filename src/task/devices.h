@@ -1,12 +1,25 @@
-/* Devices and clusters as the services' messages describe them. Any thread may call these. */
+/* Devices, clusters and configurations as the services' messages describe them. Any thread may call
+ * these. */
 #pragma once
 
 #include "proto/cluster.pb-c.h"
-#include "task/core.h"
+#include "task/task.h"
 
 /* The task's one device, under `name`, which is borrowed. */
-Tensorflow__DeviceAttributes device_attributes(const struct worker *worker, const char *name);
+Tensorflow__DeviceAttributes device_attributes(const struct task *task, const char *name);
 
 /* Sets `cluster` to a spec that `arena` keeps, or to NULL if `def` lists no job. */
 MUST_USE struct status *cluster_from_def(struct arena *arena, const Tensorflow__ClusterDef *def,
                                          struct cluster_spec **cluster);
+
+/* A client's ConfigProto. */
+struct session_config {
+    struct span encoded; /* whole, to be passed on */
+    const Tensorflow__SessionConfig *fields;
+    const char *collective_leader; /* a task's name, or "" */
+    struct span coordination;      /* an encoded CoordinationServiceConfig; may be empty */
+};
+
+/* `encoded` is borrowed, and the rest belongs to `arena`. */
+MUST_USE struct status *session_config_read(struct arena *arena, struct span encoded,
+                                            struct session_config *config);

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/memory.h"
-#include "eager/contexts.h"
 
 #define EXPLANATION "the largest holders"
 #define HOLDERS_NAMED 3
@@ -27,43 +26,47 @@ static void visit_resource(const struct listed_resource *listed, void *context)
                 walk->state);
 }
 
-static void visit_session(struct walk walk, const struct session *session, uint64_t context)
+struct status *holders_list(const struct task *task, struct arena *arena, struct holder **list,
+                            size_t *count)
 {
-    walk.session = session;
-    walk.context = context;
-    if (session->isolated)
-        resources_each(session->device->resources, visit_resource, &walk);
+    struct buffer holders = {0};
+
+    EACH_FEATURE (feature, task, list_holders) {
+        struct status *status = feature->row->list_holders(feature->state, arena, &holders);
+
+        if (status) {
+            buffer_done(&holders);
+            return status;
+        }
+    }
+    return arena_take_array(arena, &holders, sizeof **list, list, count);
 }
 
 /* The arena keeps the sessions. */
-static struct status *each_holding(struct worker *worker, struct arena *arena, struct walk walk)
+static struct status *each_holding(struct task *task, struct arena *arena, struct walk walk)
 {
-    struct listed_session *sessions;
-    struct context **contexts;
+    struct holder *holders;
     size_t count;
 
-    resources_each(worker->resources, visit_resource, &walk);
-    TRY(sessions_list(worker->sessions, arena, &sessions, &count));
-    for (size_t i = 0; i < count; i++)
-        visit_session(walk, sessions[i].session, 0);
-    TRY(contexts_list(worker->contexts, arena, &contexts, &count));
+    resources_each(task->resources, visit_resource, &walk);
+    TRY(holders_list(task, arena, &holders, &count));
     for (size_t i = 0; i < count; i++) {
-        struct view *view = context_view(contexts[i]);
-
-        TRY(arena_adopt(arena, view));
-        visit_session(walk, view->session, contexts[i]->id);
+        walk.session = holders[i].session;
+        walk.context = holders[i].context;
+        if (walk.session->isolated)
+            resources_each(walk.session->device->resources, visit_resource, &walk);
     }
     return NULL;
 }
 
 /* For when the limit has been reached, too. If the system has no memory, some are not visited. */
-static void glance_at_holdings(struct worker *worker, struct walk walk)
+static void glance_at_holdings(struct task *task, struct walk walk)
 {
     bool was_exempt = budget_set_exempt(true);
     struct arena *arena = NULL;
     struct status *status = arena_new(&arena);
 
-    object_unref(status ? status : each_holding(worker, arena, walk));
+    object_unref(status ? status : each_holding(task, arena, walk));
     object_unref(arena);
     budget_set_exempt(was_exempt);
 }
@@ -106,11 +109,11 @@ static int largest_first(const void *a, const void *b)
     return strcmp(first->listed.label, second->listed.label);
 }
 
-struct status *holdings_list(struct worker *worker, struct arena *arena, struct holding **list,
+struct status *holdings_list(struct task *task, struct arena *arena, struct holding **list,
                              size_t *count)
 {
     struct listing listing = {arena};
-    struct status *status = each_holding(worker, arena, (struct walk){add_to_listing, &listing});
+    struct status *status = each_holding(task, arena, (struct walk){add_to_listing, &listing});
 
     if (status || listing.failure) {
         buffer_done(&listing.holdings);
@@ -155,24 +158,24 @@ static void add_to_tally(const struct holding *holding, void *state)
     utf8_repair(tally->largest[place].words);
 }
 
-struct holdings_total holdings_total(struct worker *worker, bool only_isolated)
+struct holdings_total holdings_total(struct task *task, bool only_isolated)
 {
     struct tally tally = {only_isolated};
 
-    glance_at_holdings(worker, (struct walk){add_to_tally, &tally});
+    glance_at_holdings(task, (struct walk){add_to_tally, &tally});
     return tally.total;
 }
 
-struct status *holdings_explain(struct worker *worker, struct status *status)
+struct status *holdings_explain(struct task *task, struct status *status)
 {
     struct tally tally = {0};
 
     /* Another task's error may be passing through. */
     if (!budget_refused(status) || strstr(status->message, EXPLANATION))
         return status;
-    glance_at_holdings(worker, (struct walk){add_to_tally, &tally});
+    glance_at_holdings(task, (struct walk){add_to_tally, &tally});
     status = status_suffix(status, "\n%zu resources on %s hold %zu bytes; " EXPLANATION ":",
-                           tally.total.count, worker->task, tally.total.bytes);
+                           tally.total.count, task->name, tally.total.bytes);
     for (size_t i = 0; i < MIN(HOLDERS_NAMED, tally.total.count); i++)
         status =
             status_suffix(status, " %s with %zu;", tally.largest[i].words, tally.largest[i].bytes);
@@ -200,9 +203,8 @@ static void drop_if_held(const struct listed_resource *listed, void *context)
     object_unref(handle);
 }
 
-void holdings_drop_named(struct worker *worker, uint64_t context)
+void holdings_drop_named(struct task *task, uint64_t context)
 {
     if (context)
-        resources_each(worker->resources, drop_if_held,
-                       &(struct dropping){worker->resources, context});
+        resources_each(task->resources, drop_if_held, &(struct dropping){task->resources, context});
 }

@@ -1,44 +1,11 @@
 #include "task/sample.h"
 
+#include <assert.h>
+
 #include "base/memory.h"
 
-#define TASK(member) offsetof(struct task_counts, member)
 #define METHOD(member) offsetof(struct rpc_method_stats, member)
 #define CACHE(member) offsetof(struct cache_stats, member)
-
-static const struct counter task_rows[] = {
-    {"sessions", TASK(sessions), GAUGE, "Worker sessions"},
-    {"master_sessions", TASK(master.sessions), GAUGE, "Sessions of which this task is the master"},
-    {"master_compilations", TASK(master.compilations), TOTAL, "Signatures that were not cached"},
-    {"contexts", TASK(contexts.open), GAUGE, "Eager contexts"},
-    {"contexts_expired", TASK(contexts.expired), TOTAL, "Contexts whose client fell silent"},
-    {"handles", TASK(contexts.handles), GAUGE, "Tensors that eager clients keep here"},
-    {"steps_in_flight", TASK(steps_in_flight), GAUGE, "Steps and fetches that a drain waits for"},
-    {"steps_known", TASK(steps.known), GAUGE, "Steps that have not been cleaned up"},
-    {"steps_begun", TASK(steps.begun), TOTAL, "Steps admitted"},
-    {"steps_refused", TASK(steps.refused), TOTAL, "Steps refused by a drain"},
-    {"steps_expired", TASK(steps.expired), TOTAL, "Steps dropped because their client vanished"},
-    {"receives_waiting", TASK(steps.receives_waiting), GAUGE, "Receives that wait for a tensor"},
-    {"transfers_active", TASK(transfers_active), GAUGE, "Large requests being read"},
-    {"transfers_waiting", TASK(transfers_waiting), GAUGE, "Large requests that wait for memory"},
-    {"program_calls_in_flight", TASK(programs.in_flight), GAUGE, "Programs being fetched or put"},
-    {"program_pinned_bytes", TASK(programs.cache.pinned_bytes), GAUGE, "Bytes of pinned programs"},
-    {"program_damaged_files", TASK(programs.cache.damaged_files), TOTAL,
-     "Files of the program cache that were found damaged"},
-    {"program_upstream_fetches", TASK(programs.upstream.fetches), TOTAL, "Calls to the upstream"},
-    {"program_upstream_errors", TASK(programs.upstream.errors), TOTAL,
-     "Calls to the upstream that failed, other than by a miss"},
-    {"fused_calls", TASK(fused_calls), TOTAL, "Calls made or served that can carry many tensors"},
-    {"fused_tensors", TASK(fused_tensors), TOTAL, "Tensors that fused calls carried"},
-    {"tensors_per_call", TASK(tensors_per_call), GAUGE,
-     "The mean of all fused calls, rounded down"},
-    {"received_bytes", TASK(received_bytes), TOTAL, "Bytes of all requests"},
-    {"sent_bytes", TASK(sent_bytes), TOTAL, "Bytes of all replies"},
-    {"memory_used_bytes", TASK(memory_used), GAUGE, "Memory counted against the limit"},
-    {"memory_peak_bytes", TASK(memory_peak), GAUGE, "The most memory that was ever in use"},
-    {"memory_pooled_bytes", TASK(memory_pooled), GAUGE, "Free memory kept for reuse"},
-    {"memory_limit_bytes", TASK(memory_limit), GAUGE, "The setting server.memory_limit"},
-};
 
 static const struct counter method_rows[] = {
     {"calls", METHOD(calls), TOTAL, "Calls that have ended"},
@@ -57,55 +24,112 @@ static const struct counter cache_rows[] = {
     {"evictions", CACHE(evictions), TOTAL, "Entries dropped for lack of room"},
 };
 
-const struct counter_table task_counters = {"", task_rows, ARRAY_SIZE(task_rows)};
 const struct counter_table method_counters = {"rpc_", method_rows, ARRAY_SIZE(method_rows)};
 const struct counter_table cache_counters = {"cache_", cache_rows, ARRAY_SIZE(cache_rows)};
 
-static struct task_counts count_task(struct server *server)
+void sample_add(struct sample *sample, const char *key, enum counter_kind kind, uint64_t value,
+                const char *help)
 {
-    struct rpc_transfer_stats transfers = rpc_server_transfer_stats(server->rpc);
-    struct budget_usage memory = budget_usage();
-    uint64_t fused_calls = server->worker->transport->fused_calls;
-    uint64_t fused_tensors = server->worker->transport->fused_tensors;
+    size_t index = sample->table.count++;
 
-    return (struct task_counts){
-        .steps = steps_stats(server->worker->steps),
-        .programs = programs_stats(server->programs),
-        .contexts = contexts_stats(server->worker->contexts),
-        .master = master_stats(server->master),
-        .sessions = sessions_count(server->worker->sessions),
-        .steps_in_flight = server_in_flight(server),
-        .transfers_active = transfers.active,
-        .transfers_waiting = transfers.waiting,
-        .fused_calls = fused_calls,
-        .fused_tensors = fused_tensors,
-        .tensors_per_call = fused_tensors / MAX(fused_calls, 1),
-        .memory_used = memory.used,
-        .memory_peak = memory.peak,
-        .memory_pooled = memory.pooled,
-        .memory_limit = memory.limit,
-    };
+    assert(index < SAMPLE_COUNTERS_MAX);
+    sample->rows[index] = (struct counter){key, index * sizeof value, kind, help};
+    sample->values[index] = value;
 }
 
-struct sample *sample_take(struct server *server)
+void sample_add_cache(struct sample *sample, const char *name, struct cache_stats stats)
 {
-    size_t method_count = rpc_server_method_count(server->rpc);
+    assert(sample->cache_count < SAMPLE_CACHES_MAX);
+    sample->caches[sample->cache_count++] = (struct named_cache){name, stats};
+}
+
+/* Adds the calls of the same method at another port. */
+static void add_calls_at(const struct rpc_server *server, struct rpc_method_stats *stats)
+{
+    for (size_t i = 0; server && i < rpc_server_method_count(server); i++) {
+        struct rpc_method_stats more;
+
+        rpc_server_method_stats(server, i, &more);
+        if (!string_equal(more.service, stats->service) ||
+            !string_equal(more.method, stats->method))
+            continue;
+        stats->calls += more.calls;
+        stats->errors += more.errors;
+        stats->in_flight += more.in_flight;
+        stats->posted += more.posted;
+        stats->bytes_in += more.bytes_in;
+        stats->bytes_out += more.bytes_out;
+        stats->latency_sum += more.latency_sum;
+        for (size_t bucket = 0; bucket < RPC_LATENCY_BUCKETS; bucket++)
+            stats->latency[bucket] += more.latency[bucket];
+    }
+}
+
+static void count_steps(const struct task *task, struct sample *sample)
+{
+    struct step_stats steps = steps_stats(task->steps);
+
+    sample_add(sample, "steps_in_flight", GAUGE, task_in_flight(task),
+               "Steps and fetches that a drain waits for");
+    sample_add(sample, "steps_known", GAUGE, steps.known, "Steps that have not been cleaned up");
+    sample_add(sample, "steps_begun", TOTAL, steps.begun, "Steps admitted");
+    sample_add(sample, "steps_refused", TOTAL, steps.refused, "Steps refused by a drain");
+    sample_add(sample, "steps_expired", TOTAL, steps.expired,
+               "Steps dropped because their client vanished");
+    sample_add(sample, "receives_waiting", GAUGE, steps.receives_waiting,
+               "Receives that wait for a tensor");
+}
+
+static void count_traffic(const struct task *task, struct sample *sample)
+{
+    struct rpc_transfer_stats transfers = rpc_server_transfer_stats(task->rpc);
+    const struct fusion_stats *fused = pulls_fusion_stats(task->pulls);
+    uint64_t calls = fused->calls, tensors = fused->tensors, received = 0, sent = 0;
+
+    for (size_t i = 0; i < sample->method_count; i++) {
+        rpc_server_method_stats(task->rpc, i, &sample->methods[i]);
+        EACH_FEATURE (feature, task, own_server)
+            add_calls_at(feature->row->own_server(feature->state), &sample->methods[i]);
+        received += sample->methods[i].bytes_in;
+        sent += sample->methods[i].bytes_out;
+    }
+    sample_add(sample, "transfers_active", GAUGE, transfers.active, "Large requests being read");
+    sample_add(sample, "transfers_waiting", GAUGE, transfers.waiting,
+               "Large requests that wait for memory");
+    sample_add(sample, "fused_calls", TOTAL, calls,
+               "Calls made or served that can carry many tensors");
+    sample_add(sample, "fused_tensors", TOTAL, tensors, "Tensors that fused calls carried");
+    sample_add(sample, "tensors_per_call", GAUGE, tensors / MAX(calls, 1),
+               "The mean of all fused calls, rounded down");
+    sample_add(sample, "received_bytes", TOTAL, received, "Bytes of all requests");
+    sample_add(sample, "sent_bytes", TOTAL, sent, "Bytes of all replies");
+}
+
+static void count_memory(struct sample *sample)
+{
+    struct budget_usage memory = budget_usage();
+
+    sample_add(sample, "memory_used_bytes", GAUGE, memory.used, "Memory counted against the limit");
+    sample_add(sample, "memory_peak_bytes", GAUGE, memory.peak,
+               "The most memory that was ever in use");
+    sample_add(sample, "memory_pooled_bytes", GAUGE, memory.pooled, "Free memory kept for reuse");
+    sample_add(sample, "memory_limit_bytes", GAUGE, memory.limit,
+               "The setting server.memory_limit");
+}
+
+struct sample *sample_take(const struct task *task)
+{
+    size_t method_count = rpc_server_method_count(task->rpc);
     struct sample *sample = mem_alloc(sizeof *sample + method_count * sizeof sample->methods[0]);
 
     if (!sample)
         return NULL;
-    *sample = (struct sample){
-        .time = clock_now(),
-        .task = count_task(server),
-        .caches = {{"response_cache", response_cache_stats(server->worker->response_cache)},
-                   {"program_cache", program_cache_stats(server->programs->cache).common}},
-        .method_count = method_count,
-    };
-    for (size_t i = 0; i < method_count; i++) {
-        rpc_server_method_stats(server->rpc, i, &sample->methods[i]);
-        programs_add_method_stats(server->programs, &sample->methods[i]);
-        sample->task.received_bytes += sample->methods[i].bytes_in;
-        sample->task.sent_bytes += sample->methods[i].bytes_out;
-    }
+    *sample = (struct sample){clock_now(), {"", sample->rows}, .method_count = method_count};
+    sample_add_cache(sample, "response_cache", response_cache_stats(task->response_cache));
+    EACH_FEATURE (feature, task, count)
+        feature->row->count(feature->state, sample);
+    count_steps(task, sample);
+    count_traffic(task, sample);
+    count_memory(sample);
     return sample;
 }

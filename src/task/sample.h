@@ -1,60 +1,34 @@
-/* Every counter is one row of a table here, from which `stats`, `top` and the metrics are made.
- * Its key is its name in JSON, and its metric is tensorworker_PREFIXKEY, with _total unless it is a
- * gauge. Both are promised to scripts. */
+/* All of a task's counters at one time. Any thread may take one. */
 #pragma once
 
-#include "eager/contexts.h"
-#include "master/master.h"
+#include "rpc/stats.h"
 #include "task/task.h"
 
-struct counter {
-    const char *key;
-    size_t offset; /* of a uint64_t */
-    enum {
-        GAUGE,
-        TOTAL
-    } kind;
-    const char *help;
-};
+#define SAMPLE_COUNTERS_MAX 64
+#define SAMPLE_CACHES_MAX 4
 
-struct counter_table {
-    const char *prefix;
-    const struct counter *rows;
-    size_t count;
-};
+/* Of struct rpc_method_stats and struct cache_stats. */
+extern const struct counter_table method_counters, cache_counters;
 
-struct task_counts {
-    struct step_stats steps;
-    struct program_stats programs;
-    struct context_stats contexts;
-    struct master_stats master;
-    uint64_t sessions, steps_in_flight, transfers_active, transfers_waiting;
-    uint64_t received_bytes, sent_bytes;
-    uint64_t fused_calls, fused_tensors, tensors_per_call;
-    uint64_t memory_used, memory_peak, memory_pooled, memory_limit;
-};
-
-/* Of struct task_counts, struct rpc_method_stats and struct cache_stats. */
-extern const struct counter_table task_counters, method_counters, cache_counters;
-
-struct named_cache {
-    const char *name;
-    struct cache_stats stats;
-};
-
-/* All the counters at one time. */
+/* Every sample of a task has the same counters, in the same order. */
 struct sample {
     int64_t time;
-    struct task_counts task;
-    struct named_cache caches[2];
-    size_t method_count;
+    struct counter_table table; /* of `values` */
+    struct counter rows[SAMPLE_COUNTERS_MAX];
+    uint64_t values[SAMPLE_COUNTERS_MAX];
+
+    struct named_cache {
+        const char *name;
+        struct cache_stats stats;
+    } caches[SAMPLE_CACHES_MAX];
+    size_t cache_count, method_count;
     struct rpc_method_stats methods[];
 };
 
-/* For mem_free; NULL if memory ran out. Any thread may call this. */
-struct sample *sample_take(struct server *server);
+/* For mem_free; NULL if memory ran out. */
+struct sample *sample_take(const struct task *task);
 
-static inline uint64_t counter_value(const struct counter *counter, const void *counts)
-{
-    return *(const uint64_t *)(const void *)((const char *)counts + counter->offset);
-}
+/* For a feature's `count`: the one place where a counter is declared. Strings are constants. */
+void sample_add(struct sample *sample, const char *key, enum counter_kind kind, uint64_t value,
+                const char *help);
+void sample_add_cache(struct sample *sample, const char *name, struct cache_stats stats);

@@ -1,12 +1,79 @@
 #include "task/session.h"
 
 #include "graph/names.h"
-#include "step/step_table.h"
 
-static struct status *send_tensor(struct rendezvous *rendezvous, struct span key,
-                                  struct tensor *tensor)
+static void session_destroy(void *self)
 {
-    return step_send(CONTAINER_OF(rendezvous, struct step_scope, rendezvous)->step, key, tensor);
+    object_unref(((struct session *)self)->arena);
+}
+
+static struct status *add_device(struct session *session, const char *job)
+{
+    const struct task *task = session->task;
+    struct device fields = {.name =
+                                arena_printf(session->arena, "%s/device:CPU:0", session->task_name),
+                            .resources = task->resources,
+                            .storage = task->storage,
+                            .pool = task->pool,
+                            .slow_pool = task->slow_pool,
+                            .stalls = task->stalls,
+                            .find_kernel = task->find_kernel};
+
+    if (!fields.name)
+        return arena_failure(session->arena);
+    if (session->isolated) {
+        TRY(resources_new(job, &fields.resources));
+        TRY(arena_adopt(session->arena, fields.resources));
+    }
+    TRY(device_new(&fields, &session->device));
+    return arena_adopt(session->arena, session->device);
+}
+
+static struct status *make_session(const struct task *task, const struct session_spec *spec,
+                                   struct arena *arena, struct session **session)
+{
+    const char *job = spec->cluster ? spec->job : task->job;
+    const char *leader = spec->collective_leader ? spec->collective_leader : "";
+    struct session *new;
+
+    ARENA_TRY(arena, new, 1);
+    *new = (struct session){.task = task,
+                            .handle = arena_string(arena, span_of(spec->handle)),
+                            .task_name = task->name,
+                            .cluster = spec->cluster ? spec->cluster : task->cluster,
+                            .device = spec->device,
+                            .collective_leader = arena_string(arena, span_of(leader)),
+                            .isolated = spec->isolated,
+                            .is_eager = spec->is_eager,
+                            .arena = arena};
+    object_init(&new->object, session_destroy);
+    if (spec->cluster)
+        new->task_name =
+            arena_printf(arena, "/job:%s/replica:%d/task:%d", job, spec->replica, spec->index);
+    if (!new->handle || !new->task_name || !new->collective_leader)
+        return arena_failure(arena);
+    TRY(arena_adopt(arena, object_ref(new->cluster)));
+    TRY(new->device ? arena_adopt(arena, object_ref(new->device)) : add_device(new, job));
+    *session = new;
+    return NULL;
+}
+
+struct status *session_new(const struct task *task, const struct session_spec *spec,
+                           struct session **session)
+{
+    struct arena *arena;
+
+    TRY(arena_new(&arena));
+    struct status *status = make_session(task, spec, arena, session);
+    if (status)
+        object_unref(arena);
+    return status;
+}
+
+struct run_scope session_scope(const struct session *session, struct step *step,
+                               struct functions *functions)
+{
+    return (struct run_scope){step, step_cancellation(step), step, session, functions};
 }
 
 /* Sets `source` to NULL for the session's own task. */
@@ -18,64 +85,37 @@ static struct status *find_source(const struct session *session, struct span tex
     TRY(rendezvous_key_parse(text, &key));
     struct span task = device_task(key.sender);
     *source = NULL;
-    if (span_equal(task, span_of(session->task)) ||
+    if (span_equal(task, span_of(session->task_name)) ||
         (*source = cluster_spec_find(session->cluster, key.source.job, key.source.task)))
         return NULL;
     return invalid_argument("%s needs a tensor from %.*s, which is not in its cluster",
-                            session->task, SPAN_ARGS(task));
+                            session->task_name, SPAN_ARGS(task));
 }
 
-static void receive_tensor(struct rendezvous *rendezvous, struct receive *receive)
+void scope_receive(const struct run_scope *scope, struct receive *receive)
 {
-    struct step_scope *scope = CONTAINER_OF(rendezvous, struct step_scope, rendezvous);
-    struct transport *transport = scope->worker->transport;
     const struct cluster_task *source;
     struct status *status = find_source(scope->session, receive->key, &source);
 
     if (status)
         receive->done(receive, status, NULL);
     else if (source)
-        transport->pull(transport, source, scope->step, receive);
+        pulls_receive(scope->session->task->pulls, source, scope->rendezvous, receive);
     else
-        step_receive(scope->step, receive);
+        step_receive(scope->rendezvous, receive);
 }
 
-static void receive_group(struct rendezvous *rendezvous, struct receive *const *receives,
-                          size_t count)
+void scope_receive_group(const struct run_scope *scope, struct receive *const *receives,
+                         size_t count)
 {
-    struct step_scope *scope = CONTAINER_OF(rendezvous, struct step_scope, rendezvous);
-    struct transport *transport = scope->worker->transport;
     const struct cluster_task *source;
     struct status *status = find_source(scope->session, receives[0]->key, &source);
 
     if (!status && source)
-        transport->pull_group(transport, source, scope->step, receives, count);
+        pulls_receive_group(scope->session->task->pulls, source, scope->rendezvous, receives,
+                            count);
     else
         for (size_t i = 0; i < count; i++)
-            receive_tensor(rendezvous, receives[i]);
+            scope_receive(scope, receives[i]);
     object_unref(status);
-}
-
-static void run_collective(struct collective_runner *runner, struct collective *collective)
-{
-    struct step_scope *scope = CONTAINER_OF(runner, struct step_scope, collectives);
-
-    scope->worker->run_collective(scope->worker->collectives, scope->session, scope->step,
-                                  collective);
-}
-
-void step_scope_init(struct step_scope *scope, const struct worker *worker,
-                     const struct session *session, struct step *step, struct functions *functions)
-{
-    *scope = (struct step_scope){.scope = {.step_id = step->id,
-                                           .cancellation = &step->cancellation,
-                                           .rendezvous = &scope->rendezvous,
-                                           .functions = functions,
-                                           .collectives = &scope->collectives,
-                                           .blocked = &step->blocked},
-                                 .rendezvous = {send_tensor, receive_tensor, receive_group},
-                                 .collectives = {run_collective},
-                                 .worker = worker,
-                                 .session = session,
-                                 .step = step};
 }

@@ -5,6 +5,7 @@
  * disk and for latches, so they are not for threads that run steps. */
 #pragma once
 
+#include "base/cancel.h"
 #include "resource/resource.h"
 #include "storage/storage.h"
 

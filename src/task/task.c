@@ -1,226 +1,302 @@
 #include "task/task.h"
 
+#include "base/hash.h"
 #include "base/heap.h"
 #include "base/memory.h"
-#include "collectives/collectives.h"
-#include "coordination/service.h"
-#include "eager/contexts.h"
-#include "eager/eager.h"
-#include "health/health.h"
-#include "kernels/registry.h"
-#include "master/master.h"
-#include "program_cache/program_cache.h"
-#include "reflection/reflection.h"
+#include "exec/parking.h"
+#include "graph/names.h"
+#include "storage/storage.h"
 #include "task/holdings.h"
-#include "transport/pulls.h"
-#include "worker/internal.h"
-#include "worker/pull_stream.h"
+#include "task/housekeeping.h"
+
+/* There is a slow thread for each compute thread, and these for those that wait for a disk. */
+#define EXTRA_SLOW_THREADS 4
+
+/* As many as TensorFlow remembers. */
+#define REMEMBERED_REQUESTS 100000
 
 /* Even after the deadline, the calls that were cut get this long to be told so. */
 #define LAST_REPLIES_TIME (500 * MILLISECOND)
 
-const struct rpc_service *const server_services[] = {
-    &worker_service,        &transfer_service,         &eager_service,
-    &master_service,        &program_service,          &program_internal_service,
-    &program_store_service, &coordination_service,     &health_service,
-    &reflection_service,    &reflection_alpha_service, NULL,
-};
-
-static void probe_peers(struct timer *timer)
+void *task_feature(const struct task *task, const struct feature *row)
 {
-    struct server *server = CONTAINER_OF(timer, struct server, probing);
+    const struct installed_feature *feature = task->features;
 
-    peers_probe(server->peers);
-    timer_set(server->worker->timers, timer, clock_now() + server->probe_interval);
+    while (feature->row && feature->row != row)
+        feature++;
+    return feature->state;
 }
 
-static struct status *explain(void *server, struct status *failure)
+/* Starting */
+
+static struct status *take_identity(struct task *task, const struct task_options *options)
 {
-    return holdings_explain(((struct server *)server)->worker, failure);
+    task->job = arena_string(task->arena, span_of(options->job));
+    task->index = options->index;
+    task->name = arena_printf(task->arena, TASK_FORMAT, options->job, options->index);
+    task->device_name =
+        arena_printf(task->arena, TASK_FORMAT "/device:CPU:0", options->job, options->index);
+    task->incarnation = random_id();
+    if (!task->job || !task->name || !task->device_name)
+        return arena_failure(task->arena);
+    return cluster_spec_new(options->cluster, options->cluster_size, &task->cluster);
 }
 
-static void note_closed(void *server)
+static struct status *prepare_for_steps(struct task *task, const struct task_options *options)
 {
-    housekeeping_soon(&((struct server *)server)->housekeeping);
+    TRY(storage_new(options->storage_roots, options->storage_root_count, task->name,
+                    &task->storage));
+    TRY(resources_new(task->job, &task->resources));
+    TRY(pool_new(PACE_COMPUTE, MAX(options->compute_threads, 1), &task->pool));
+    TRY(pool_new(PACE_SLOW, options->compute_threads + EXTRA_SLOW_THREADS, &task->slow_pool));
+    TRY(timers_new(&task->timers));
+    TRY(stalls_new(task->timers, &task->stalls));
+    TRY(steps_new(&task->steps));
+    ARENA_TRY(task->arena, task->request_ids, 1);
+    TRY(request_ids_init(task->request_ids, REMEMBERED_REQUESTS));
+    TRY(response_cache_new(task->steps, task->request_ids, &task->response_cache));
+    return transfer_log_new(&task->transfer_log);
 }
 
-static struct status *bind_services(struct server *server, const struct server_options *options)
+static struct status *explain(void *task, struct status *failure)
 {
-    const struct rpc_binding bindings[] = {
-        {&worker_service, server->worker},
-        {&transfer_service, server->worker},
-        {&eager_service, server},
-        {&master_service, server->master},
-        PROGRAM_BINDINGS(server),
-        {&coordination_service, server},
-        {&health_service, server->health},
-        {&reflection_service, (void *)server_services},
-        {&reflection_alpha_service, (void *)server_services},
-    };
+    return holdings_explain(task, failure);
+}
+
+static void note_closed(void *task)
+{
+    housekeeping_soon(((struct task *)task)->housekeeping);
+}
+
+static struct status *open_server(struct task *task, const struct task_options *options,
+                                  const struct feature *const *rows, size_t count)
+{
     bool has_tls = options->tls.certificate, only_tls = has_tls && !options->tls_listen;
+    struct rpc_binding *bindings;
+    size_t binding_count = 0;
 
     if (options->tls_listen && !has_tls)
         return invalid_argument("listening with TLS needs a certificate");
+    ARENA_TRY(task->arena, bindings, count * ARRAY_SIZE(rows[0]->services));
+    for (size_t i = 0; i < count; i++) {
+        if (!(task->features[i].state = arena_alloc(task->arena, 1, rows[i]->size)))
+            return arena_failure(task->arena);
+        EACH_SERVICE (service, rows[i])
+            bindings[binding_count++] = (struct rpc_binding){*service, task->features[i].state};
+    }
     TRY(rpc_server_new(
         &(struct rpc_server_options){.listen = only_tls ? NULL : options->listen,
                                      .listen_tls = only_tls ? options->listen : options->tls_listen,
                                      .tls = options->tls,
                                      .bindings = bindings,
-                                     .binding_count = ARRAY_SIZE(bindings),
+                                     .binding_count = binding_count,
                                      .depths = options->depths,
                                      .depth_count = options->depth_count,
                                      .threads = options->serving_threads,
                                      .peer_timeout = options->peer_timeout,
-                                     .pool = server->worker->pool,
-                                     .slow_pool = server->worker->slow_pool,
+                                     .pool = task->pool,
+                                     .slow_pool = task->slow_pool,
                                      .explain = explain,
                                      .connection_closed = note_closed,
-                                     .context = server,
-                                     .timers = server->worker->timers},
-        &server->rpc));
-    server->port = rpc_server_port(server->rpc, only_tls);
-    server->tls_port = only_tls ? 0 : rpc_server_port(server->rpc, true);
+                                     .context = task,
+                                     .timers = task->timers},
+        &task->rpc));
+    task->port = rpc_server_port(task->rpc, only_tls);
+    task->tls_port = only_tls ? 0 : rpc_server_port(task->rpc, true);
     return NULL;
 }
 
-static struct status *set_up(struct server *server, const struct server_options *options)
+static struct status *set_up(struct task *task, const struct task_options *options,
+                             const struct feature *const *rows)
 {
-    struct worker_options worker = options->worker;
+    size_t count = 0;
 
-    worker.find_kernel = worker.find_kernel ? worker.find_kernel : kernel_find;
-    TRY(worker_new(&worker, &server->worker));
-    TRY(master_new(server, &server->master));
-    TRY(health_new(server_services, &server->health));
-    TRY(bind_services(server, options));
-    TRY(programs_new(server, options, &server->programs));
-    TRY(peers_new(server->rpc, options->tls_jobs, options->tls_job_count, &server->peers));
-    TRY(clients_new(server->worker, server->rpc, server->peers, &server->worker->clients));
-    TRY(coordination_new(server->worker, server->peers, &server->coordination));
-    TRY(pulls_new(server->worker, server->peers, &server->pulls));
-    if ((server->probe_interval = options->peer_timeout / 4))
-        probe_peers(&server->probing);
-    TRY(collectives_new(server->worker, server->peers, options->collective_leader,
-                        &server->collectives));
-    return server_configure(server, &options->live);
+    while (rows[count])
+        count++;
+    TRY(arena_new(&task->arena));
+    ARENA_TRY(task->arena, task->features, count + 1);
+    TRY(take_identity(task, options));
+    TRY(prepare_for_steps(task, options));
+    TRY(open_server(task, options, rows, count));
+    TRY(peers_new(task->rpc, options->tls_jobs, options->tls_job_count, &task->peers));
+    TRY(pulls_new(task->peers, task->transfer_log, &task->pulls));
+    TRY(clients_new(task->incarnation, task->rpc, task->peers, task->slow_pool, &task->clients));
+    for (size_t i = 0; i < count; i++) {
+        task->features[i].row = rows[i];
+        if (rows[i]->init)
+            TRY(rows[i]->init(task->features[i].state, task, options));
+    }
+    TRY(housekeeping_new(task, options->peer_timeout / 4, &task->housekeeping));
+    return task_configure(task, &options->live);
 }
 
-struct status *server_new(const struct server_options *options, struct server **server)
+struct status *task_new(const struct task_options *options, const struct feature *const *features,
+                        find_kernel_fn *find_kernel, struct task **task)
 {
-    struct server *new = mem_zalloc(1, sizeof *new);
+    struct task *new = mem_zalloc(1, sizeof *new);
 
     if (!new)
         return status_no_memory();
-    housekeeping_init(&new->housekeeping, new);
-    timer_init(&new->probing, probe_peers);
+    new->find_kernel = find_kernel;
 
-    struct status *status = set_up(new, options);
+    struct status *status = set_up(new, options, features);
     if (status)
-        server_free(new);
+        task_free(new);
     else
-        *server = new;
+        *task = new;
     return status;
 }
 
-struct status *server_start(struct server *server)
+struct status *task_start(struct task *task)
 {
     heap_tune();
-    TRY(programs_start(server->programs, server->worker->task));
-    return rpc_server_start(server->rpc);
+    EACH_FEATURE (feature, task, start)
+        TRY(feature->row->start(feature->state));
+    return rpc_server_start(task->rpc);
 }
 
-struct status *server_configure(struct server *server, const struct server_live_options *options)
+struct status *task_configure(struct task *task, const struct live_options *options)
 {
     size_t limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
 
-    TRY(rpc_server_set_allow(server->rpc, options->allow, options->allow_count));
-    TRY(programs_configure(server->programs, &options->programs, options->allow,
-                           options->allow_count));
+    TRY(rpc_server_set_allow(task->rpc, options->allow, options->allow_count));
+    EACH_FEATURE (feature, task, configure)
+        TRY(feature->row->configure(feature->state, options));
     budget_set_limit(limit);
-    pulls_set_fusion(server->pulls, options->fuses_receives);
-    rpc_server_set_memory_quota(server->rpc, limit);
-    response_cache_configure(server->worker->response_cache, options->response_cache_enabled,
+    pulls_set_fusion(task->pulls, options->fuses_receives);
+    rpc_server_set_memory_quota(task->rpc, limit);
+    response_cache_configure(task->response_cache, options->response_cache_enabled,
                              options->response_cache_max_size);
-    collectives_set_max_chunk(server->collectives, options->recv_buf_max_chunk);
-    housekeeping_configure(&server->housekeeping, options->expire_after);
+    housekeeping_configure(task->housekeeping, options->expire_after);
     return NULL;
 }
 
-void server_drain(struct server *server)
+/* Draining and stopping */
+
+void task_drain(struct task *task)
 {
-    health_set_serving(server->health, false);
-    steps_drain(server->worker->steps);
-    programs_drain(server->programs);
+    EACH_FEATURE (feature, task, set_draining)
+        feature->row->set_draining(feature->state, true);
+    steps_drain(task->steps);
 }
 
-void server_resume(struct server *server)
+void task_resume(struct task *task)
 {
-    steps_resume(server->worker->steps);
-    programs_resume(server->programs);
-    health_set_serving(server->health, true);
+    steps_resume(task->steps);
+    EACH_FEATURE (feature, task, set_draining)
+        feature->row->set_draining(feature->state, false);
 }
 
-size_t server_in_flight(struct server *server)
+size_t task_in_flight(const struct task *task)
 {
-    return steps_in_flight(server->worker->steps) + programs_in_flight(server->programs);
+    size_t count = steps_in_flight(task->steps);
+
+    EACH_FEATURE (feature, task, in_flight)
+        count += feature->row->in_flight(feature->state);
+    return count;
 }
 
-size_t server_cut(struct server *server)
+size_t task_cut(struct task *task)
 {
-    return steps_cut(server->worker->steps) + programs_cut(server->programs);
+    size_t count = steps_cut(task->steps);
+
+    EACH_FEATURE (feature, task, cut)
+        count += feature->row->cut(feature->state);
+    return count;
+}
+
+static size_t count_clients(const struct task *task)
+{
+    size_t count = 0;
+
+    EACH_FEATURE (feature, task, count_clients)
+        count += feature->row->count_clients(feature->state);
+    return count;
 }
 
 /* A trainer that is killed, or just exits, never deletes its session; its connection closes. */
-int64_t server_idle_since(struct server *server)
+int64_t task_idle_since(struct task *task)
 {
-    struct worker *worker = server->worker;
-    int64_t by_sessions = sessions_last_used(worker->sessions);
-    int64_t by_contexts = contexts_last_used(worker->contexts);
-    int64_t last_used = MAX(by_sessions, by_contexts);
-    struct expiry expiry = clients_expiry(server->worker->clients, 0);
+    int64_t last_use = clients_last_use(task->clients);
 
-    if (!last_used)
+    if (!last_use)
         return NEVER;
-
-    bool is_busy = server_in_flight(server) || sessions_have_client(worker->sessions, &expiry) ||
-                   contexts_have_client(worker->contexts, &expiry);
-    if (is_busy)
-        server->last_busy = clock_now();
-    return is_busy ? NEVER : MAX(last_used, server->last_busy);
+    if (!task_in_flight(task) && !count_clients(task))
+        return MAX(last_use, task->last_busy);
+    task->last_busy = clock_now();
+    return NEVER;
 }
 
-bool server_stop(struct server *server, int64_t deadline)
+static bool stop_server(struct rpc_server *server, int64_t deadline)
 {
-    server_drain(server);
-    bool was_idle = server_cut(server) == 0;
-
-    clients_stop(server->worker->clients);
-    housekeeping_stop(&server->housekeeping);
-    master_stop(server->master);
-    coordination_stop(server->coordination);
-    timer_stop_and_wait(server->worker->timers, &server->probing);
-    contexts_stop(server->worker->contexts);
-    if (server->collectives)
-        collectives_stop(server->collectives);
-    was_idle &= programs_stop(server->programs, MAX(deadline, clock_now() + LAST_REPLIES_TIME));
-    return rpc_server_stop(server->rpc, MAX(deadline, clock_now() + LAST_REPLIES_TIME)) && was_idle;
+    return !server || rpc_server_stop(server, MAX(deadline, clock_now() + LAST_REPLIES_TIME));
 }
 
-void server_free(struct server *server)
+bool task_stop(struct task *task, int64_t deadline)
 {
-    if (!server)
+    task_drain(task);
+    bool was_idle = task_cut(task) == 0;
+
+    clients_stop(task->clients);
+    housekeeping_stop(task->housekeeping);
+    EACH_FEATURE (feature, task, stop)
+        feature->row->stop(feature->state);
+    EACH_FEATURE (feature, task, own_server)
+        was_idle &= stop_server(feature->row->own_server(feature->state), deadline);
+    return stop_server(task->rpc, deadline) && was_idle;
+}
+
+void task_free(struct task *task)
+{
+    if (!task)
         return;
-    if (server->programs)
-        server_stop(server, 0);
-    master_free(server->master);
-    coordination_free(server->coordination);
-    pulls_free(server->pulls);
-    programs_free(server->programs);
-    collectives_free(server->collectives);
-    clients_free(server->worker ? server->worker->clients : NULL);
-    peers_free(server->peers);
-    rpc_server_free(server->rpc);
-    health_free(server->health);
-    worker_free(server->worker);
-    housekeeping_done(&server->housekeeping);
-    mem_free(server);
+    if (task->housekeeping) /* which is made last */
+        task_stop(task, 0);
+    pool_free(task->slow_pool);
+    pool_free(task->pool);
+    if (task->features)
+        EACH_FEATURE (feature, task, done)
+            feature->row->done(feature->state);
+    housekeeping_free(task->housekeeping);
+    clients_free(task->clients);
+    object_unref(task->pulls);
+    peers_free(task->peers);
+    rpc_server_free(task->rpc);
+    timers_free(task->timers);
+    stalls_free(task->stalls);
+    steps_free(task->steps); /* its aborts reach the cache */
+    transfer_log_free(task->transfer_log);
+    response_cache_free(task->response_cache);
+    if (task->request_ids)
+        request_ids_done(task->request_ids);
+    object_unref(task->resources);
+    object_unref(task->storage);
+    object_unref(task->cluster);
+    object_unref(task->arena);
+    mem_free(task);
+}
+
+/* For the features */
+
+void task_clean_up_step(const struct task *task, int64_t step_id)
+{
+    steps_clean_up(task->steps, step_id);
+    response_cache_forget_step(task->response_cache, step_id);
+}
+
+/* Judging notes which clients hold state, and which of them are in doubt. */
+void task_inquire(const struct task *task, struct inquiry *inquiry)
+{
+    int64_t began = clock_now();
+
+    count_clients(task);
+    clients_inquire(task->clients, began, inquiry);
+}
+
+void task_clear_containers(const struct task *task, char *const *names, size_t count)
+{
+    if (!count)
+        resources_clear(task->resources, "");
+    for (size_t i = 0; i < count; i++)
+        resources_clear(task->resources, names[i]);
 }

@@ -1,9 +1,7 @@
 #include "transport/clients.h"
 
 #include "base/memory.h"
-#include "eager/contexts.h"
 #include "graph/names.h"
-#include "proto/worker.pb-c.h"
 
 #define CLIENTS_MAX 100000
 #define ANSWER_TIMEOUT (2 * SECOND)
@@ -45,9 +43,11 @@ struct client {
 };
 
 struct clients {
-    struct worker *worker;
+    uint64_t own_incarnation;
     struct rpc_server *rpc;
     struct peers *peers;
+    struct pool *slow_pool;
+    _Atomic int64_t last_use;
     struct cancellation stopping;
     pthread_mutex_t lock; /* taken inside those of sessions, contexts and steps */
     struct map by_incarnation;
@@ -60,14 +60,14 @@ struct question {
     struct inquiry *inquiry; /* NULL for a greeting */
 };
 
-struct status *clients_new(struct worker *worker, struct rpc_server *rpc, struct peers *peers,
-                           struct clients **clients)
+struct status *clients_new(uint64_t incarnation, struct rpc_server *rpc, struct peers *peers,
+                           struct pool *slow_pool, struct clients **clients)
 {
     struct clients *new = mem_alloc(sizeof *new);
 
     if (!new)
         return status_no_memory();
-    *new = (struct clients){worker, rpc, peers};
+    *new = (struct clients){incarnation, rpc, peers, slow_pool};
     cancellation_init(&new->stopping);
     pthread_mutex_init(&new->lock, NULL);
     *clients = new;
@@ -78,8 +78,7 @@ void clients_stop(struct clients *clients)
 {
     static struct status stopping = STATUS_CONSTANT(STATUS_CANCELLED, "the server is stopping");
 
-    if (clients)
-        cancellation_cancel(&clients->stopping, &stopping);
+    cancellation_cancel(&clients->stopping, &stopping);
 }
 
 static void forget(struct clients *clients, struct client *client)
@@ -107,38 +106,25 @@ static struct client *find(struct clients *clients, uint64_t incarnation)
 
 /* Asking */
 
-static struct status *read_devices(struct arena *arena, struct wire_reader reply,
-                                   uint64_t incarnation, enum answer *answer)
-{
-    Tensorflow__GetStatusResponse *response;
-
-    TRY(message_decode(arena, &tensorflow__get_status_response__descriptor, reply, &response));
-    for (size_t i = 0; i < response->n_device_attributes && *answer != SAME_INCARNATION; i++)
-        *answer = response->device_attributes[i]->incarnation == incarnation ? SAME_INCARNATION
-                                                                             : OTHER_INCARNATION;
-    return NULL;
-}
-
 /* Consumes `status`. gRPC tells a refusal from a host out of reach only in words. */
 static enum answer read_answer(struct status *status, struct wire_reader reply,
                                uint64_t incarnation)
 {
     enum answer answer = NO_ANSWER;
-    struct arena *arena = NULL;
+    bool is_same;
 
     if (status_code(status) == STATUS_UNAVAILABLE && strstr(status->message, "Connection refused"))
         answer = NOT_LISTENING;
-    if (!status && !(status = arena_new(&arena)))
-        status = read_devices(arena, reply, incarnation, &answer);
+    if (!status && !(status = peer_has_incarnation(reply, incarnation, &is_same)))
+        answer = is_same ? SAME_INCARNATION : OTHER_INCARNATION;
     object_unref(status);
-    object_unref(arena);
     return answer;
 }
 
-static void count_down(struct inquiry *inquiry)
+static void count_down(struct clients *clients, struct inquiry *inquiry)
 {
     if (inquiry && join_leave(&inquiry->answers, NULL))
-        pool_submit_urgent(inquiry->pool, &inquiry->done);
+        pool_submit_urgent(clients->slow_pool, &inquiry->done);
 }
 
 /* Until it has answered once, the address may be one that means another host from here. */
@@ -154,7 +140,7 @@ static void answered(void *context, struct status *status, struct wire_reader re
         client->answer = answer;
     client->is_being_greeted &= question->inquiry != NULL;
     pthread_mutex_unlock(&question->clients->lock);
-    count_down(question->inquiry);
+    count_down(question->clients, question->inquiry);
     object_unref(client);
     mem_free(question);
 }
@@ -192,7 +178,7 @@ static void ask(struct list *questions)
             continue;
         }
         rpc_send(channel,
-                 &(struct rpc_request){.path = "/tensorflow.WorkerService/GetStatus",
+                 &(struct rpc_request){.path = WORKER_METHOD("GetStatus"),
                                        .cancellation = &question->clients->stopping,
                                        .timeout = question->inquiry ? ANSWER_TIMEOUT
                                                                     : FIRST_ANSWER_TIMEOUT,
@@ -234,7 +220,7 @@ void clients_introduce(struct clients *clients, const struct cluster_spec *clust
     const struct cluster_task *task;
     struct device_name parsed;
 
-    if (!incarnation || incarnation == clients->worker->incarnation ||
+    if (!incarnation || incarnation == clients->own_incarnation ||
         !device_name_parse(span_of(name), &parsed) ||
         !(task = cluster_spec_find(cluster, parsed.job, parsed.task)))
         return;
@@ -251,14 +237,27 @@ void clients_introduce(struct clients *clients, const struct cluster_spec *clust
 
 /* Judging */
 
-static enum presence judge(void *context, const struct client_trace *trace)
+void clients_note_use(struct clients *clients, struct client_state *state)
 {
-    struct clients *clients = context;
-    int64_t closed_at = rpc_server_closed_at(clients->rpc, trace->connection), now = clock_now();
+    int64_t now = clock_now();
+
+    atomic_store_explicit(&clients->last_use, now, memory_order_relaxed);
+    if (state)
+        atomic_store_explicit(&state->last_used, now, memory_order_relaxed);
+}
+
+int64_t clients_last_use(const struct clients *clients)
+{
+    return clients->last_use;
+}
+
+enum presence clients_judge(struct clients *clients, const struct client_state *state)
+{
+    int64_t closed_at = rpc_server_closed_at(clients->rpc, state->connection), now = clock_now();
     bool is_open = closed_at == NEVER;
 
     pthread_mutex_lock(&clients->lock);
-    struct client *client = find(clients, trace->incarnation);
+    struct client *client = find(clients, state->incarnation);
     enum answer answer = client ? client->answer : NEVER_ANSWERED;
     if (client) {
         /* A successor has taken its port, and answers only once it has made its contexts. */
@@ -270,34 +269,40 @@ static enum presence judge(void *context, const struct client_trace *trace)
 
     /* A host that loses power closes nothing. */
     if (is_open)
-        return answer == OTHER_INCARNATION && now - trace->last_used > SILENCE ? CLIENT_DEAD
+        return answer == OTHER_INCARNATION && now - state->last_used > SILENCE ? CLIENT_DEAD
                                                                                : CLIENT_PRESENT;
     if (answer == SAME_INCARNATION)
         return CLIENT_PRESENT;
     if (answer >= NOT_LISTENING)
         return CLIENT_DEAD;
-    return closed_at && closed_at - trace->last_used < SHORTEST_IDLE_TIMEOUT ? CLIENT_HUNG_UP
+    return closed_at && closed_at - state->last_used < SHORTEST_IDLE_TIMEOUT ? CLIENT_HUNG_UP
                                                                              : CLIENT_IN_DOUBT;
 }
 
-struct expiry clients_expiry(struct clients *clients, int64_t idle_since)
+bool clients_has_abandoned(struct clients *clients, const struct client_state *state,
+                           int64_t patience)
 {
-    return (struct expiry){idle_since, judge, clients};
+    enum presence presence = clients_judge(clients, state);
+
+    return presence == CLIENT_DEAD ||
+           (presence == CLIENT_HUNG_UP && clock_now() - state->last_used >= patience);
 }
 
-void clients_inquire(struct clients *clients, struct inquiry *inquiry)
+static size_t is_present(void *state, void *clients)
 {
-    struct expiry expiry = clients_expiry(clients, 0);
+    return clients_judge(clients, state) == CLIENT_PRESENT;
+}
+
+size_t clients_count_present(struct clients *clients, struct catalog *states)
+{
+    return catalog_visit(states, is_present, clients);
+}
+
+void clients_inquire(struct clients *clients, int64_t began, struct inquiry *inquiry)
+{
     struct list questions = LIST_INIT(questions);
-    int64_t began = clock_now();
 
-    inquiry->pool = clients->worker->slow_pool;
     join_begin(&inquiry->answers);
-
-    /* Judging notes which clients hold state, and which of them are in doubt. */
-    sessions_have_client(clients->worker->sessions, &expiry);
-    contexts_have_client(clients->worker->contexts, &expiry);
-
     pthread_mutex_lock(&clients->lock);
     MAP_EACH (client, &clients->by_incarnation, struct client, entry) {
         bool holds_state = client->last_needed >= began,
@@ -313,5 +318,5 @@ void clients_inquire(struct clients *clients, struct inquiry *inquiry)
     }
     pthread_mutex_unlock(&clients->lock);
     ask(&questions);
-    count_down(inquiry);
+    count_down(clients, inquiry);
 }

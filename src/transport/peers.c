@@ -2,8 +2,9 @@
 
 #include <stdio.h>
 
-#include "base/map.h"
+#include "base/catalog.h"
 #include "base/memory.h"
+#include "proto/worker.pb-c.h"
 
 #define PEERS_MAX 100000
 
@@ -13,10 +14,10 @@
 /* A counted object, since calls outlive its place in the table. */
 struct peer {
     struct object object;
-    struct map_entry entry;
-    struct rpc_channel *channel; /* under the table's lock */
-    int64_t last_used;           /* likewise */
-    uint64_t sent_at_probe;      /* likewise */
+    pthread_mutex_t lock;
+    struct rpc_channel *channel; /* under the lock */
+    _Atomic int64_t last_used;
+    uint64_t sent_at_probe;
     bool tls;
     atomic_uint_fast64_t calls, errors, in_flight, bytes_in, bytes_out;
     char task[256];
@@ -26,8 +27,7 @@ struct peer {
 struct peers {
     struct rpc_server *server;
     struct buffer tls_jobs; /* each followed by NUL */
-    pthread_mutex_t lock;
-    struct map by_address;
+    struct catalog by_address;
 };
 
 struct peer_call {
@@ -43,7 +43,7 @@ struct status *peers_new(struct rpc_server *server, const char *const *tls_jobs,
     if (!new)
         return status_no_memory();
     new->server = server;
-    pthread_mutex_init(&new->lock, NULL);
+    catalog_init_limited(&new->by_address, PEERS_MAX, "peers are known");
     for (size_t i = 0; i < tls_job_count; i++)
         buffer_append(&new->tls_jobs, tls_jobs[i], strlen(tls_jobs[i]) + 1);
 
@@ -59,9 +59,8 @@ void peers_free(struct peers *peers)
 {
     if (!peers)
         return;
-    peers_expire(peers, NEVER);
+    catalog_done(&peers->by_address);
     buffer_done(&peers->tls_jobs);
-    pthread_mutex_destroy(&peers->lock);
     mem_free(peers);
 }
 
@@ -70,10 +69,11 @@ static void peer_destroy(void *self)
     struct peer *peer = self;
 
     object_unref(peer->channel);
+    pthread_mutex_destroy(&peer->lock);
     mem_free(peer);
 }
 
-static bool speaks_tls(const struct peers *peers, const char *job)
+bool peers_speak_tls(const struct peers *peers, const char *job)
 {
     for (struct span rest = buffer_span(&peers->tls_jobs); rest.size;)
         if (span_equal(span_take_until(&rest, '\0'), span_of(job)))
@@ -84,51 +84,42 @@ static bool speaks_tls(const struct peers *peers, const char *job)
 struct status *peers_dial(struct peers *peers, const struct cluster_task *task,
                           struct rpc_channel **channel)
 {
-    return rpc_channel_new(peers->server, task->address, speaks_tls(peers, task->job), channel);
+    return rpc_channel_new(peers->server, task->address, peers_speak_tls(peers, task->job),
+                           channel);
 }
 
-static struct status *add(struct peers *peers, const struct cluster_task *task, struct peer **peer)
+static struct status *add(struct peers *peers, const struct cluster_task *task)
 {
-    size_t size = strlen(task->address);
+    size_t size = strlen(task->address) + 1;
+    struct peer *new = mem_zalloc(1, sizeof *new + size);
 
-    if (map_count(&peers->by_address) >= PEERS_MAX)
-        return status_new(STATUS_RESOURCE_EXHAUSTED, "%d peers are known, which is the limit",
-                          PEERS_MAX);
-
-    struct peer *new = mem_zalloc(1, sizeof *new + size + 1);
     if (!new)
         return status_no_memory();
     object_init(&new->object, peer_destroy);
-    new->tls = speaks_tls(peers, task->job);
+    pthread_mutex_init(&new->lock, NULL);
+    new->tls = peers_speak_tls(peers, task->job);
+    new->last_used = clock_now();
     snprintf(new->task, sizeof new->task, "/job:%.200s/replica:0/task:%d", task->job, task->index);
     utf8_repair(new->task);
-    memcpy(new->address, task->address, size + 1);
+    memcpy(new->address, task->address, size);
 
     struct status *status = rpc_channel_new(peers->server, new->address, new->tls, &new->channel);
-    if (status || (status = map_insert(&peers->by_address, &new->entry, new->address, size)))
-        object_unref(new);
-    else
-        *peer = new;
+    if (!status)
+        status = catalog_add(&peers->by_address, span_of(new->address), new);
+    object_unref(new);
     return status;
 }
 
-static struct status *find_locked(struct peers *peers, const struct cluster_task *task,
-                                  struct peer **peer)
+/* The peer may be back, and a broken channel would not look until its back-off is over. */
+static struct status *mend_channel(struct peers *peers, struct peer *peer)
 {
-    struct peer *found =
-        MAP_FIND(&peers->by_address, task->address, strlen(task->address), struct peer, entry);
     struct rpc_channel *fresh;
 
-    if (!found)
-        TRY(add(peers, task, &found));
-    /* The peer may be back, and the old channel would not look until its back-off is over. */
-    if (rpc_channel_is_broken(found->channel)) {
-        TRY(rpc_channel_new(peers->server, found->address, found->tls, &fresh));
-        object_unref(found->channel);
-        found->channel = fresh;
-    }
-    found->last_used = clock_now();
-    *peer = found;
+    if (!rpc_channel_is_broken(peer->channel))
+        return NULL;
+    TRY(rpc_channel_new(peers->server, peer->address, peer->tls, &fresh));
+    object_unref(peer->channel);
+    peer->channel = fresh;
     return NULL;
 }
 
@@ -137,15 +128,21 @@ struct status *peers_begin_call(struct peers *peers, const struct cluster_task *
 {
     struct peer *found;
 
-    pthread_mutex_lock(&peers->lock);
-    struct status *status = find_locked(peers, task, &found);
+    while (!(found = catalog_get(&peers->by_address, span_of(task->address))))
+        TRY(add(peers, task));
+
+    pthread_mutex_lock(&found->lock);
+    struct status *status = mend_channel(peers, found);
     if (!status) {
+        found->last_used = clock_now();
         found->calls++;
         found->in_flight++;
         *channel = object_ref(found->channel);
-        *peer = object_ref(found);
+        *peer = found;
     }
-    pthread_mutex_unlock(&peers->lock);
+    pthread_mutex_unlock(&found->lock);
+    if (status)
+        object_unref(found);
     return status;
 }
 
@@ -207,56 +204,70 @@ void peers_send(struct peers *peers, const struct cluster_task *task,
     object_unref(channel);
 }
 
-static struct status *list_locked(struct peers *peers, struct arena *arena,
-                                  struct listed_peer **list, size_t *count)
-{
-    struct listed_peer *items;
-    size_t used = 0;
-
-    ARENA_TRY(arena, items, map_count(&peers->by_address));
-    MAP_EACH (peer, &peers->by_address, struct peer, entry) {
-        TRY(arena_adopt(arena, object_ref(peer)));
-        items[used++] =
-            (struct listed_peer){peer->task,      peer->address,  rpc_channel_state(peer->channel),
-                                 peer->tls,       peer->calls,    peer->errors,
-                                 peer->in_flight, peer->bytes_in, peer->bytes_out};
-    }
-    *list = items;
-    *count = used;
-    return NULL;
-}
-
 struct status *peers_list(struct peers *peers, struct arena *arena, struct listed_peer **list,
                           size_t *count)
 {
-    pthread_mutex_lock(&peers->lock);
-    struct status *status = list_locked(peers, arena, list, count);
-    pthread_mutex_unlock(&peers->lock);
-    return status;
+    struct peer **all;
+
+    TRY(catalog_list(&peers->by_address, arena, &all, count));
+    ARENA_TRY(arena, *list, *count);
+    for (size_t i = 0; i < *count; i++) {
+        struct peer *peer = all[i];
+
+        pthread_mutex_lock(&peer->lock);
+        (*list)[i] =
+            (struct listed_peer){peer->task,      peer->address,  rpc_channel_state(peer->channel),
+                                 peer->tls,       peer->calls,    peer->errors,
+                                 peer->in_flight, peer->bytes_in, peer->bytes_out};
+        pthread_mutex_unlock(&peer->lock);
+    }
+    return NULL;
+}
+
+/* Each call holds a reference. */
+static bool is_unused(void *peer, void *idle_since)
+{
+    return object_is_unique(peer) && ((struct peer *)peer)->last_used <= *(int64_t *)idle_since;
 }
 
 void peers_expire(struct peers *peers, int64_t idle_since)
 {
-    pthread_mutex_lock(&peers->lock);
-    MAP_EACH (peer, &peers->by_address, struct peer, entry) {
-        if (peer->last_used <= idle_since && !peer->in_flight) {
-            map_remove(&peers->by_address, &peer->entry);
-            object_unref(peer);
-        }
-    }
-    pthread_mutex_unlock(&peers->lock);
+    catalog_drop(&peers->by_address, is_unused, &idle_since);
+}
+
+static size_t probe_if_silent(void *counted, UNUSED void *context)
+{
+    static const struct rpc_request probe = {
+        .path = "/grpc.health.v1.Health/Check", .timeout = PROBE_TIMEOUT, .done = rpc_ignore_reply};
+    struct peer *peer = counted;
+
+    pthread_mutex_lock(&peer->lock);
+    bool is_silent = peer->in_flight && peer->bytes_out == peer->sent_at_probe;
+    if (is_silent)
+        rpc_send(peer->channel, &probe, NULL);
+    peer->sent_at_probe = peer->bytes_out;
+    pthread_mutex_unlock(&peer->lock);
+    return is_silent;
 }
 
 void peers_probe(struct peers *peers)
 {
-    static const struct rpc_request probe = {
-        .path = "/grpc.health.v1.Health/Check", .timeout = PROBE_TIMEOUT, .done = rpc_ignore_reply};
+    catalog_visit(&peers->by_address, probe_if_silent, NULL);
+}
 
-    pthread_mutex_lock(&peers->lock);
-    MAP_EACH (peer, &peers->by_address, struct peer, entry) {
-        if (peer->in_flight && peer->bytes_out == peer->sent_at_probe)
-            rpc_send(peer->channel, &probe, NULL);
-        peer->sent_at_probe = peer->bytes_out;
-    }
-    pthread_mutex_unlock(&peers->lock);
+struct status *peer_has_incarnation(struct wire_reader reply, uint64_t incarnation, bool *has)
+{
+    Tensorflow__GetStatusResponse *response;
+    struct arena *arena;
+
+    TRY(arena_new(&arena));
+    struct status *status =
+        message_decode(arena, &tensorflow__get_status_response__descriptor, reply, &response);
+    if (!status && !response->n_device_attributes)
+        status = failed_precondition("a task has answered GetStatus without any device");
+    *has = false;
+    for (size_t i = 0; !status && i < response->n_device_attributes; i++)
+        *has |= response->device_attributes[i]->incarnation == incarnation;
+    object_unref(arena);
+    return status;
 }

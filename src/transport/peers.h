@@ -4,6 +4,8 @@
 #include "rpc/client.h"
 #include "transport/cluster_spec.h"
 
+#define WORKER_METHOD(name) "/tensorflow.WorkerService/" name
+
 struct peers;
 
 /* Tasks of the jobs in `tls_jobs` are dialled with TLS. */
@@ -12,6 +14,8 @@ MUST_USE struct status *peers_new(struct rpc_server *server, const char *const *
 
 /* After the last call has ended. */
 void peers_free(struct peers *peers);
+
+bool peers_speak_tls(const struct peers *peers, const char *job);
 
 /* rpc_send to a task. A failure to reach it is reported with the task's name and address. */
 void peers_send(struct peers *peers, const struct cluster_task *task,
@@ -51,3 +55,7 @@ void peers_expire(struct peers *peers, int64_t idle_since);
  * time. The connection to a host that is gone then fails, for lack of an acknowledgement. A call
  * does what HTTP/2's pings would, which a stock server does not allow often enough. */
 void peers_probe(struct peers *peers);
+
+/* Reads a reply to GetStatus. */
+MUST_USE struct status *peer_has_incarnation(struct wire_reader reply, uint64_t incarnation,
+                                             bool *has);

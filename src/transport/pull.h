@@ -5,11 +5,11 @@
 #include "base/recent.h"
 #include "transport/pulls.h"
 
-/* A counted object: a stream that has lost its receives may outlast the last call by a moment. */
+/* Counted, since a stream that has lost its receives may outlast the last call by a moment. */
 struct pulls {
     struct object object;
-    struct transport transport;
-    struct worker *worker;
+    struct transfer_log *log;
+    struct fusion_stats fused;
     struct peers *peers;
     atomic_bool fuses;
 
@@ -52,7 +52,4 @@ void pull_finish(struct pull *pull, struct status *status, struct tensor *tensor
 void pull_alone(struct pull *pull);
 void pull_in_stream(struct pull *pull);
 
-/* transport->pull_group, and the end of what it keeps for reuse. */
-void pull_group(struct transport *transport, const struct cluster_task *source, struct step *step,
-                struct receive *const *receives, size_t count);
 void groups_free_spares(struct pulls *pulls);

@@ -26,7 +26,7 @@ struct status *pull_new(struct pulls *pulls, const struct cluster_task *source, 
     if (!new)
         return status_no_memory();
     *new = (struct pull){pulls, source, step, receive};
-    if (transfer_log_is_enabled(pulls->worker->transfer_log))
+    if (transfer_log_is_enabled(pulls->log))
         new->logged_start = clock_wall();
     step_note_pull(step, receive);
     *pull = new;
@@ -42,8 +42,8 @@ void pull_finish(struct pull *pull, struct status *status, struct tensor *tensor
     if (tensor && receive->last_size)
         atomic_store_explicit(receive->last_size, size, memory_order_relaxed);
     if (tensor && pull->logged_start)
-        transfer_log_record(pull->pulls->worker->transfer_log, step_id(pull->step), receive->key,
-                            size, pull->logged_start, clock_wall());
+        transfer_log_record(pull->pulls->log, step_id(pull->step), receive->key, size,
+                            pull->logged_start, clock_wall());
     mem_free(pull);
     receive->done(receive, status, tensor);
 }
@@ -56,7 +56,7 @@ void pulls_acknowledge(struct peers *peers, const struct cluster_task *source, i
     request.request_id = request_id;
     message_encode(&message, &request);
     peers_send(peers, source,
-               &(struct rpc_request){.path = "/tensorflow.WorkerService/MarkRecvFinished",
+               &(struct rpc_request){.path = WORKER_METHOD("MarkRecvFinished"),
                                      .timeout = ACK_TIMEOUT,
                                      .done = rpc_ignore_reply},
                &message);
@@ -89,7 +89,7 @@ void pull_alone(struct pull *pull)
     wire_write_bytes_field(&message, REQUEST_KEY, pull->receive->key);
     wire_write_varint_field(&message, REQUEST_ID, (uint64_t)pull->request_id);
     peers_send(pull->pulls->peers, pull->source,
-               &(struct rpc_request){.path = "/tensorflow.WorkerService/RecvTensor",
+               &(struct rpc_request){.path = WORKER_METHOD("RecvTensor"),
                                      .cancellation = pull->receive->cancellation,
                                      .expected_size = receive_expected_size(pull->receive),
                                      .done = pulled,
@@ -98,10 +98,9 @@ void pull_alone(struct pull *pull)
 }
 
 /* A call's cost is nothing beside a large tensor's, and in a stream it would hold up the rest. */
-static void pull_tensor(struct transport *transport, const struct cluster_task *source,
-                        struct step *step, struct receive *receive)
+void pulls_receive(struct pulls *pulls, const struct cluster_task *source, struct step *step,
+                   struct receive *receive)
 {
-    struct pulls *pulls = CONTAINER_OF(transport, struct pulls, transport);
     size_t size = receive_expected_size(receive);
     struct pull *pull;
     struct status *status = pull_new(pulls, source, step, receive, &pull);
@@ -124,32 +123,28 @@ static void pulls_destroy(void *self)
     mem_free(pulls);
 }
 
-struct status *pulls_new(struct worker *worker, struct peers *peers, struct pulls **pulls)
+struct status *pulls_new(struct peers *peers, struct transfer_log *log, struct pulls **pulls)
 {
     struct pulls *new = mem_alloc(sizeof *new);
 
     if (!new)
         return status_no_memory();
-    *new = (struct pulls){.transport = {.pull = pull_tensor, .pull_group = pull_group},
-                          .worker = worker,
-                          .peers = peers};
+    *new = (struct pulls){.log = log, .peers = peers};
     object_init(&new->object, pulls_destroy);
     pthread_mutex_init(&new->lock, NULL);
     list_init(&new->spare_groups);
 
     struct status *status = recent_init(&new->plain_peers, REMEMBERED_PEERS);
-    if (status) {
+    if (status)
         object_unref(new);
-        return status;
-    }
-    worker->transport = &new->transport;
-    *pulls = new;
-    return NULL;
+    else
+        *pulls = new;
+    return status;
 }
 
-void pulls_free(struct pulls *pulls)
+struct fusion_stats *pulls_fusion_stats(struct pulls *pulls)
 {
-    object_unref(pulls);
+    return &pulls->fused;
 }
 
 void pulls_set_fusion(struct pulls *pulls, bool is_on)

@@ -1,14 +1,7 @@
 #include "transport/response_cache.h"
 
-#include <inttypes.h>
-
 #include "base/map.h"
 #include "base/memory.h"
-#include "base/recent.h"
-#include "step/steps.h"
-
-/* As many as TensorFlow remembers. */
-#define REMEMBERED_IDS 100000
 
 enum response_state {
     RESPONSE_IDLE,   /* every caller has given up, and nothing was taken: a repeat asks anew */
@@ -39,31 +32,28 @@ struct cached_response {
 
 struct response_cache {
     struct steps *steps;
+    struct request_ids *ids;
     pthread_mutex_t lock; /* taken before the steps' */
     atomic_bool is_enabled, was_enabled;
     size_t max_size;
-    struct recent ids;
     struct map responses, by_step;
     struct list by_age;
     struct cache_stats stats;
 };
 
-struct status *response_cache_new(struct steps *steps, struct response_cache **cache)
+struct status *response_cache_new(struct steps *steps, struct request_ids *ids,
+                                  struct response_cache **cache)
 {
     struct response_cache *new = mem_zalloc(1, sizeof *new);
 
     if (!new)
         return status_no_memory();
     new->steps = steps;
+    new->ids = ids;
     pthread_mutex_init(&new->lock, NULL);
     list_init(&new->by_age);
-
-    struct status *status = recent_init(&new->ids, REMEMBERED_IDS);
-    if (status)
-        response_cache_free(new);
-    else
-        *cache = new;
-    return status;
+    *cache = new;
+    return NULL;
 }
 
 /* Erased responses gather in a list, so that their tensors are released with no lock held. */
@@ -111,7 +101,6 @@ void response_cache_free(struct response_cache *cache)
     if (!cache)
         return;
     response_cache_configure(cache, false, 0);
-    recent_done(&cache->ids);
     pthread_mutex_destroy(&cache->lock);
     mem_free(cache);
 }
@@ -134,25 +123,6 @@ struct cache_stats response_cache_stats(struct response_cache *cache)
     struct cache_stats stats = cache->stats;
     pthread_mutex_unlock(&cache->lock);
     return stats;
-}
-
-static struct status *check_id_locked(struct response_cache *cache, int64_t request_id,
-                                      const char *label)
-{
-    if (!request_id || recent_add(&cache->ids, (uint64_t)request_id))
-        return NULL;
-    return status_new(STATUS_ABORTED,
-                      "The same %s request was received twice. request_id: %" PRId64, label,
-                      request_id);
-}
-
-struct status *response_cache_check_id(struct response_cache *cache, int64_t request_id,
-                                       const char *label)
-{
-    pthread_mutex_lock(&cache->lock);
-    struct status *status = check_id_locked(cache, request_id, label);
-    pthread_mutex_unlock(&cache->lock);
-    return status;
 }
 
 /* A response that is not active is kept, oldest first, or released if it has been erased. */
@@ -223,7 +193,7 @@ static struct status *add(struct response_cache *cache, const struct cached_rece
 {
     struct span key = wait->receive.key;
 
-    TRY(check_id_locked(cache, wait->request_id, wait->label));
+    TRY(request_ids_check(cache->ids, wait->request_id, wait->label));
     struct cached_response *new = mem_alloc(sizeof *new + key.size);
     if (!new)
         return status_no_memory();
@@ -290,7 +260,7 @@ void response_cache_receive(struct response_cache *cache, struct cached_receive 
     wait->cached = wait->request_id && cache->is_enabled;
     if (wait->cached)
         receive_through_cache(cache, wait);
-    else if ((status = response_cache_check_id(cache, wait->request_id, wait->label)))
+    else if ((status = request_ids_check(cache->ids, wait->request_id, wait->label)))
         wait->receive.done(&wait->receive, status, NULL);
     else
         steps_receive(cache->steps, wait->step_id, &wait->receive);

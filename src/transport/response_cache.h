@@ -1,24 +1,21 @@
-/* Request ids, and the cache that lets a client repeat a receive. Any thread may call these.
+/* The cache that lets a client repeat a receive. Any thread may call these.
  *
  * Without the cache a repeated id is refused. With it, a repeat joins the pending receive or gets
  * its result again, until that is acknowledged, its step is cleaned up, or it is evicted. */
 #pragma once
 
 #include "base/counters.h"
-#include "step/receive.h"
+#include "step/request_ids.h"
+#include "step/steps.h"
 
-struct steps;
 struct response_cache;
 
-MUST_USE struct status *response_cache_new(struct steps *steps, struct response_cache **cache);
+MUST_USE struct status *response_cache_new(struct steps *steps, struct request_ids *ids,
+                                           struct response_cache **cache);
 void response_cache_free(struct response_cache *cache);
 
 void response_cache_configure(struct response_cache *cache, bool enabled, size_t max_size);
 struct cache_stats response_cache_stats(struct response_cache *cache);
-
-/* ABORTED if the id was seen lately. Id 0 is always accepted. `label` names the method. */
-MUST_USE struct status *response_cache_check_id(struct response_cache *cache, int64_t request_id,
-                                                const char *label);
 
 /* One call's wait. */
 struct cached_receive {

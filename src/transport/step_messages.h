@@ -1,7 +1,8 @@
-/* Messages with a repeated NamedTensorProto, whose tensors bypass protobuf-c. */
+/* The requests and replies of RunGraph and RunStep, whose tensors bypass protobuf-c. Any thread may
+ * call these. */
 #pragma once
 
-#include "base/message.h"
+#include "rpc/call.h"
 #include "tensor/tensor.h"
 
 struct named_tensor {
@@ -19,3 +20,8 @@ MUST_USE struct status *named_tensors_split(struct arena *arena,
 
 void named_tensor_encode(struct wire_writer *writer, uint32_t number, const char *name,
                          const struct tensor *tensor);
+
+/* As rpc_finish. But if the client asks for `errors_in_body`, where no length is imposed on them, a
+ * failure is sent as a successful reply of type `response`. */
+void step_reply(struct rpc_call *call, struct status *status, struct wire_writer *reply,
+                const ProtobufCMessageDescriptor *response, bool errors_in_body);

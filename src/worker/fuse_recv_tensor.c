@@ -2,7 +2,6 @@
 #include "base/join.h"
 #include "graph/names.h"
 #include "proto/transfer.pb-c.h"
-#include "task/core.h"
 #include "transport/fusion/frame.h"
 #include "worker/internal.h"
 
@@ -14,7 +13,7 @@ struct slot {
 
 /* It lives in the call's arena. */
 struct gathering {
-    const struct worker *worker;
+    const struct task *task;
     struct rpc_call *call;
     int64_t step_id;
     struct slot *slots;
@@ -34,8 +33,8 @@ static void reply(struct gathering *gathering)
             frame_add(&frame, gathering->slots[i].tensor);
         object_unref(gathering->slots[i].tensor);
     }
-    gathering->worker->transport->fused_calls += !status;
-    gathering->worker->transport->fused_tensors += status ? 0 : gathering->count;
+    pulls_fusion_stats(gathering->task->pulls)->calls += !status;
+    pulls_fusion_stats(gathering->task->pulls)->tensors += status ? 0 : gathering->count;
     rpc_finish(gathering->call, status, &frame);
 }
 
@@ -44,7 +43,7 @@ static void withdraw_all(struct gathering *gathering)
 {
     for (size_t i = 0; i < gathering->count; i++)
         gathering->join.pending -=
-            steps_withdraw(gathering->worker->steps, &gathering->slots[i].receive);
+            steps_withdraw(gathering->task->steps, &gathering->slots[i].receive);
 }
 
 /* Consumes `status`. */
@@ -81,11 +80,11 @@ static void cancel(void *context)
 
     if (!join_try_add(&gathering->join))
         return;
-    steps_abort(gathering->worker->steps, gathering->step_id, &cancelled);
+    steps_abort(gathering->task->steps, gathering->step_id, &cancelled);
     leave(gathering, &cancelled);
 }
 
-static struct status *check_keys(const struct worker *worker, struct arena *arena,
+static struct status *check_keys(const struct task *task, struct arena *arena,
                                  const Tensorworker__FuseRecvTensorRequest *request)
 {
     struct span *keys;
@@ -95,24 +94,23 @@ static struct status *check_keys(const struct worker *worker, struct arena *aren
         keys[i] = span_of(request->rendezvous_key[i]);
     TRY(rendezvous_keys_check_group(keys, request->n_rendezvous_key));
     for (size_t i = 0; i < request->n_rendezvous_key; i++)
-        TRY(check_sender(worker, keys[i]));
+        TRY(check_sender(task, keys[i]));
     return NULL;
 }
 
-struct status *handle_fuse_recv_tensor(void *context, struct rpc_call *call)
+struct status *handle_fuse_recv_tensor(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorworker__FuseRecvTensorRequest *request = rpc_message(call);
     size_t count = request->n_rendezvous_key;
     struct gathering *gathering;
     struct slot *slots;
 
-    TRY(response_cache_check_id(worker->response_cache, request->request_id,
-                                "RecvTensor (GrpcWorker)"));
-    TRY(check_keys(worker, rpc_arena(call), request));
+    TRY(request_ids_check(task->request_ids, request->request_id, "RecvTensor (GrpcWorker)"));
+    TRY(check_keys(task, rpc_arena(call), request));
     ARENA_TRY(rpc_arena(call), gathering, 1);
     ARENA_TRY(rpc_arena(call), slots, count);
-    *gathering = (struct gathering){worker, call, request->step_id, slots, count};
+    *gathering = (struct gathering){task, call, request->step_id, slots, count};
     join_begin(&gathering->join);
     for (size_t i = 0; i < count; i++)
         slots[i] =
@@ -121,7 +119,7 @@ struct status *handle_fuse_recv_tensor(void *context, struct rpc_call *call)
     rpc_on_cancel(call, cancel, gathering);
     for (size_t i = 0; i < count && !gathering->join.failure; i++) {
         join_add(&gathering->join, 1);
-        steps_receive(worker->steps, request->step_id, &slots[i].receive);
+        steps_receive(task->steps, request->step_id, &slots[i].receive);
     }
     if (gathering->join.failure) /* it may have missed the last slot */
         withdraw_all(gathering);

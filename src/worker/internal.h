@@ -1,21 +1,52 @@
-/* tensorflow.WorkerService. Its handlers' context is the `struct worker`. */
+/* The inside of the worker. For this folder. */
 #pragma once
 
-#include "rpc/server.h"
+#include "worker/worker.h"
 
-extern const struct rpc_service worker_service;
+/* The feature's state. */
+struct worker {
+    const struct task *task;
+
+    /* Held while sessions and graphs come or go, but never while one is freed. It is taken before
+     * the catalogs' locks, and a step does not take it. */
+    pthread_mutex_t change_lock;
+    struct catalog sessions, graphs; /* by handle */
+};
+
+struct worker_session {
+    struct client_state client;
+    struct session *session;
+    bool is_implicit;
+    int64_t created;
+    atomic_size_t graph_count, step_count;
+    struct list graphs; /* under the change lock */
+    char master[];
+};
+
+static inline struct worker *worker_of(const struct task *task)
+{
+    return task_feature(task, &worker_feature);
+}
+
+/* From the context of a handler. */
+static inline const struct task *task_of(const void *self)
+{
+    return ((const struct worker *)self)->task;
+}
+
+/* sessions.c, for the feature's row. */
+MUST_USE struct status *sessions_init(void *self, struct task *task,
+                                      const struct task_options *options);
+void sessions_done(void *self);
+void sessions_expire(void *self, int64_t patience);
 
 /* The methods that wait have files of their own. */
-MUST_USE struct status *handle_run_graph(void *worker, struct rpc_call *call);
-MUST_USE struct status *handle_recv_tensor(void *worker, struct rpc_call *call);
-MUST_USE struct status *handle_fuse_recv_tensor(void *worker, struct rpc_call *call);
+MUST_USE struct status *handle_run_graph(void *self, struct rpc_call *call);
+MUST_USE struct status *handle_recv_tensor(void *self, struct rpc_call *call);
+MUST_USE struct status *handle_fuse_recv_tensor(void *self, struct rpc_call *call);
+
+/* tensorworker.Transfer, by which daemons pull tensors from one another in bulk. */
+extern const struct rpc_service transfer_service;
 
 /* Whether a rendezvous key that a peer asks for is one that this task could send. */
-struct worker;
-MUST_USE struct status *check_sender(const struct worker *worker, struct span text);
-
-/* So have those of collectives. */
-MUST_USE struct status *handle_recv_buf(void *worker, struct rpc_call *call);
-MUST_USE struct status *handle_complete_group(void *worker, struct rpc_call *call);
-MUST_USE struct status *handle_complete_instance(void *worker, struct rpc_call *call);
-MUST_USE struct status *handle_get_step_sequence(void *worker, struct rpc_call *call);
+MUST_USE struct status *check_sender(const struct task *task, struct span text);

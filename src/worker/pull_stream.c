@@ -1,18 +1,15 @@
 /* The answering side of Pull. Answers gather until the thread that produced them has run out of
  * quick work, and then leave together. */
-#include "worker/pull_stream.h"
-
 #include "base/memory.h"
 #include "exec/run.h"
 #include "proto/transfer.pb-c.h"
-#include "task/core.h"
 #include "transport/fusion/batch.h"
 #include "worker/internal.h"
 
 /* The call's state. Each wanted key, and a flush that is due, holds a reference to the call. */
 struct outlet {
     struct object object;
-    const struct worker *worker;
+    const struct task *task;
     struct rpc_call *call;
     struct job flush;
     uint64_t next_number; /* only for the handler */
@@ -100,7 +97,7 @@ static void answer(struct receive *receive, struct status *status, struct tensor
     struct outlet *outlet = want->outlet;
     struct wire_writer encoded = {0};
 
-    outlet->worker->transport->fused_tensors += !status;
+    pulls_fusion_stats(outlet->task->pulls)->tensors += !status;
     answer_encode(&encoded, &(struct answer){want->number, status, tensor});
     object_unref(status);
     object_unref(tensor);
@@ -120,7 +117,7 @@ static void withdraw(void *context)
     pthread_mutex_lock(&outlet->lock);
     outlet->is_cancelled = true;
     LIST_EACH (want, &outlet->wanted, struct want, link) {
-        if (steps_withdraw(outlet->worker->steps, &want->receive)) {
+        if (steps_withdraw(outlet->task->steps, &want->receive)) {
             list_remove(&want->link);
             want_free(want);
         }
@@ -138,25 +135,25 @@ static void outlet_destroy(void *self)
     mem_free(outlet);
 }
 
-static struct status *open_outlet(const struct worker *worker, struct rpc_call *call)
+static struct status *open_outlet(const struct task *task, struct rpc_call *call)
 {
     struct outlet *outlet = mem_alloc(sizeof *outlet);
 
     if (!outlet)
         return status_no_memory();
-    *outlet = (struct outlet){.worker = worker, .call = call, .flush.run = flush};
+    *outlet = (struct outlet){.task = task, .call = call, .flush.run = flush};
     object_init(&outlet->object, outlet_destroy);
     pthread_mutex_init(&outlet->lock, NULL);
     list_init(&outlet->wanted);
     rpc_set_state(call, outlet);
     rpc_on_cancel(call, withdraw, outlet);
-    worker->transport->fused_calls++;
+    pulls_fusion_stats(task->pulls)->calls++;
     return NULL;
 }
 
 static void ask_step(struct outlet *outlet, struct want *want, int64_t step_id, struct span key)
 {
-    struct status *status = check_sender(outlet->worker, key);
+    struct status *status = check_sender(outlet->task, key);
 
     *want = (struct want){.receive = {.key = key, .done = answer},
                           .outlet = outlet,
@@ -169,17 +166,17 @@ static void ask_step(struct outlet *outlet, struct want *want, int64_t step_id, 
     if (status)
         answer(&want->receive, status, NULL);
     else
-        steps_receive(outlet->worker->steps, step_id, &want->receive);
+        steps_receive(outlet->task->steps, step_id, &want->receive);
 }
 
 /* It runs on the same thread as `withdraw`, so the two never overlap. */
-static struct status *add_keys(void *worker, struct rpc_call *call)
+static struct status *add_keys(void *self, struct rpc_call *call)
 {
     const Tensorworker__PullRequest *request = rpc_message(call);
     struct want *wants;
 
     if (!rpc_state(call))
-        TRY(open_outlet(worker, call));
+        TRY(open_outlet(task_of(self), call));
 
     struct outlet *outlet = rpc_state(call);
     if (outlet->is_cancelled)
@@ -195,7 +192,7 @@ static struct status *add_keys(void *worker, struct rpc_call *call)
     return NULL;
 }
 
-static void end_keys(UNUSED void *worker, struct rpc_call *call)
+static void end_keys(UNUSED void *self, struct rpc_call *call)
 {
     struct outlet *outlet = rpc_state(call);
 

@@ -2,7 +2,6 @@
 
 #include "graph/names.h"
 #include "proto/worker.pb-c.h"
-#include "task/core.h"
 #include "transport/tensor_reply.h"
 #include "worker/internal.h"
 
@@ -35,37 +34,37 @@ static void withdraw(void *context)
 }
 
 /* The task's name is not checked, since sessions rename it. The incarnation tells it apart. */
-struct status *check_sender(const struct worker *worker, struct span text)
+struct status *check_sender(const struct task *task, struct span text)
 {
     struct rendezvous_key key;
 
     TRY(rendezvous_key_parse(text, &key));
     if (!span_equal(key.source.type, span_of("CPU")) || key.source.id != 0)
         return invalid_argument("%.*s unknown device.", SPAN_ARGS(key.sender));
-    if (key.incarnation != worker->incarnation)
+    if (key.incarnation != task->incarnation)
         return status_new(STATUS_ABORTED,
                           "RecvTensor expects a different device incarnation: %" PRIu64
                           " vs. %" PRIu64 ". The task %s was probably restarted.",
-                          key.incarnation, worker->incarnation, worker->task);
+                          key.incarnation, task->incarnation, task->name);
     return NULL;
 }
 
-struct status *handle_recv_tensor(void *context, struct rpc_call *call)
+struct status *handle_recv_tensor(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorflow__RecvTensorRequest *request = rpc_message(call);
     struct span key = span_of(request->rendezvous_key);
     struct fetch *fetch;
 
-    TRY(check_sender(worker, key));
+    TRY(check_sender(task, key));
     ARENA_TRY(rpc_arena(call), fetch, 1);
     *fetch = (struct fetch){.wait = {.receive = {.key = key, .done = answer},
                                      .label = "RecvTensor (GrpcWorker)",
                                      .request_id = request->request_id,
                                      .step_id = request->step_id},
                             .call = call,
-                            .cache = worker->response_cache};
+                            .cache = task->response_cache};
     rpc_on_cancel(call, withdraw, fetch);
-    response_cache_receive(worker->response_cache, &fetch->wait);
+    response_cache_receive(task->response_cache, &fetch->wait);
     return NULL;
 }

@@ -4,10 +4,8 @@
  * own fetches have been sent, and the last waits for the graph's end too. */
 #include "base/join.h"
 #include "proto/worker.pb-c.h"
-#include "task/session.h"
 #include "tensor/codec.h"
 #include "transport/step_messages.h"
-#include "transport/step_reply.h"
 #include "worker/internal.h"
 
 enum {
@@ -32,19 +30,40 @@ struct fetch {
 struct graph_call {
     struct rpc_call *rpc;
     struct arena *arena;
-    const struct worker *worker;
+    const struct task *task;
     const Tensorflow__RunGraphRequest *request;
     struct registered_graph *graph;
     struct step *step; /* set once the call has been admitted */
-    struct step_scope scope;
+    struct run_scope scope;
     struct fetch *fetches; /* one for each recv_key, and one for the end of a partial run */
     struct join fetching;  /* of a partial run */
 };
 
+void graph_write_trace(const struct registered_graph *graph, struct trace *trace,
+                       struct wire_writer *writer, uint32_t number)
+{
+    struct wire_writer stats = {0};
+
+    trace_take(trace, graph->session->device->name, &stats);
+    wire_write_nested(writer, number, &stats);
+}
+
+void graph_write_def(const struct registered_graph *graph, struct wire_writer *writer,
+                     uint32_t number)
+{
+    struct arena *scratch = NULL;
+    struct status *status = arena_new(&scratch);
+    Tensorflow__GraphDef *def;
+
+    if (!status && !(status = graph_to_def(scratch, &graph->plan->graph, &def)))
+        message_encode_field(writer, number, def);
+    wire_writer_fail(writer, status);
+    object_unref(scratch);
+}
+
 static struct status *encode_results(struct graph_call *call, struct wire_writer *reply)
 {
     const Tensorflow__RunGraphRequest *request = call->request;
-    Tensorflow__GraphDef *def;
 
     for (size_t i = 0; i < request->n_recv_key; i++) {
         struct tensor **tensor = &call->fetches[i].tensor;
@@ -56,22 +75,10 @@ static struct status *encode_results(struct graph_call *call, struct wire_writer
                               "The tensor returned for %s was not valid.", request->recv_key[i]);
         named_tensor_encode(reply, RESPONSE_RECV, request->recv_key[i], *tensor);
     }
-    if (call->scope.scope.trace) {
-        struct wire_writer stats = {0};
-
-        trace_take(call->scope.scope.trace, call->graph->session->device->name, &stats);
-        wire_write_nested(reply, RESPONSE_STEP_STATS, &stats);
-    }
-    if (request->exec_opts && request->exec_opts->record_partition_graphs) {
-        struct arena *scratch;
-
-        TRY(arena_new(&scratch));
-        struct status *status = graph_to_def(scratch, &call->graph->plan->graph, &def);
-        if (!status)
-            message_encode_field(reply, RESPONSE_PARTITION_GRAPH, def);
-        object_unref(scratch);
-        TRY(status);
-    }
+    if (call->scope.trace)
+        graph_write_trace(call->graph, call->scope.trace, reply, RESPONSE_STEP_STATS);
+    if (request->exec_opts && request->exec_opts->record_partition_graphs)
+        graph_write_def(call->graph, reply, RESPONSE_PARTITION_GRAPH);
     return wire_writer_status(reply);
 }
 
@@ -105,7 +112,7 @@ static void abort_step(void *step)
 static void start(struct graph_call *call, void (*done)(void *context, struct status *status))
 {
     run_start(&(struct run_request){
-        .plan = call->graph->plan, .scope = &call->scope.scope, .done = done, .context = call});
+        .plan = call->graph->plan, .scope = &call->scope, .done = done, .context = call});
 }
 
 static void fetch_ended(struct graph_call *call, struct status *status)
@@ -171,18 +178,18 @@ static struct status *feed(struct step *step, const struct named_tensor *named)
 static struct status *admit(struct graph_call *call)
 {
     const Tensorflow__RunGraphRequest *request = call->request;
-    const struct worker *worker = call->worker;
+    const struct task *task = call->task;
     struct session_name session = {request->session_handle, request->create_worker_session_called,
                                    rpc_connection(call->rpc)};
     struct step *step;
 
-    TRY(response_cache_check_id(worker->response_cache, request->request_id, "RunGraph (Worker)"));
-    TRY(sessions_find_graph(worker->sessions, &session, request->graph_handle, &call->graph));
+    TRY(request_ids_check(task->request_ids, request->request_id, "RunGraph (Worker)"));
+    TRY(worker_find_graph(task, &session, request->graph_handle, &call->graph));
     TRY(arena_adopt(call->arena, call->graph));
     if (call->graph->plan->arguments.count || call->graph->plan->results.count)
         return invalid_argument("a registered graph cannot have _Arg or _Retval nodes");
 
-    TRY(steps_enter(worker->steps, request->step_id, session.connection, &step));
+    TRY(steps_enter(task->steps, request->step_id, session.connection, &step));
     struct status *status = arena_adopt(call->arena, object_ref(step));
     if (status)
         step_leave(step);
@@ -200,18 +207,17 @@ static struct status *prepare(struct graph_call *call, const struct named_tensor
     TRY(admit(call));
     rpc_on_cancel(call->rpc, abort_step, call->step);
     ARENA_TRY(call->arena, call->fetches, call->request->n_recv_key + 1);
-    step_scope_init(&call->scope, call->worker, call->graph->session, call->step,
-                    call->graph->functions);
+    call->scope = session_scope(call->graph->session, call->step, call->graph->functions);
     if (options && (options->record_timeline || options->record_costs)) {
-        TRY(trace_new(&call->scope.scope.trace));
-        TRY(arena_adopt(call->arena, call->scope.scope.trace));
+        TRY(trace_new(&call->scope.trace));
+        TRY(arena_adopt(call->arena, call->scope.trace));
     }
     for (size_t i = 0; i < count; i++)
         TRY(feed(call->step, &feeds[i]));
     return NULL;
 }
 
-struct status *handle_run_graph(void *worker, struct rpc_call *rpc)
+struct status *handle_run_graph(void *self, struct rpc_call *rpc)
 {
     struct arena *arena = rpc_arena(rpc);
     struct named_tensor *feeds;
@@ -219,7 +225,7 @@ struct status *handle_run_graph(void *worker, struct rpc_call *rpc)
     size_t feed_count;
 
     ARENA_TRY(arena, call, 1);
-    *call = (struct graph_call){.rpc = rpc, .arena = arena, .worker = worker};
+    *call = (struct graph_call){.rpc = rpc, .arena = arena, .task = task_of(self)};
     TRY(named_tensors_split(arena, &tensorflow__run_graph_request__descriptor, rpc_request(rpc),
                             REQUEST_SEND, &call->request, &feeds, &feed_count));
 

@@ -1,10 +1,11 @@
-#include "worker/internal.h"
-
+/* The feature's row, its service's table, and the methods that do not wait. */
 #include "collectives/collectives.h"
 #include "proto/transfer.pb-c.h"
 #include "proto/worker.pb-c.h"
 #include "task/devices.h"
-#include "transport/clients.h"
+#include "task/holdings.h"
+#include "task/sample.h"
+#include "worker/internal.h"
 
 enum {
     LOGGING_STEP = 1,
@@ -12,33 +13,33 @@ enum {
     LABELED_STEP_STATS = 2
 };
 
-static struct status *get_status(void *context, struct rpc_call *call)
+static struct status *get_status(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     Tensorflow__GetStatusResponse response = TENSORFLOW__GET_STATUS_RESPONSE__INIT;
-    Tensorflow__DeviceAttributes device = device_attributes(worker, worker->device);
+    Tensorflow__DeviceAttributes device = device_attributes(task, task->device_name);
 
     response.n_device_attributes = 1;
     response.device_attributes = &(Tensorflow__DeviceAttributes *){&device};
     return rpc_reply(call, &response);
 }
 
-static struct status *create_session(void *context, struct rpc_call *call)
+static struct status *create_session(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorflow__CreateWorkerSessionRequest *request = rpc_message(call);
     const Tensorflow__ServerDef *server = request->server_def;
-    struct session_spec spec = {.handle = request->session_handle,
-                                .isolated = request->isolate_session_state,
-                                .master = request->master_task,
-                                .master_incarnation = request->master_incarnation,
-                                .connection = rpc_connection(call)};
+    struct session_maker maker = {request->master_task, (uint64_t)request->master_incarnation,
+                                  rpc_connection(call)};
+    struct session_spec spec = {request->session_handle,
+                                .isolated = request->isolate_session_state};
+    struct session_config config;
 
     if (server) {
         TRY(cluster_from_def(rpc_arena(call), server->cluster, &spec.cluster));
-        TRY(collectives_leader_in_config(rpc_arena(call),
-                                         span_of_bytes(server->default_session_config),
-                                         &spec.collective_leader));
+        TRY(session_config_read(rpc_arena(call), span_of_bytes(server->default_session_config),
+                                &config));
+        spec.collective_leader = config.collective_leader;
     }
     /* A session that brings its own cluster renames the task, and so cannot share its state. */
     if (spec.cluster) {
@@ -47,84 +48,81 @@ static struct status *create_session(void *context, struct rpc_call *call)
         spec.index = server->task_index;
         spec.isolated = true;
     }
-    TRY(sessions_create(worker->sessions, &spec));
-    clients_introduce(worker->clients, spec.cluster ? spec.cluster : worker->cluster, spec.master,
-                      (uint64_t)spec.master_incarnation);
+    TRY(worker_create_session(task, &spec, &maker));
+    clients_introduce(task->clients, spec.cluster ? spec.cluster : task->cluster, maker.master,
+                      maker.incarnation);
     return rpc_reply(call, NULL);
 }
 
-static struct status *delete_session(void *context, struct rpc_call *call)
+static struct status *delete_session(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorflow__DeleteWorkerSessionRequest *request = rpc_message(call);
 
-    sessions_delete(worker->sessions, request->session_handle);
+    worker_delete_session(task, request->session_handle);
     return rpc_reply(call, NULL);
 }
 
-static struct status *register_graph(void *context, struct rpc_call *call)
+static struct status *register_graph(void *self, struct rpc_call *call)
 {
     static const Tensorflow__GraphDef empty = TENSORFLOW__GRAPH_DEF__INIT;
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorflow__RegisterGraphRequest *request = rpc_message(call);
     Tensorflow__RegisterGraphResponse response = TENSORFLOW__REGISTER_GRAPH_RESPONSE__INIT;
     struct session_name session = {request->session_handle, request->create_worker_session_called,
                                    rpc_connection(call)};
     struct registered_graph *graph;
 
-    TRY(sessions_register(worker->sessions, &session, rpc_arena(call),
-                          request->graph_def ? request->graph_def : &empty, &graph));
+    TRY(worker_register_graph(task, &session, rpc_arena(call),
+                              request->graph_def ? request->graph_def : &empty, &graph));
     response.graph_handle = graph->handle;
     rpc_reply(call, &response);
     object_unref(graph);
     return NULL;
 }
 
-static struct status *deregister_graph(void *context, struct rpc_call *call)
+static struct status *deregister_graph(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorflow__DeregisterGraphRequest *request = rpc_message(call);
     struct session_name session = {request->session_handle, request->create_worker_session_called,
                                    rpc_connection(call)};
 
-    TRY(sessions_deregister(worker->sessions, &session, request->graph_handle));
+    TRY(worker_deregister_graph(task, &session, request->graph_handle));
     return rpc_reply(call, NULL);
 }
 
-static struct status *clean_up_graph(void *context, struct rpc_call *call)
+static struct status *clean_up_graph(void *self, struct rpc_call *call)
 {
-    struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorflow__CleanupGraphRequest *request = rpc_message(call);
 
-    worker_clean_up_step(worker, request->step_id);
-    collectives_step_ended(worker->collectives, request->step_id);
+    task_clean_up_step(task, request->step_id);
+    collectives_step_ended(task, request->step_id);
     return rpc_reply(call, NULL);
 }
 
-static struct status *clean_up_all(void *context, struct rpc_call *call)
+static struct status *clean_up_all(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorflow__CleanupAllRequest *request = rpc_message(call);
 
-    if (!request->n_container)
-        resources_clear(worker->resources, "");
-    for (size_t i = 0; i < request->n_container; i++)
-        resources_clear(worker->resources, request->container[i]);
+    task_clear_containers(task, request->container, request->n_container);
     return rpc_reply(call, NULL);
 }
 
-static struct status *mark_recv_finished(void *context, struct rpc_call *call)
+static struct status *mark_recv_finished(void *self, struct rpc_call *call)
 {
-    const struct worker *worker = context;
+    const struct task *task = task_of(self);
     const Tensorflow__MarkRecvFinishedRequest *request = rpc_message(call);
 
-    response_cache_acknowledge(worker->response_cache, request->request_id);
+    response_cache_acknowledge(task->response_cache, request->request_id);
     return rpc_reply(call, NULL);
 }
 
-static struct status *logging(void *context, struct rpc_call *call)
+static struct status *logging(void *self, struct rpc_call *call)
 {
-    struct transfer_log *log = ((const struct worker *)context)->transfer_log;
+    struct transfer_log *log = task_of(self)->transfer_log;
     const Tensorflow__LoggingRequest *request = rpc_message(call);
     struct wire_writer reply = {0};
 
@@ -147,7 +145,7 @@ static struct status *logging(void *context, struct rpc_call *call)
     return NULL;
 }
 
-static struct status *tracing(UNUSED void *worker, UNUSED struct rpc_call *call)
+static struct status *tracing(UNUSED void *self, UNUSED struct rpc_call *call)
 {
     return unimplemented("Tracing is not implemented, in TensorFlow either");
 }
@@ -169,11 +167,39 @@ static const struct rpc_method methods[] = {
     {"MarkRecvFinished", mark_recv_finished, REQUEST(mark_recv_finished), .depth = 10},
     {"Logging", logging, REQUEST(logging)},
     {"Tracing", tracing},
-    {"RecvBuf", handle_recv_buf, REQUEST(recv_buf), .depth = 500},
-    {"CompleteGroup", handle_complete_group, REQUEST(complete_group), .depth = 10},
-    {"CompleteInstance", handle_complete_instance, REQUEST(complete_instance), .depth = 10},
-    {"GetStepSequence", handle_get_step_sequence, REQUEST(get_step_sequence), .depth = 10},
 };
 
-const struct rpc_service worker_service = {"tensorflow.WorkerService", methods,
+static const struct rpc_service service = {"tensorflow.WorkerService", methods,
                                            ARRAY_SIZE(methods)};
+
+static size_t count_clients(void *self)
+{
+    return clients_count_present(task_of(self)->clients, &((struct worker *)self)->sessions);
+}
+
+static void count(void *self, struct sample *sample)
+{
+    sample_add(sample, "sessions", GAUGE, worker_session_count(task_of(self)), "Worker sessions");
+}
+
+static struct status *list_holders(void *self, struct arena *arena, struct buffer *holders)
+{
+    struct worker_session **sessions;
+    size_t session_count;
+
+    TRY(catalog_list(&((struct worker *)self)->sessions, arena, &sessions, &session_count));
+    for (size_t i = 0; i < session_count; i++)
+        buffer_append(holders, &(struct holder){sessions[i]->session}, sizeof(struct holder));
+    return NULL;
+}
+
+const struct feature worker_feature = {
+    .services = {&service, &transfer_service},
+    .size = sizeof(struct worker),
+    .init = sessions_init,
+    .done = sessions_done,
+    .count_clients = count_clients,
+    .expire = sessions_expire,
+    .count = count,
+    .list_holders = list_holders,
+};

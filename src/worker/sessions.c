@@ -1,198 +1,190 @@
-#include "worker/worker.h"
-
+/* The tables of sessions and of graphs. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/memory.h"
-#include "task/core.h"
+#include "worker/internal.h"
 
-struct sessions {
-    const struct worker *worker;
-    pthread_mutex_t lock;
-    struct map sessions, graphs; /* each holds a reference */
-    int64_t last_used;
-};
+#define SESSIONS_MAX 100000
 
-static void session_destroy(void *self)
+/* Sessions */
+
+static void worker_session_destroy(void *self)
 {
-    object_unref(((struct session *)self)->arena);
+    object_unref(((struct worker_session *)self)->session);
+    mem_free(self);
 }
 
-static struct status *add_device(const struct worker *worker, struct session *session,
-                                 const char *job)
+/* With the change lock held. Lends the new one. */
+static struct status *add_session(struct worker *worker, struct session *session,
+                                  const struct session_maker *maker, struct worker_session **added)
 {
-    struct device fields = {.name = arena_printf(session->arena, "%s/device:CPU:0", session->task),
-                            .resources = worker->resources,
-                            .storage = worker->storage,
-                            .pool = worker->pool,
-                            .slow_pool = worker->slow_pool,
-                            .stalls = worker->stalls,
-                            .find_kernel = worker->find_kernel};
+    size_t size = strlen(maker->master) + 1;
 
-    if (!fields.name)
-        return arena_failure(session->arena);
-    if (session->isolated) {
-        TRY(resources_new(job, &fields.resources));
-        TRY(arena_adopt(session->arena, fields.resources));
-    }
-    TRY(device_new(&fields, &session->device));
-    return arena_adopt(session->arena, session->device);
-}
-
-static struct status *make_session(const struct worker *worker, const struct session_spec *spec,
-                                   struct arena *arena, struct session **session)
-{
-    const char *job = spec->cluster ? spec->job : worker->job;
-    struct session *new;
-
-    ARENA_TRY(arena, new, 1);
-    *new =
-        (struct session){.handle = arena_string(arena, span_of(spec->handle)),
-                         .task = spec->cluster ? arena_printf(arena, "/job:%s/replica:%d/task:%d",
-                                                              job, spec->replica, spec->index)
-                                               : worker->task,
-                         .master = arena_string(arena, span_of(spec->master ? spec->master : "")),
-                         .cluster = spec->cluster ? spec->cluster : worker->cluster,
-                         .isolated = spec->isolated,
-                         .created = clock_now(),
-                         .arena = arena,
-                         .master_incarnation = spec->master_incarnation,
-                         .last_used = clock_now(),
-                         .connection = spec->connection};
-    object_init(&new->object, session_destroy);
+    TRY(steps_check_serving(worker->task->steps));
+    struct worker_session *new = mem_alloc(sizeof *new + size);
+    if (!new)
+        return status_no_memory();
+    *new = (struct worker_session){
+        .client = {.incarnation = maker->incarnation, .connection = maker->connection},
+        .session = object_ref(session),
+        .created = clock_now()};
+    object_init(&new->client.object, worker_session_destroy);
     list_init(&new->graphs);
-    new->is_eager = spec->is_eager;
-    new->collective_leader =
-        arena_string(arena, span_of(spec->collective_leader ? spec->collective_leader : ""));
-    if (!new->handle || !new->task || !new->master || !new->collective_leader)
-        return arena_failure(arena);
-    TRY(arena_adopt(arena, object_ref(new->cluster)));
-    new->device = object_ref(spec->device);
-    TRY(new->device ? arena_adopt(arena, new->device) : add_device(worker, new, job));
-    *session = new;
-    return NULL;
-}
+    memcpy(new->master, maker->master, size);
+    clients_note_use(worker->task->clients, &new->client);
 
-struct status *session_new(const struct worker *worker, const struct session_spec *spec,
-                           struct session **session)
-{
-    struct arena *arena;
-
-    TRY(arena_new(&arena));
-    struct status *status = make_session(worker, spec, arena, session);
-    if (status)
-        object_unref(arena);
+    struct status *status = catalog_add(&worker->sessions, span_of(session->handle), new);
+    object_unref(new);
+    if (!status)
+        *added = new;
     return status;
 }
 
-struct status *sessions_new(const struct worker *worker, struct sessions **sessions)
+/* With the change lock held, under which the table keeps it. */
+static struct worker_session *borrow_session(struct worker *worker, const char *handle)
 {
-    struct sessions *new = mem_zalloc(1, sizeof *new);
+    struct worker_session *found = catalog_get(&worker->sessions, span_of(handle));
 
-    if (!new)
-        return status_no_memory();
-    new->worker = worker;
-    pthread_mutex_init(&new->lock, NULL);
-    *sessions = new;
-    return NULL;
+    object_unref(found);
+    return found;
 }
 
-static void lock_for_use(struct sessions *sessions)
+/* With the change lock held. Returns the table's reference, or NULL if it had gone already. */
+static struct registered_graph *take_graph(struct worker *worker, struct registered_graph *graph)
 {
-    pthread_mutex_lock(&sessions->lock);
-    sessions->last_used = clock_now();
+    graph->owner->graph_count -= !list_is_empty(&graph->link);
+    list_remove(&graph->link);
+    return catalog_take(&worker->graphs, span_of(graph->handle));
 }
 
-static struct session *find_session(struct sessions *sessions, const char *handle)
+/* Consumes a session that has left the table, and frees its graphs. Accepts NULL. */
+static void release_session(struct worker *worker, struct worker_session *session)
 {
-    return MAP_FIND(&sessions->sessions, handle, strlen(handle), struct session, entry);
+    while (session && session->graph_count) {
+        pthread_mutex_lock(&worker->change_lock);
+        struct registered_graph *first =
+            LIST_FIRST(&session->graphs, struct registered_graph, link);
+        struct registered_graph *taken = first ? take_graph(worker, first) : NULL;
+        pthread_mutex_unlock(&worker->change_lock);
+        object_unref(taken);
+    }
+    object_unref(session);
 }
 
-/* Takes a session and its graphs out of the table. They can be large, so release_removed frees
- * them after the lock is dropped. */
-static void remove_session(struct sessions *sessions, struct session *session, struct list *removed)
+static size_t delete_sessions(struct worker *worker, bool (*is_due)(void *session, void *context),
+                              void *context)
 {
-    map_remove(&sessions->sessions, &session->entry);
-    LIST_EACH (graph, &session->graphs, struct registered_graph, link)
-        map_remove(&sessions->graphs, &graph->entry);
-    list_append(removed, &session->link);
-}
-
-static size_t release_removed(struct list *removed)
-{
+    struct list swept = LIST_INIT(swept);
     size_t count = 0;
 
-    LIST_EACH (session, removed, struct session, link) {
-        LIST_EACH (graph, &session->graphs, struct registered_graph, link)
-            object_unref(graph);
-        object_unref(session);
-        count++;
-    }
+    pthread_mutex_lock(&worker->change_lock);
+    catalog_sweep(&worker->sessions, is_due, context, &swept);
+    pthread_mutex_unlock(&worker->change_lock);
+    for (struct worker_session *session; (session = catalog_next_swept(&swept)); count++)
+        release_session(worker, session);
     return count;
 }
 
-void sessions_free(struct sessions *sessions)
+static bool is_of_earlier_master(void *counted, void *context)
 {
-    struct list removed = LIST_INIT(removed);
+    const struct worker_session *session = counted;
+    const struct session_maker *maker = context;
 
-    if (!sessions)
-        return;
-    MAP_EACH (session, &sessions->sessions, struct session, entry)
-        remove_session(sessions, session, &removed);
-    release_removed(&removed);
-    pthread_mutex_destroy(&sessions->lock);
-    mem_free(sessions);
+    return session->client.incarnation != maker->incarnation &&
+           string_equal(session->master, maker->master);
 }
 
-/* Takes a reference of its own. */
-static struct status *insert_session(struct sessions *sessions, struct session *session)
+struct status *worker_create_session(const struct task *task, const struct session_spec *spec,
+                                     const struct session_maker *maker)
 {
-    TRY(steps_check_serving(sessions->worker->steps));
-    if (find_session(sessions, session->handle))
-        return invalid_argument("the session %s exists already", session->handle);
-    if (map_count(&sessions->sessions) >= SESSIONS_MAX)
-        return status_new(STATUS_RESOURCE_EXHAUSTED, "%d sessions are open, which is the limit",
-                          SESSIONS_MAX);
-    TRY(map_insert(&sessions->sessions, &session->entry, session->handle, strlen(session->handle)));
-    session->was_listed = true;
-    object_ref(session);
-    return NULL;
-}
-
-struct status *sessions_create(struct sessions *sessions, const struct session_spec *spec)
-{
-    struct list removed = LIST_INIT(removed);
+    struct worker *worker = worker_of(task);
+    struct worker_session *added;
     struct session *session;
 
     if (!spec->handle[0])
         return invalid_argument("Session must be non-empty.");
-    TRY(session_new(sessions->worker, spec, &session));
+    TRY(steps_check_serving(task->steps));
+    TRY(session_new(task, spec, &session));
 
-    lock_for_use(sessions);
-    struct status *status = insert_session(sessions, session);
-    if (!status && session->master[0])
-        MAP_EACH (other, &sessions->sessions, struct session, entry)
-            if (other->master_incarnation != session->master_incarnation &&
-                string_equal(other->master, session->master))
-                remove_session(sessions, other, &removed);
-    pthread_mutex_unlock(&sessions->lock);
-    release_removed(&removed);
+    pthread_mutex_lock(&worker->change_lock);
+    struct status *status = borrow_session(worker, spec->handle)
+                                ? invalid_argument("the session %s exists already", spec->handle)
+                                : add_session(worker, session, maker, &added);
+    pthread_mutex_unlock(&worker->change_lock);
     object_unref(session);
+    if (!status && maker->master[0])
+        delete_sessions(worker, is_of_earlier_master, (void *)maker);
     return status;
 }
 
-void sessions_delete(struct sessions *sessions, const char *handle)
+void worker_delete_session(const struct task *task, const char *handle)
 {
-    struct list removed = LIST_INIT(removed);
+    struct worker *worker = worker_of(task);
 
-    lock_for_use(sessions);
-    struct session *session = find_session(sessions, handle);
-    if (session)
-        remove_session(sessions, session, &removed);
-    pthread_mutex_unlock(&sessions->lock);
-    release_removed(&removed);
+    clients_note_use(task->clients, NULL);
+    pthread_mutex_lock(&worker->change_lock);
+    struct worker_session *session = catalog_take(&worker->sessions, span_of(handle));
+    pthread_mutex_unlock(&worker->change_lock);
+    release_session(worker, session);
 }
+
+size_t worker_session_count(const struct task *task)
+{
+    return catalog_count(&worker_of(task)->sessions);
+}
+
+/* A step holds a reference to its graph. */
+static bool is_running(const struct worker_session *session)
+{
+    LIST_EACH (graph, &session->graphs, struct registered_graph, link)
+        if (!object_is_unique(graph))
+            return true;
+    return false;
+}
+
+static bool is_abandoned(void *counted, void *patience)
+{
+    const struct worker_session *session = counted;
+
+    return clients_has_abandoned(session->session->task->clients, &session->client,
+                                 *(int64_t *)patience) &&
+           !is_running(session);
+}
+
+void sessions_expire(void *self, int64_t patience)
+{
+    size_t count = patience ? delete_sessions(self, is_abandoned, &patience) : 0;
+
+    if (count)
+        log_info("dropped %zu sessions of clients that have gone", count);
+}
+
+struct status *sessions_init(void *self, struct task *task,
+                             UNUSED const struct task_options *options)
+{
+    struct worker *worker = self;
+
+    worker->task = task;
+    pthread_mutex_init(&worker->change_lock, NULL);
+    catalog_init_limited(&worker->sessions, SESSIONS_MAX, "sessions are open");
+    catalog_init(&worker->graphs, CATALOG_UNBOUNDED);
+    return NULL;
+}
+
+void sessions_done(void *self)
+{
+    struct worker *worker = self;
+
+    delete_sessions(worker, NULL, NULL);
+    catalog_done(&worker->sessions);
+    catalog_done(&worker->graphs);
+    pthread_mutex_destroy(&worker->change_lock);
+}
+
+/* Graphs */
 
 /* Clients recover from ABORTED by making a new session. */
 static struct status *no_such_session(const char *handle)
@@ -207,22 +199,6 @@ static bool must_exist(const struct session_name *name)
     return name->was_created && name->handle[0];
 }
 
-/* A reference to the session, or to a new one that is not in the table yet. */
-static struct status *session_for_graph(struct sessions *sessions, const struct session_name *name,
-                                        struct session **session)
-{
-    lock_for_use(sessions);
-    *session = object_ref(find_session(sessions, name->handle));
-    pthread_mutex_unlock(&sessions->lock);
-    if (*session)
-        return NULL;
-    if (must_exist(name))
-        return no_such_session(name->handle);
-    TRY(session_new(sessions->worker, &(struct session_spec){.handle = name->handle}, session));
-    (*session)->implicit = true;
-    return NULL;
-}
-
 static void graph_destroy(void *self)
 {
     struct registered_graph *graph = self;
@@ -230,6 +206,7 @@ static void graph_destroy(void *self)
     object_unref(graph->plan);
     object_unref(graph->functions);
     object_unref(graph->session);
+    object_unref(graph->owner);
     mem_free(graph);
 }
 
@@ -246,31 +223,52 @@ static struct status *compile(struct registered_graph *graph, struct arena *aren
     return functions_compile_graph(graph->functions, def, arena, &graph->plan);
 }
 
-static struct status *insert_graph(struct sessions *sessions, const struct session_name *name,
-                                   struct registered_graph *graph)
+/* With the change lock held. `is_first` if there was no session when compiling began. */
+static struct status *add_graph(struct worker *worker, const struct session_name *name,
+                                struct registered_graph *graph, bool is_first)
 {
-    struct session *session = find_session(sessions, name->handle);
+    struct worker_session *owner = borrow_session(worker, name->handle);
 
-    if (!session && !graph->session->implicit)
+    if (!owner && !is_first)
         return no_such_session(name->handle); /* deleted while the graph was compiled */
-    if (!session) {
-        session = graph->session;
-        TRY(session->was_listed ? no_such_session(name->handle)
-                                : insert_session(sessions, session));
+    if (!owner) {
+        TRY(add_session(worker, graph->session, &(struct session_maker){""}, &owner));
+        owner->is_implicit = true;
     }
-    TRY(map_insert(&sessions->graphs, &graph->entry, graph->handle, strlen(graph->handle)));
-    graph->owner = session;
-    list_append(&session->graphs, &graph->link);
-    session->graph_count++;
-    session->last_used = sessions->last_used;
-    session->connection = name->connection;
-    object_ref(graph);
+    graph->owner = object_ref(owner);
+    owner->client.connection = name->connection;
+    clients_note_use(worker->task->clients, &owner->client);
+    TRY(catalog_add(&worker->graphs, span_of(graph->handle), graph));
+    list_append(&owner->graphs, &graph->link);
+    owner->graph_count++;
     return NULL;
 }
 
-struct status *sessions_register(struct sessions *sessions, const struct session_name *name,
-                                 struct arena *arena, const Tensorflow__GraphDef *def,
-                                 struct registered_graph **graph)
+static struct status *register_graph(struct worker *worker, const struct session_name *name,
+                                     struct arena *arena, const Tensorflow__GraphDef *def,
+                                     struct registered_graph *graph)
+{
+    struct worker_session *known = catalog_get(&worker->sessions, span_of(name->handle));
+    bool is_first = !known;
+
+    clients_note_use(worker->task->clients, NULL);
+    graph->session = known ? object_ref(known->session) : NULL;
+    object_unref(known);
+    if (is_first && must_exist(name))
+        return no_such_session(name->handle);
+    if (is_first)
+        TRY(session_new(worker->task, &(struct session_spec){name->handle}, &graph->session));
+    TRY(compile(graph, arena, def));
+
+    pthread_mutex_lock(&worker->change_lock);
+    struct status *status = add_graph(worker, name, graph, is_first);
+    pthread_mutex_unlock(&worker->change_lock);
+    return status;
+}
+
+struct status *worker_register_graph(const struct task *task, const struct session_name *name,
+                                     struct arena *arena, const Tensorflow__GraphDef *def,
+                                     struct registered_graph **graph)
 {
     struct registered_graph *new = mem_zalloc(1, sizeof *new);
 
@@ -280,12 +278,7 @@ struct status *sessions_register(struct sessions *sessions, const struct session
     /* Not a count, which would start again after a restart. */
     snprintf(new->handle, sizeof new->handle, "%016" PRIx64, random_id());
 
-    struct status *status = session_for_graph(sessions, name, &new->session);
-    if (!status && !(status = compile(new, arena, def))) {
-        lock_for_use(sessions);
-        status = insert_graph(sessions, name, new);
-        pthread_mutex_unlock(&sessions->lock);
-    }
+    struct status *status = register_graph(worker_of(task), name, arena, def, new);
     if (status)
         object_unref(new);
     else
@@ -293,134 +286,53 @@ struct status *sessions_register(struct sessions *sessions, const struct session
     return status;
 }
 
-static struct status *find_graph(struct sessions *sessions, const struct session_name *name,
+static struct status *find_graph(struct worker *worker, const struct session_name *name,
                                  const char *handle, struct registered_graph **graph)
 {
-    struct registered_graph *found =
-        MAP_FIND(&sessions->graphs, handle, strlen(handle), struct registered_graph, entry);
+    struct registered_graph *found = catalog_get(&worker->graphs, span_of(handle));
 
-    if (found && (!must_exist(name) || string_equal(found->owner->handle, name->handle))) {
-        found->owner->last_used = sessions->last_used;
-        found->owner->connection = name->connection;
+    if (found && (!must_exist(name) || string_equal(found->session->handle, name->handle))) {
+        found->owner->client.connection = name->connection;
+        clients_note_use(worker->task->clients, &found->owner->client);
         *graph = found;
         return NULL;
     }
-    if (must_exist(name) && !find_session(sessions, name->handle))
+    object_unref(found);
+    clients_note_use(worker->task->clients, NULL);
+
+    struct worker_session *session = catalog_get(&worker->sessions, span_of(name->handle));
+    object_unref(session);
+    if (must_exist(name) && !session)
         return no_such_session(name->handle);
     return status_new(STATUS_ABORTED,
                       "Graph handle is not found: %s. Possibly this worker just restarted.",
                       handle);
 }
 
-struct status *sessions_deregister(struct sessions *sessions, const struct session_name *name,
-                                   const char *handle)
+struct status *worker_find_graph(const struct task *task, const struct session_name *name,
+                                 const char *handle, struct registered_graph **graph)
 {
-    struct list removed = LIST_INIT(removed);
-    struct registered_graph *graph = NULL;
-
-    lock_for_use(sessions);
-    struct status *status = find_graph(sessions, name, handle, &graph);
-    if (!status) {
-        map_remove(&sessions->graphs, &graph->entry);
-        list_remove(&graph->link);
-        if (--graph->owner->graph_count == 0 && graph->owner->implicit)
-            remove_session(sessions, graph->owner, &removed);
-    }
-    pthread_mutex_unlock(&sessions->lock);
-    object_unref(graph);
-    release_removed(&removed);
-    return status;
-}
-
-struct status *sessions_find_graph(struct sessions *sessions, const struct session_name *name,
-                                   const char *handle, struct registered_graph **graph)
-{
-    lock_for_use(sessions);
-    struct status *status = find_graph(sessions, name, handle, graph);
-    if (!status) {
-        object_ref(*graph);
-        (*graph)->owner->step_count++;
-    }
-    pthread_mutex_unlock(&sessions->lock);
-    return status;
-}
-
-static struct status *list_locked(struct sessions *sessions, struct arena *arena,
-                                  struct listed_session **list, size_t *count)
-{
-    struct listed_session *items;
-    size_t used = 0;
-
-    ARENA_TRY(arena, items, map_count(&sessions->sessions));
-    MAP_EACH (session, &sessions->sessions, struct session, entry) {
-        TRY(arena_adopt(arena, object_ref(session)));
-        items[used++] = (struct listed_session){session, session->graph_count, session->step_count,
-                                                clock_now() - session->last_used};
-    }
-    *list = items;
-    *count = used;
+    TRY(find_graph(worker_of(task), name, handle, graph));
+    (*graph)->owner->step_count++;
     return NULL;
 }
 
-struct status *sessions_list(struct sessions *sessions, struct arena *arena,
-                             struct listed_session **list, size_t *count)
+/* The last reference to the graph is dropped outside the lock, and it keeps its owner till then. */
+struct status *worker_deregister_graph(const struct task *task, const struct session_name *name,
+                                       const char *handle)
 {
-    pthread_mutex_lock(&sessions->lock);
-    struct status *status = list_locked(sessions, arena, list, count);
-    pthread_mutex_unlock(&sessions->lock);
-    return status;
-}
+    struct worker *worker = worker_of(task);
+    struct registered_graph *graph;
 
-size_t sessions_count(struct sessions *sessions)
-{
-    pthread_mutex_lock(&sessions->lock);
-    size_t count = map_count(&sessions->sessions);
-    pthread_mutex_unlock(&sessions->lock);
-    return count;
-}
+    TRY(find_graph(worker, name, handle, &graph));
+    const struct worker_session *owner = graph->owner;
 
-int64_t sessions_last_used(struct sessions *sessions)
-{
-    pthread_mutex_lock(&sessions->lock);
-    int64_t last_used = sessions->last_used;
-    pthread_mutex_unlock(&sessions->lock);
-    return last_used;
-}
-
-/* A step holds a reference to its graph. */
-static bool is_running(struct session *session)
-{
-    LIST_EACH (graph, &session->graphs, struct registered_graph, link)
-        if (!object_is_unique(graph))
-            return true;
-    return false;
-}
-
-static struct client_trace trace_of(const struct session *session)
-{
-    return (struct client_trace){(uint64_t)session->master_incarnation, session->connection,
-                                 session->last_used};
-}
-
-size_t sessions_expire(struct sessions *sessions, const struct expiry *expiry)
-{
-    struct list removed = LIST_INIT(removed);
-
-    pthread_mutex_lock(&sessions->lock);
-    MAP_EACH (session, &sessions->sessions, struct session, entry)
-        if (expiry_is_due(expiry, trace_of(session)) && !is_running(session))
-            remove_session(sessions, session, &removed);
-    pthread_mutex_unlock(&sessions->lock);
-    return release_removed(&removed);
-}
-
-bool sessions_have_client(struct sessions *sessions, const struct expiry *expiry)
-{
-    bool found = false;
-
-    pthread_mutex_lock(&sessions->lock);
-    MAP_EACH (session, &sessions->sessions, struct session, entry)
-        found |= expiry_judge(expiry, trace_of(session)) == CLIENT_PRESENT;
-    pthread_mutex_unlock(&sessions->lock);
-    return found;
+    pthread_mutex_lock(&worker->change_lock);
+    object_unref(take_graph(worker, graph));
+    if (owner->is_implicit && !owner->graph_count &&
+        borrow_session(worker, owner->session->handle) == owner)
+        catalog_remove(&worker->sessions, span_of(owner->session->handle));
+    pthread_mutex_unlock(&worker->change_lock);
+    object_unref(graph);
+    return NULL;
 }

@@ -3,7 +3,7 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/index.h"
 #include "fuzz/invent.h"
-#include "task/core.h"
+#include "task/task.h"
 
 enum {
     FIELD_KEY = 1,

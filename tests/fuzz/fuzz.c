@@ -19,7 +19,7 @@ const struct fuzz_target *const fuzz_targets[] = {
 };
 
 static char folder[] = P_tmpdir "/tensorworker-fuzz-XXXXXX";
-static struct worker *worker;
+static struct task *task;
 
 static int remove_entry(const char *path, UNUSED const struct stat *about, UNUSED int kind,
                         struct FTW *where)
@@ -34,20 +34,20 @@ static void empty_folder(void)
 
 static void clean_up(void)
 {
-    worker_free(worker);
+    task_free(task);
     empty_folder();
     rmdir(folder);
 }
 
-struct worker *fuzz_task(void)
+struct task *fuzz_task(void)
 {
-    if (!worker) {
+    if (!task) {
         REQUIRE(mkdtemp(folder) && chdir(folder) == 0);
         log_set_level(LOG_LEVEL_ERROR);
-        worker = task_new(folder, find_kernel_or_port);
+        task = test_task_new(folder, find_kernel_or_port);
         REQUIRE(atexit(clean_up) == 0);
     }
-    return worker;
+    return task;
 }
 
 bool fuzz_run(const struct fuzz_target *target, struct span input)
@@ -58,7 +58,7 @@ bool fuzz_run(const struct fuzz_target *target, struct span input)
     budget_set_limit(before + MEMORY_LIMIT);
     bool accepted = target->run(input);
     budget_set_limit(SIZE_MAX);
-    task_reset(worker);
+    test_task_reset(task);
     empty_folder();
     REQUIRE(budget_usage().used == before);
     return accepted;

@@ -29,7 +29,7 @@ extern const struct fuzz_target *const fuzz_targets[];
 bool fuzz_run(const struct fuzz_target *target, struct span input);
 
 /* The task that targets share. Its only storage root is the working directory. */
-struct worker *fuzz_task(void);
+struct task *fuzz_task(void);
 
 /* For `example`, when the examples are strings. */
 bool example_among(const char *const *examples, size_t count, size_t index, struct buffer *input);

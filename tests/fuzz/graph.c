@@ -15,17 +15,17 @@ static void give_up(UNUSED struct timer *timer)
 
 static bool run(struct span input)
 {
-    struct worker *worker = fuzz_task();
+    struct task *task = fuzz_task();
     struct registered_graph *graph;
     struct timer timer;
 
-    if (!succeeded(task_register_bytes(worker, input, &graph)))
+    if (!succeeded(test_task_register_bytes(task, input, &graph)))
         return false;
-    trial_start(&trial, worker, graph, NULL);
+    trial_start(&trial, task, graph, NULL);
     timer_init(&timer, give_up);
-    timer_set(worker->timers, &timer, clock_now() + PATIENCE);
-    task_settle(worker);
-    timer_stop_and_wait(worker->timers, &timer);
+    timer_set(task->timers, &timer, clock_now() + PATIENCE);
+    test_task_settle(task);
+    timer_stop_and_wait(task->timers, &timer);
     trial_cancel(&trial);
     object_unref(trial_wait(&trial));
     trial_done(&trial);

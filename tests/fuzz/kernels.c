@@ -27,7 +27,7 @@ struct value {
 
 struct series {
     struct theme theme;
-    struct worker *worker;
+    struct task *task;
     const char *subject;
     struct value values[MAX_VALUES];
     size_t value_count;
@@ -219,7 +219,7 @@ static bool compile(struct series *series, const struct kernel *kernel, struct o
         for (size_t j = 0; j < argument_width(signature->input_arg[i], node.attrs); j++)
             op->names[port++] = signature->input_arg[i]->name;
     add_ports(&blueprint, def, &node, op->first_port);
-    if (!succeeded(task_register(series->worker, blueprint, &op->graph)))
+    if (!succeeded(test_task_register(series->task, blueprint, &op->graph)))
         return false;
     op->node = &op->graph->plan->graph.nodes[0];
     return true;
@@ -273,8 +273,8 @@ static struct status *try_once(struct series *series, const struct op *op)
     feed(series, op);
     if (one_in(&series->theme.choices, 10))
         mem_fail_after((long)choose(&series->theme.choices, 24));
-    trial_start(trial, series->worker, op->graph, held_call);
-    task_settle(series->worker);
+    trial_start(trial, series->task, op->graph, held_call);
+    test_task_settle(series->task);
     mem_fail_after(-1);
     if (!trial->has_ended && op->may_wait) {
         series->waiting_count++;
@@ -374,15 +374,15 @@ static bool run(struct span input)
 {
     struct choices choices = choices_of(input);
     size_t first = choose(&choices, kernel_count());
-    struct series series = {.theme = theme_of(choices), .worker = fuzz_task()};
+    struct series series = {.theme = theme_of(choices), .task = fuzz_task()};
     struct registered_graph *holder;
 
     for (size_t i = 0; i < ARRAY_SIZE(subjects); i++)
         if (strstr(kernel_at(first)->op, subjects[i]) && !series.subject)
             series.subject = subjects[i];
-    MUST(task_register(series.worker, blueprint_of("hold = " PORT_HOLD), &holder));
-    trial_start(&series.holder, series.worker, holder, NULL);
-    task_settle(series.worker);
+    MUST(test_task_register(series.task, blueprint_of("hold = " PORT_HOLD), &holder));
+    trial_start(&series.holder, series.task, holder, NULL);
+    test_task_settle(series.task);
 
     if (series.subject || series.theme.dtype == DT_VARIANT) {
         const char *subject = series.subject;

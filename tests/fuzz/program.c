@@ -2,7 +2,7 @@
 #include "base/checksum.h"
 #include "fuzz/fuzz.h"
 #include "program_cache/format.h"
-#include "task/core.h"
+#include "task/task.h"
 
 #define FILE_NAME "program"
 

@@ -1,5 +1,6 @@
 #include "support/task.h"
 
+#include "base/memory.h"
 #include "graph/signature.h"
 #include "kernels/registry.h"
 #include "resource/variable.h"
@@ -20,30 +21,32 @@ void parse_all_signatures(void)
         MUST(signature_find(rows[i][0], &signature));
 }
 
-struct worker *task_new(const char *root, const struct kernel *(*find_kernel)(const char *op))
+const struct feature *const worker_only[] = {&worker_feature, NULL};
+
+struct task *test_task_new(const char *root, find_kernel_fn *find_kernel)
 {
-    const struct worker_options options = {.job = "ps",
-                                           .storage_roots = &root,
-                                           .storage_root_count = root != NULL,
-                                           .compute_threads = 1,
-                                           .find_kernel = find_kernel ? find_kernel : kernel_find};
-    struct worker *worker;
+    const struct task_options options = {.job = "ps",
+                                         .storage_roots = &root,
+                                         .storage_root_count = root != NULL,
+                                         .compute_threads = 1,
+                                         .live.memory_limit = budget_usage().limit};
+    struct task *task;
 
     parse_all_signatures();
-    MUST(worker_new(&options, &worker));
-    task_reset(worker);
-    return worker;
+    MUST(task_new(&options, worker_only, find_kernel ? find_kernel : kernel_find, &task));
+    test_task_reset(task);
+    return task;
 }
 
-void task_reset(struct worker *worker)
+void test_task_reset(struct task *task)
 {
-    sessions_delete(worker->sessions, SESSION);
-    MUST(sessions_create(worker->sessions,
-                         &(struct session_spec){.handle = SESSION, .isolated = true}));
+    worker_delete_session(task, SESSION);
+    MUST(worker_create_session(task, &(struct session_spec){.handle = SESSION, .isolated = true},
+                               &(struct session_maker){""}));
 }
 
-struct status *task_register_bytes(struct worker *worker, struct span graph_def,
-                                   struct registered_graph **graph)
+struct status *test_task_register_bytes(struct task *task, struct span graph_def,
+                                        struct registered_graph **graph)
 {
     const struct session_name name = {.handle = SESSION, .was_created = true};
     Tensorflow__GraphDef *def;
@@ -52,20 +55,20 @@ struct status *task_register_bytes(struct worker *worker, struct span graph_def,
     TRY(arena_new(&arena));
     struct status *status =
         message_decode(arena, &tensorflow__graph_def__descriptor, wire_reader_of(graph_def), &def);
-    if (!status && !(status = sessions_register(worker->sessions, &name, arena, def, graph)))
+    if (!status && !(status = worker_register_graph(task, &name, arena, def, graph)))
         object_unref(*graph);
     object_unref(arena);
     return status;
 }
 
-struct status *task_register(struct worker *worker, struct blueprint blueprint,
-                             struct registered_graph **graph)
+struct status *test_task_register(struct task *task, struct blueprint blueprint,
+                                  struct registered_graph **graph)
 {
     struct buffer bytes = {0};
 
     blueprint_encode(&blueprint, &bytes);
     blueprint_done(&blueprint);
-    struct status *status = task_register_bytes(worker, buffer_span(&bytes), graph);
+    struct status *status = test_task_register_bytes(task, buffer_span(&bytes), graph);
     buffer_done(&bytes);
     return status;
 }
@@ -97,7 +100,7 @@ static void await_turn(struct pool *pool)
     take(&marker.reached);
 }
 
-struct tensor *task_variable(struct resources *resources, const char *name)
+struct tensor *test_task_variable(struct resources *resources, const char *name)
 {
     struct tensor *handle, *value;
     struct variable *variable;
@@ -111,18 +114,18 @@ struct tensor *task_variable(struct resources *resources, const char *name)
 }
 
 /* The slow pool has several threads, so a marker would prove nothing. */
-static void await_slow_work(struct worker *worker)
+static void await_slow_work(struct task *task)
 {
-    while (pool_is_busy(worker->slow_pool))
+    while (pool_is_busy(task->slow_pool))
         sched_yield();
 }
 
-void task_settle(struct worker *worker)
+void test_task_settle(struct task *task)
 {
-    await_slow_work(worker);
-    for (int turn = 0; turn < SETTLING_TURNS && pool_is_busy(worker->pool); turn++) {
-        await_turn(worker->pool);
-        await_slow_work(worker);
+    await_slow_work(task);
+    for (int turn = 0; turn < SETTLING_TURNS && pool_is_busy(task->pool); turn++) {
+        await_turn(task->pool);
+        await_slow_work(task);
     }
 }
 
@@ -135,23 +138,22 @@ static void ended(void *context, struct status *status)
     sem_post(&trial->ended);
 }
 
-void trial_start(struct trial *trial, struct worker *worker, const struct registered_graph *graph,
+void trial_start(struct trial *trial, struct task *task, const struct registered_graph *graph,
                  const struct kernel_call *caller)
 {
     static int64_t last_id;
 
-    *trial = (struct trial){.worker = worker};
+    *trial = (struct trial){.task = task};
     sem_init(&trial->ended, 0, 0);
 
-    struct status *status = steps_enter(worker->steps, ++last_id, 0, &trial->step);
+    struct status *status = steps_enter(task->steps, ++last_id, 0, &trial->step);
     if (status) {
         ended(trial, status);
         return;
     }
-    step_scope_init(&trial->scope, worker, graph->session, trial->step, graph->functions);
-    trial->scope.scope.collectives = NULL; /* they need a cluster */
+    trial->scope = session_scope(graph->session, trial->step, graph->functions);
     run_start(&(struct run_request){.plan = graph->plan,
-                                    .scope = &trial->scope.scope,
+                                    .scope = &trial->scope,
                                     .caller = caller,
                                     .done = ended,
                                     .context = trial});
@@ -168,9 +170,9 @@ void trial_cancel(struct trial *trial)
 struct status *trial_wait(struct trial *trial)
 {
     take(&trial->ended);
-    await_slow_work(trial->worker);
-    if (pool_is_busy(trial->worker->pool))
-        await_turn(trial->worker->pool); /* it may still be releasing things */
+    await_slow_work(trial->task);
+    if (pool_is_busy(trial->task->pool))
+        await_turn(trial->task->pool); /* it may still be releasing things */
     return trial->status;
 }
 
@@ -178,7 +180,7 @@ void trial_done(struct trial *trial)
 {
     if (trial->step) {
         step_leave(trial->step);
-        worker_clean_up_step(trial->worker, step_id(trial->step));
+        task_clean_up_step(trial->task, step_id(trial->step));
         object_unref(trial->step);
     }
 }

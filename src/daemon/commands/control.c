@@ -1,5 +1,5 @@
 /* The commands that configure, drain and stop the daemon. */
-#include "admin/call.h"
+#include "daemon/commands/dispatch.h"
 #include "daemon/snapshots.h"
 
 struct status *admin_config(struct admin_call *call)
@@ -52,13 +52,12 @@ struct status *admin_log_level(struct admin_call *call)
     return NULL;
 }
 
-static struct status *export_snapshot(struct admin_call *call)
+struct status *admin_snapshot(struct admin_call *call)
 {
     const char *prefix = admin_argument(call->request, 0);
     struct snapshot_summary summary;
 
-    TRY(daemon_export_snapshot(call->daemon->server->worker, prefix, &call->daemon->stopping,
-                               &summary));
+    TRY(daemon_export_snapshot(call->daemon->task, prefix, call->stopping, &summary));
     /* clang-format off */
     call->result = json_pack("{ss sI sI sI sI sI ss*}",
         "prefix",         prefix,
@@ -70,11 +69,6 @@ static struct status *export_snapshot(struct admin_call *call)
         "warning",        summary.left_out ? "a snapshot leaves out " SNAPSHOT_LEAVES_OUT : NULL);
     /* clang-format on */
     return NULL;
-}
-
-struct status *admin_snapshot(struct admin_call *call)
-{
-    return admin_in_background(call, export_snapshot);
 }
 
 struct status *admin_drain(struct admin_call *call)

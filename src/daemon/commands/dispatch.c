@@ -1,4 +1,5 @@
-#include "admin/call.h"
+#include "daemon/commands/dispatch.h"
+
 #include "base/memory.h"
 
 static struct status *(*const handlers[])(struct admin_call *call) = {
@@ -7,7 +8,13 @@ static struct status *(*const handlers[])(struct admin_call *call) = {
 #undef COMMAND
 };
 
-static void call_free(void *self)
+struct dispatched {
+    struct admin_call call;
+    struct background background;
+    struct status *failure;
+};
+
+static void dispatched_destroy(void *self)
 {
     struct admin_call *call = self;
 
@@ -16,70 +23,55 @@ static void call_free(void *self)
     mem_free(call);
 }
 
-void admin_dispatch(void *daemon, struct admin_request *request)
+static struct status *handle(struct admin_call *call)
 {
-    const struct admin_command *command = request->command;
-    struct admin_call *call = mem_zalloc(1, sizeof *call);
-
-    if (!call) {
-        admin_reply(request, status_no_memory(), NULL);
-        return;
-    }
-    *call = (struct admin_call){.daemon = daemon, .request = request};
-    object_init(&call->object, call_free);
-
-    struct status *status = arena_new(&call->arena);
-    if (!status)
-        status = handlers[command - admin_commands](call);
-    if (status || !command->waits)
-        admin_reply(request, status, json_incref(call->result));
-    object_unref(call);
+    return handlers[call->request->command - admin_commands](call);
 }
 
 static void do_work(struct background *background)
 {
-    struct admin_call *call = CONTAINER_OF(background, struct admin_call, background);
+    struct dispatched *self = CONTAINER_OF(background, struct dispatched, background);
 
-    call->failure = call->work(call);
+    self->failure = handle(&self->call);
 }
 
 static void finish_work(struct background *background)
 {
-    struct admin_call *call = CONTAINER_OF(background, struct admin_call, background);
+    struct dispatched *self = CONTAINER_OF(background, struct dispatched, background);
 
-    call->daemon->background_count--;
-    admin_reply(call->request, call->failure, json_incref(call->result));
-    object_unref(call);
+    self->call.daemon->background_count--;
+    admin_reply(self->call.request, self->failure, json_incref(self->call.result));
+    object_unref(self);
 }
 
-struct status *admin_in_background(struct admin_call *call,
-                                   struct status *(*work)(struct admin_call *call))
+static struct status *handle_in_background(struct dispatched *self)
 {
-    TRY(object_ref(cancellation_reason(&call->daemon->stopping)));
-    call->work = work;
-    call->background = (struct background){.work = do_work, .finish = finish_work};
-    TRY(background_start(&call->background, call->daemon->loop));
-    call->daemon->background_count++;
-    object_ref(call);
+    TRY(object_ref(cancellation_reason(self->call.stopping)));
+    self->background = (struct background){.work = do_work, .finish = finish_work};
+    TRY(background_start(&self->background, self->call.daemon->loop));
+    self->call.daemon->background_count++;
+    object_ref(self);
     return NULL;
 }
 
-json_t *admin_result_list(struct admin_call *call, const char *key)
+void admin_dispatch(void *context, struct admin_request *request)
 {
-    call->result = json_pack("{s[]}", key);
-    return json_object_get(call->result, key);
-}
+    const struct admin_command *command = request->command;
+    struct dispatched *self = mem_zalloc(1, sizeof *self);
+    struct daemon *daemon = context;
 
-struct status *admin_append(json_t *list, json_t *item)
-{
-    return json_array_append_new(list, item) < 0 ? status_no_memory() : NULL;
-}
+    if (!self) {
+        admin_reply(request, status_no_memory(), NULL);
+        return;
+    }
+    self->call = (struct admin_call){
+        .task = daemon->task, .daemon = daemon, .stopping = &daemon->stopping, .request = request};
+    object_init(&self->call.object, dispatched_destroy);
 
-json_t *admin_text(struct admin_call *call, const char *text)
-{
-    char *copy = arena_string(call->arena, span_of(text));
-
-    if (copy)
-        utf8_repair(copy);
-    return json_string(copy);
+    struct status *status = arena_new(&self->call.arena);
+    if (!status)
+        status = command->is_slow ? handle_in_background(self) : handle(&self->call);
+    if (status || !command->waits)
+        admin_reply(request, status, json_incref(self->call.result));
+    object_unref(self);
 }

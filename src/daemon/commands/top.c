@@ -1,6 +1,6 @@
 /* The command `top`: a frame of rates every second, sent as progress. The last is the result. */
-#include "admin/call.h"
 #include "base/memory.h"
+#include "daemon/commands/dispatch.h"
 #include "daemon/statistics.h"
 
 #define INTERVAL (SECOND / MICROSECOND)
@@ -16,12 +16,12 @@ struct watcher {
 static json_t *next_frame(struct watcher *watcher)
 {
     struct daemon *daemon = watcher->call->daemon;
-    struct sample *now = sample_take(daemon->server);
+    struct sample *now = sample_take(daemon->task);
 
     if (!now)
         return NULL;
 
-    json_t *frame = json_pack("{ss ss}", "task", daemon->server->worker->task, "state",
+    json_t *frame = json_pack("{ss ss}", "task", daemon->task->name, "state",
                               drain_state_names[daemon->drain.state]);
     json_object_update_new(frame, statistics_json(now, watcher->before));
     mem_free(watcher->before);
@@ -62,7 +62,7 @@ struct status *admin_top(struct admin_call *call)
         (!span_to_unsigned(span_of(count), 10, &watcher->frames_left) || !watcher->frames_left))
         return invalid_argument("COUNT must be a number above 0, not \"%s\"", count);
 
-    watcher->before = sample_take(call->daemon->server);
+    watcher->before = sample_take(call->daemon->task);
     if (!watcher->before ||
         sd_event_add_time_relative(call->daemon->loop, &watcher->timer, CLOCK_MONOTONIC, INTERVAL,
                                    INTERVAL / 100, on_interval, watcher) < 0) {

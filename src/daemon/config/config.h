@@ -13,7 +13,7 @@ struct config {
     struct arena *arena;
     json_t *values; /* each setting's canonical value, by its full name */
 
-    struct server_options server;
+    struct task_options task;
     int64_t drain_timeout, preemption_grace, exit_when_idle;
     const char *drain_snapshot;
     const char *admin_socket, *metrics_listen;

@@ -6,6 +6,7 @@
 #include "daemon/config/cluster.h"
 #include "daemon/config/settings.h"
 #include "daemon/config/units.h"
+#include "daemon/features.h"
 
 #define FIELD(type, config, offset) (*(type *)(void *)((char *)(config) + (offset)))
 
@@ -185,17 +186,21 @@ struct status *jobs_kind(const struct setting *setting, json_t *given, struct co
     return NULL;
 }
 
+static struct status *add_depths_of(const struct rpc_service *service, json_t *depths)
+{
+    for (const struct rpc_method *method = service->methods;
+         method < service->methods + service->method_count; method++)
+        if (!json_object_get(depths, method->name) &&
+            json_object_set_new(depths, method->name, json_integer(MAX(method->depth, 1))) < 0)
+            return status_no_memory();
+    return NULL;
+}
+
 static struct status *add_default_depths(json_t *depths)
 {
-    for (const struct rpc_service *const *service = server_services; *service; service++) {
-        for (size_t i = 0; i < (*service)->method_count; i++) {
-            const struct rpc_method *method = &(*service)->methods[i];
-
-            if (!json_object_get(depths, method->name) &&
-                json_object_set_new(depths, method->name, json_integer(MAX(method->depth, 1))) < 0)
-                return status_no_memory();
-        }
-    }
+    for (const struct feature *const *row = daemon_features; *row; row++)
+        EACH_SERVICE (service, *row)
+            TRY(add_depths_of(*service, depths));
     return NULL;
 }
 

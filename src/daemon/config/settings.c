@@ -18,8 +18,8 @@
 
 static const char *own_address(const struct config *config)
 {
-    return cluster_address(json_object_get(config->values, "cluster.jobs"),
-                           config->server.worker.job, config->server.worker.index);
+    return cluster_address(json_object_get(config->values, "cluster.jobs"), config->task.job,
+                           config->task.index);
 }
 
 /* The cluster may know this task by an address that is not the host's own, as behind NAT. */
@@ -111,11 +111,11 @@ static struct status *check_readable(const char *path)
 
 static struct status *check_own_task(const struct config *config)
 {
-    const struct worker_options *worker = &config->server.worker;
+    const struct task_options *task = &config->task;
 
-    if (worker->cluster_size && !own_address(config))
+    if (task->cluster_size && !own_address(config))
         return invalid_argument("there is no task %d (cluster.task) in a job %s (cluster.job)",
-                                worker->index, worker->job);
+                                task->index, task->job);
     return NULL;
 }
 
@@ -126,24 +126,24 @@ static struct status *needs(bool is_set, const char *other_value, const char *ot
 
 static struct status *check_certificate(const struct config *config)
 {
-    TRY(needs(config->server.tls.certificate, config->server.tls.key, "tls.key"));
-    return check_readable(config->server.tls.certificate);
+    TRY(needs(config->task.tls.certificate, config->task.tls.key, "tls.key"));
+    return check_readable(config->task.tls.certificate);
 }
 
 static struct status *check_key(const struct config *config)
 {
-    TRY(needs(config->server.tls.key, config->server.tls.certificate, "tls.certificate"));
-    return check_readable(config->server.tls.key);
+    TRY(needs(config->task.tls.key, config->task.tls.certificate, "tls.certificate"));
+    return check_readable(config->task.tls.key);
 }
 
 static struct status *check_ca(const struct config *config)
 {
-    return check_readable(config->server.tls.ca);
+    return check_readable(config->task.tls.ca);
 }
 
 static struct status *check_mutual_tls(const struct config *config)
 {
-    const struct rpc_tls *tls = &config->server.tls;
+    const struct rpc_tls *tls = &config->task.tls;
 
     TRY(needs(tls->require_client_certificate, tls->certificate, "tls.certificate"));
     return needs(tls->require_client_certificate, tls->ca, "tls.ca");
@@ -151,7 +151,7 @@ static struct status *check_mutual_tls(const struct config *config)
 
 static struct status *check_tls_listen(const struct config *config)
 {
-    return needs(config->server.tls_listen, config->server.tls.certificate, "tls.certificate");
+    return needs(config->task.tls_listen, config->task.tls.certificate, "tls.certificate");
 }
 
 /* The table. A row here also needs an entry in man/tensorworker.conf.5 and etc/tensorworker.conf.
@@ -161,73 +161,71 @@ static struct status *check_tls_listen(const struct config *config)
 #define OPTIONAL .fallback = "\"\"", .may_be_empty = true
 
 const struct setting settings[] = {
-    {"cluster.job", string_kind, AT(server.worker.job), .fallback = "\"ps\"",
+    {"cluster.job", string_kind, AT(task.job), .fallback = "\"ps\"",
      .check = cluster_check_job_name},
-    {"cluster.task", index_kind, AT(server.worker.index), .fallback = "0",
-     .most = CLUSTER_MAX_TASK},
-    {"cluster.jobs", jobs_kind, AT(server.worker.cluster), AT(server.worker.cluster_size),
-     .fallback = "{}", .check_together = check_own_task},
+    {"cluster.task", index_kind, AT(task.index), .fallback = "0", .most = CLUSTER_MAX_TASK},
+    {"cluster.jobs", jobs_kind, AT(task.cluster), AT(task.cluster_size), .fallback = "{}",
+     .check_together = check_own_task},
 
-    {"server.listen", string_kind, AT(server.listen), .derive = default_listen,
+    {"server.listen", string_kind, AT(task.listen), .derive = default_listen,
      .check = check_host_port},
-    {"server.allow", networks_kind, AT(server.live.allow), AT(server.live.allow_count),
+    {"server.allow", networks_kind, AT(task.live.allow), AT(task.live.allow_count),
      .fallback = "[]", .is_live = true},
-    {"server.memory_limit", size_kind, AT(server.live.memory_limit), .derive = default_memory_limit,
+    {"server.memory_limit", size_kind, AT(task.live.memory_limit), .derive = default_memory_limit,
      .least = MIB, .is_live = true},
-    {"server.expire_after", duration_kind, AT(server.live.expire_after), .fallback = "\"1h\"",
+    {"server.expire_after", duration_kind, AT(task.live.expire_after), .fallback = "\"1h\"",
      .most = YEAR, .is_live = true},
-    {"server.serving_threads", count_kind, AT(server.serving_threads),
+    {"server.serving_threads", count_kind, AT(task.serving_threads),
      .derive = default_serving_threads, .least = 1, .most = MAX_THREADS},
-    {"server.compute_threads", count_kind, AT(server.worker.compute_threads),
+    {"server.compute_threads", count_kind, AT(task.compute_threads),
      .derive = default_compute_threads, .least = 1, .most = MAX_THREADS},
-    {"server.queue_depth", depths_kind, AT(server.depths), AT(server.depth_count), .fallback = "{}",
+    {"server.queue_depth", depths_kind, AT(task.depths), AT(task.depth_count), .fallback = "{}",
      .least = 1, .most = 100000},
 
-    {"tls.certificate", string_kind, AT(server.tls.certificate), OPTIONAL, .is_path = true,
+    {"tls.certificate", string_kind, AT(task.tls.certificate), OPTIONAL, .is_path = true,
      .check_together = check_certificate},
-    {"tls.key", string_kind, AT(server.tls.key), OPTIONAL, .is_path = true,
+    {"tls.key", string_kind, AT(task.tls.key), OPTIONAL, .is_path = true,
      .check_together = check_key},
-    {"tls.ca", string_kind, AT(server.tls.ca), OPTIONAL, .is_path = true,
-     .check_together = check_ca},
-    {"tls.require_client_certificate", flag_kind, AT(server.tls.require_client_certificate),
+    {"tls.ca", string_kind, AT(task.tls.ca), OPTIONAL, .is_path = true, .check_together = check_ca},
+    {"tls.require_client_certificate", flag_kind, AT(task.tls.require_client_certificate),
      .fallback = "false", .check_together = check_mutual_tls},
-    {"tls.listen", string_kind, AT(server.tls_listen), OPTIONAL, .check = check_host_port,
+    {"tls.listen", string_kind, AT(task.tls_listen), OPTIONAL, .check = check_host_port,
      .check_together = check_tls_listen},
-    {"tls.jobs", strings_kind, AT(server.tls_jobs), AT(server.tls_job_count), .fallback = "[]",
+    {"tls.jobs", strings_kind, AT(task.tls_jobs), AT(task.tls_job_count), .fallback = "[]",
      .check = cluster_check_job_name},
 
-    {"transport.fuse", flag_kind, AT(server.live.fuses_receives), .fallback = "true",
+    {"transport.fuse", flag_kind, AT(task.live.fuses_receives), .fallback = "true",
      .is_live = true},
-    {"transport.peer_timeout", duration_kind, AT(server.peer_timeout), .fallback = "\"1m\"",
+    {"transport.peer_timeout", duration_kind, AT(task.peer_timeout), .fallback = "\"1m\"",
      .least = SECOND, .most = 60 * MINUTE},
-    {"transport.recv_buf_max_chunk", chunk_kind, AT(server.live.recv_buf_max_chunk),
+    {"transport.recv_buf_max_chunk", chunk_kind, AT(task.live.recv_buf_max_chunk),
      .fallback = "4096", .least = KIB, .most = GIB, .is_live = true},
 
-    {"collectives.leader", string_kind, AT(server.collective_leader), OPTIONAL,
+    {"collectives.leader", string_kind, AT(task.collective_leader), OPTIONAL,
      .check = collectives_check_leader},
 
-    {"response_cache.enabled", flag_kind, AT(server.live.response_cache_enabled),
-     .fallback = "false", .is_live = true},
-    {"response_cache.max_size", size_kind, AT(server.live.response_cache_max_size),
+    {"response_cache.enabled", flag_kind, AT(task.live.response_cache_enabled), .fallback = "false",
+     .is_live = true},
+    {"response_cache.max_size", size_kind, AT(task.live.response_cache_max_size),
      .fallback = "\"1G\"", .is_live = true},
 
-    {"program_cache.max_size", size_kind, AT(server.live.programs.max_size), .fallback = "\"1G\"",
+    {"program_cache.max_size", size_kind, AT(task.live.programs.max_size), .fallback = "\"1G\"",
      .is_live = true},
-    {"program_cache.directory", string_kind, AT(server.programs.directory), OPTIONAL,
+    {"program_cache.directory", string_kind, AT(task.programs.directory), OPTIONAL,
      .is_path = true},
-    {"program_cache.upstream", string_kind, AT(server.programs.upstream), OPTIONAL,
+    {"program_cache.upstream", string_kind, AT(task.programs.upstream), OPTIONAL,
      .check = check_host_port},
-    {"program_cache.accept_puts", flag_kind, AT(server.live.programs.accepts_puts),
+    {"program_cache.accept_puts", flag_kind, AT(task.live.programs.accepts_puts),
      .fallback = "false", .is_live = true},
-    {"program_cache.listen", string_kind, AT(server.programs.listen), OPTIONAL,
+    {"program_cache.listen", string_kind, AT(task.programs.listen), OPTIONAL,
      .check = check_host_port},
-    {"program_cache.serving_threads", count_kind, AT(server.programs.serving_threads),
+    {"program_cache.serving_threads", count_kind, AT(task.programs.serving_threads),
      .fallback = "2", .least = 1, .most = MAX_THREADS},
-    {"program_cache.memory_quota", size_kind, AT(server.live.programs.memory_quota),
+    {"program_cache.memory_quota", size_kind, AT(task.live.programs.memory_quota),
      .fallback = "\"4G\"", .least = GIB, .is_live = true},
 
-    {"storage.roots", strings_kind, AT(server.worker.storage_roots),
-     AT(server.worker.storage_root_count), .derive = default_roots, .is_path = true},
+    {"storage.roots", strings_kind, AT(task.storage_roots), AT(task.storage_root_count),
+     .derive = default_roots, .is_path = true},
 
     {"drain.timeout", duration_kind, AT(drain_timeout), .fallback = "\"30s\"", .most = YEAR,
      .is_live = true},

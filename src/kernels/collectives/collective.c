@@ -2,6 +2,7 @@
  * second from inputs. These kernels only check and allocate: collectives/collective.h does the
  * rest. */
 #include "base/clock.h"
+#include "collectives/collectives.h"
 #include "exec/run.h"
 #include "kernels/collectives/folding.h"
 #include "kernels/registry.h"
@@ -125,12 +126,9 @@ static struct status *begin(struct kernel_call *call, enum collective_kind kind,
 static struct status *launch(struct pending_collective *pending)
 {
     struct collective *collective = &pending->collective;
-    struct collective_runner *runner = kernel_scope(pending->call)->collectives;
 
-    if (!runner)
-        return failed_precondition("a collective can only run in a step");
     kernel_position(pending->call, &collective->frame, &collective->iteration);
-    runner->run(runner, collective);
+    TRY(collective_start(kernel_scope(pending->call), collective));
     return KERNEL_PENDING;
 }
 

@@ -1,7 +1,7 @@
 /* The arithmetic of an all-reduce. */
 #pragma once
 
-#include "collectives/collective.h"
+#include "collectives/collectives.h"
 #include "kernels/sparse/combine.h"
 
 /* Made once per node; any thread may use it. */

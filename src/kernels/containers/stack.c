@@ -2,9 +2,9 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "exec/kernel_resource.h"
 #include "kernels/containers/pieces.h"
 #include "kernels/registry.h"
-#include "resource/resource.h"
 
 struct stack {
     struct resource resource;

@@ -2,7 +2,7 @@
  * and owns its gradient arrays. The caller holds its lock, except to make one. */
 #pragma once
 
-#include "resource/resource.h"
+#include "exec/kernel_resource.h"
 
 struct array_settings {
     enum dtype dtype;

@@ -1,9 +1,9 @@
 /* DeepRec's receives of many tensors from one task. */
 #include "base/join.h"
-#include "exec/run.h"
 #include "graph/names.h"
 #include "kernels/flow/edge.h"
 #include "kernels/registry.h"
+#include "task/session.h"
 
 struct member {
     struct receive receive;
@@ -81,15 +81,12 @@ static void received(struct receive *receive, struct status *status, struct tens
 
 static struct status *run_fused_receive(struct kernel_call *call)
 {
-    struct rendezvous *rendezvous = kernel_scope(call)->rendezvous;
     struct edge *edges = *(struct edge **)call->state;
     size_t count = call->output_count;
     struct pending_group *group;
     struct member *members;
     struct receive **receives;
 
-    if (!rendezvous->receive_group)
-        return unimplemented("a fused receive runs only in a step of a graph");
     TRY(kernel_scratch(call, 1, sizeof *group, &group));
     TRY(kernel_scratch(call, (int64_t)count, sizeof *members, &members));
     TRY(kernel_scratch(call, (int64_t)count, sizeof(struct receive *), &receives));
@@ -105,7 +102,7 @@ static struct status *run_fused_receive(struct kernel_call *call)
         receives[i] = &members[i].receive;
         TRY(edge_key(&edges[i], call, &receives[i]->key));
     }
-    rendezvous->receive_group(rendezvous, receives, count);
+    scope_receive_group(kernel_scope(call), receives, count);
     leave(group, NULL);
     return KERNEL_PENDING;
 }

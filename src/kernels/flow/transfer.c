@@ -1,6 +1,6 @@
-#include "exec/run.h"
 #include "kernels/flow/edge.h"
 #include "kernels/registry.h"
+#include "task/session.h"
 
 struct pending_receive {
     struct receive receive;
@@ -20,11 +20,10 @@ static struct status *prepare_edge(struct kernel_setup *setup)
 /* The input is NULL if it is dead. */
 static struct status *run_send(struct kernel_call *call)
 {
-    struct rendezvous *rendezvous = kernel_scope(call)->rendezvous;
     struct span key;
 
     TRY(edge_key(call->state, call, &key));
-    return rendezvous->send(rendezvous, key, call->inputs[0]);
+    return step_send(kernel_scope(call)->rendezvous, key, call->inputs[0]);
 }
 
 static void received(struct receive *receive, struct status *status, struct tensor *tensor)
@@ -37,7 +36,6 @@ static void received(struct receive *receive, struct status *status, struct tens
 
 static struct status *run_receive(struct kernel_call *call)
 {
-    struct rendezvous *rendezvous = kernel_scope(call)->rendezvous;
     struct edge *edge = call->state;
     struct pending_receive *pending;
     struct span key;
@@ -49,7 +47,7 @@ static struct status *run_receive(struct kernel_call *call)
                                                     .last_size = &edge->last_size,
                                                     .done = received},
                                         .call = call};
-    rendezvous->receive(rendezvous, &pending->receive);
+    scope_receive(kernel_scope(call), &pending->receive);
     return KERNEL_PENDING;
 }
 

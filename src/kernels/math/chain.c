@@ -3,11 +3,11 @@
 #include <assert.h>
 #include <stdalign.h>
 
+#include "exec/kernel_resource.h"
 #include "graph/chains.h"
 #include "kernels/math/broadcast.h"
 #include "kernels/math/elementwise.h"
 #include "kernels/registry.h"
-#include "resource/variable.h"
 
 #define BLOCK_BYTES 1024
 #define OPERANDS (CHAIN_MAX_INPUTS + CHAIN_MAX_LINKS)

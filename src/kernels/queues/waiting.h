@@ -6,7 +6,7 @@
  * woken by another op go on in the compute pool, so waking is safe under any lock. */
 #pragma once
 
-#include "resource/resource.h"
+#include "exec/kernel_resource.h"
 
 /* Each line is served strictly in order of arrival. */
 enum line {

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
+#include "exec/kernel_resource.h"
 #include "kernels/registry.h"
-#include "resource/variable.h"
 
 #define ALGORITHM_THREEFRY 2
 #define ALGORITHM_AUTOMATIC 3

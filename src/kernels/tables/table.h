@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "resource/resource.h"
+#include "exec/kernel_resource.h"
 
 #define NO_ROW (-1)
 

@@ -1,7 +1,7 @@
 /* How a kernel reaches a variable of either kind, and works on its first input under the latch. */
 #pragma once
 
-#include "resource/variable.h"
+#include "exec/kernel_resource.h"
 
 /* As kernel_input_variable, but a missing variable fails with the code `if_missing`. */
 MUST_USE struct status *require_variable(struct kernel_call *call, size_t index, enum dtype dtype,

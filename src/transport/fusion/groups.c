@@ -88,8 +88,8 @@ static void answered(void *context, struct status *status, struct wire_reader re
         status =
             status_prefix(status, "FuseRecvTensor at %s: ", group->members[0]->source->address);
     if (!status && !(status = frame_decode(reply, group->tensors, group->count))) {
-        pulls->transport.fused_calls++;
-        pulls->transport.fused_tensors += group->count;
+        pulls->fused.calls++;
+        pulls->fused.tensors += group->count;
     }
     for (size_t i = 0; i < group->count; i++)
         pull_finish(group->members[i], object_ref(status), status ? NULL : group->tensors[i]);
@@ -122,7 +122,7 @@ static void ask(struct group *group)
         wire_write_bytes_field(&message, REQUEST_KEY, group->members[i]->receive->key);
     wire_write_varint_field(&message, REQUEST_ID, random_id());
     peers_send(group->pulls->peers, first->source,
-               &(struct rpc_request){.path = "/tensorflow.WorkerService/FuseRecvTensor",
+               &(struct rpc_request){.path = WORKER_METHOD("FuseRecvTensor"),
                                      .cancellation = first->receive->cancellation,
                                      .expected_size = expected_size(group),
                                      .done = answered,
@@ -138,10 +138,9 @@ static void refuse(struct receive *const *receives, size_t count, struct status 
     object_unref(status);
 }
 
-void pull_group(struct transport *transport, const struct cluster_task *source, struct step *step,
-                struct receive *const *receives, size_t count)
+void pulls_receive_group(struct pulls *pulls, const struct cluster_task *source, struct step *step,
+                         struct receive *const *receives, size_t count)
 {
-    struct pulls *pulls = CONTAINER_OF(transport, struct pulls, transport);
     struct group *group = group_take(pulls, count);
 
     if (!group) {

@@ -131,7 +131,7 @@ static struct status *take_answer(void *context, struct answer answer)
     pthread_mutex_unlock(&stream->lock);
 
     if (is_ours) {
-        stream->pulls->transport.fused_tensors += !answer.status;
+        stream->pulls->fused.tensors += !answer.status;
         pull_finish(pull, peer_blame(stream->peer, answer.status), answer.tensor);
         return NULL;
     }
@@ -150,7 +150,7 @@ static size_t received(void *context, struct wire_reader message)
 
     pthread_mutex_lock(&stream->lock);
     peer_count_bytes(stream->peer, message.left, 0);
-    stream->pulls->transport.fused_calls += !stream->has_heard;
+    stream->pulls->fused.calls += !stream->has_heard;
     stream->has_heard = true;
     if (status)
         rpc_stream_cancel(stream->call, status);

@@ -77,19 +77,19 @@ static const char every_kind[] =
 START_TEST(settings_reach_their_fields)
 {
     struct config *config = load(every_kind, NULL);
-    const struct server_options *server = &config->server;
+    const struct task_options *task = &config->task;
 
-    ck_assert_str_eq(server->worker.job, "worker");
-    ck_assert_int_eq(server->worker.index, 7);
-    ck_assert_uint_eq(server->worker.cluster_size, 4);
-    ck_assert_int_eq(server->worker.cluster[3].index, 10);
-    ck_assert_str_eq(server->worker.cluster[3].address, "d:1");
-    ck_assert_str_eq(server->listen, "[::]:7");
-    ck_assert_uint_eq(server->live.allow_count, 2);
-    ck_assert_uint_eq(server->live.memory_limit, 1536 * MIB);
-    ck_assert_uint_eq(server->serving_threads, 3);
-    ck_assert(server->live.response_cache_enabled);
-    ck_assert_str_eq(server->worker.storage_roots[0], "/a \"b\" # \\ \n caf\xc3\xa9");
+    ck_assert_str_eq(task->job, "worker");
+    ck_assert_int_eq(task->index, 7);
+    ck_assert_uint_eq(task->cluster_size, 4);
+    ck_assert_int_eq(task->cluster[3].index, 10);
+    ck_assert_str_eq(task->cluster[3].address, "d:1");
+    ck_assert_str_eq(task->listen, "[::]:7");
+    ck_assert_uint_eq(task->live.allow_count, 2);
+    ck_assert_uint_eq(task->live.memory_limit, 1536 * MIB);
+    ck_assert_uint_eq(task->serving_threads, 3);
+    ck_assert(task->live.response_cache_enabled);
+    ck_assert_str_eq(task->storage_roots[0], "/a \"b\" # \\ \n caf\xc3\xa9");
     ck_assert_int_eq(config->drain_timeout, 90 * SECOND);
     ck_assert_int_eq(config->log_level, LOG_LEVEL_DEBUG);
     ck_assert_ptr_null(config->drain_snapshot);
@@ -293,8 +293,8 @@ START_TEST(merging_changes_only_what_is_live)
     assert_ok(config_merge(running, wanted, changes, &merged));
     object_unref(running);
     object_unref(wanted);
-    ck_assert_str_eq(merged->server.listen, "a:1");
-    ck_assert_uint_eq(merged->server.live.memory_limit, 9 * MIB);
+    ck_assert_str_eq(merged->task.listen, "a:1");
+    ck_assert_uint_eq(merged->task.live.memory_limit, 9 * MIB);
     ck_assert_uint_eq(json_array_size(changes), 2);
     ck_assert(json_equal(value_at(changes, "0"),
                          parse_json(requoted("{'setting': 'server.listen', 'from': 'a:1', "

@@ -15,11 +15,11 @@ static const struct outcome weights = {"weights", 1, {0}};
 static const struct outcome table = {"table", 1, {0, 0, 1, 1, 0, 0, 1, 1}};
 static const struct outcome sums = {"sums", 0, {4, 4, 0, 0, 4, 4, 0, 0}};
 
-static struct status *run_graph(struct worker *worker, const struct registered_graph *graph)
+static struct status *run_graph(struct task *task, const struct registered_graph *graph)
 {
     struct trial trial;
 
-    trial_start(&trial, worker, graph, NULL);
+    trial_start(&trial, task, graph, NULL);
     struct status *status = trial_wait(&trial);
     trial_done(&trial);
     return status;
@@ -28,7 +28,7 @@ static struct status *run_graph(struct worker *worker, const struct registered_g
 /* The variable must be wholly as it was, or wholly updated. */
 static bool was_updated(struct resources *resources, const struct outcome *outcome)
 {
-    struct tensor *value = task_variable(resources, outcome->variable);
+    struct tensor *value = test_task_variable(resources, outcome->variable);
     bool is_old = true, is_new = true;
 
     ck_assert_int_eq(value->count, ELEMENTS);
@@ -43,17 +43,17 @@ static bool was_updated(struct resources *resources, const struct outcome *outco
 
 /* Returns whether the failure came. The setup's constants are still held by its graph, so that each
  * update has to copy its variable. */
-static bool train(struct worker *worker, struct span step, long allocations)
+static bool train(struct task *task, struct span step, long allocations)
 {
     struct registered_graph *setup, *graph;
 
-    assert_ok(task_register(worker, blueprint_of(TRAINING_SETUP), &setup));
-    assert_ok(run_graph(worker, setup));
+    assert_ok(test_task_register(task, blueprint_of(TRAINING_SETUP), &setup));
+    assert_ok(run_graph(task, setup));
 
     mem_fail_after(allocations);
-    struct status *status = task_register_bytes(worker, step, &graph);
+    struct status *status = test_task_register_bytes(task, step, &graph);
     if (!status)
-        status = run_graph(worker, graph);
+        status = run_graph(task, graph);
     bool has_failed = !mem_fail_after(-1);
 
     struct resources *resources = setup->session->device->resources;
@@ -68,7 +68,7 @@ static bool train(struct worker *worker, struct span step, long allocations)
 
 START_TEST(a_failed_step_leaks_nothing_and_tears_no_variable)
 {
-    struct worker *worker = task_new(NULL, NULL);
+    struct task *task = test_task_new(NULL, NULL);
     struct blueprint blueprint = blueprint_of(TRAINING_STEP);
     struct buffer step = {0};
     long allocations = 0;
@@ -76,33 +76,34 @@ START_TEST(a_failed_step_leaks_nothing_and_tears_no_variable)
     blueprint_encode(&blueprint, &step);
     size_t before = budget_usage().used;
     for (bool has_failed = true; has_failed; allocations++) {
-        has_failed = train(worker, buffer_span(&step), allocations);
-        task_reset(worker);
+        has_failed = train(task, buffer_span(&step), allocations);
+        test_task_reset(task);
         ck_assert_uint_eq(budget_usage().used, before);
-        ck_assert_uint_eq(steps_stats(worker->steps).known, 0);
+        ck_assert_uint_eq(steps_stats(task->steps).known, 0);
     }
     ck_assert_int_gt(allocations, 100);
     buffer_done(&step);
     blueprint_done(&blueprint);
-    worker_free(worker);
+    task_free(task);
 }
 END_TEST
 
-START_TEST(a_worker_that_cannot_be_made_leaks_nothing)
+START_TEST(a_task_that_cannot_be_made_leaks_nothing)
 {
-    struct worker *worker = NULL;
+    struct task *task = NULL;
     long allocations = 0;
 
-    while (!worker) {
+    while (!task) {
         mem_fail_after(allocations++);
-        struct status *status = worker_new(&(struct worker_options){.job = "ps"}, &worker);
+        struct status *status =
+            task_new(&(struct task_options){.job = "ps"}, worker_only, NULL, &task);
         assert_error(status, mem_fail_after(-1) ? STATUS_OK : STATUS_RESOURCE_EXHAUSTED, "");
     }
-    worker_free(worker);
+    task_free(task);
     ck_assert_int_gt(allocations, 10);
     ck_assert_uint_eq(budget_usage().used, 0);
 }
 END_TEST
 
 TEST_SUITE("allocation", a_failed_step_leaks_nothing_and_tears_no_variable,
-           a_worker_that_cannot_be_made_leaks_nothing)
+           a_task_that_cannot_be_made_leaks_nothing)

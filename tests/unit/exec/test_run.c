@@ -23,19 +23,19 @@ static int64_t take_result(const struct trial *trial)
 /* Consumes the blueprint. Whatever happens, all memory must be given back. */
 static struct status *run_blueprint(struct blueprint blueprint, enum ending ending, int64_t *result)
 {
-    struct worker *worker = task_new(NULL, NULL);
+    struct task *task = test_task_new(NULL, NULL);
     struct registered_graph *graph;
     struct trial trial;
     size_t before = budget_usage().used;
     struct buffer bytes = {0};
 
     blueprint_encode(&blueprint, &bytes);
-    struct status *status = task_register_bytes(worker, buffer_span(&bytes), &graph);
+    struct status *status = test_task_register_bytes(task, buffer_span(&bytes), &graph);
     buffer_done(&bytes);
     if (!status) {
-        trial_start(&trial, worker, graph, NULL);
+        trial_start(&trial, task, graph, NULL);
         if (ending == CANCEL) {
-            task_settle(worker);
+            test_task_settle(task);
             trial_cancel(&trial);
         }
         status = trial_wait(&trial);
@@ -43,10 +43,10 @@ static struct status *run_blueprint(struct blueprint blueprint, enum ending endi
             *result = take_result(&trial);
         trial_done(&trial);
     }
-    task_reset(worker);
+    test_task_reset(task);
     ck_assert_uint_eq(budget_usage().used, before);
     blueprint_done(&blueprint);
-    worker_free(worker);
+    task_free(task);
     return status;
 }
 

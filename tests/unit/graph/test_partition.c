@@ -5,10 +5,11 @@
 #include "base/memory.h"
 #include "graph/lower.h"
 #include "graph/partition.h"
+#include "kernels/flow/edge.h"
 #include "kernels/registry.h"
 #include "support/graph_text.h"
+#include "support/task.h"
 #include "support/test.h"
-#include "task/session.h"
 
 #define A "/job:a/replica:0/task:0/device:CPU:0"
 #define B "/job:b/replica:0/task:0/device:CPU:0"
@@ -44,15 +45,44 @@ static size_t count_ops(const char *op)
     return count;
 }
 
-static struct status *send_tensor(UNUSED struct rendezvous *self, struct span key,
-                                  struct tensor *tensor)
+struct local_receive {
+    struct receive receive;
+    struct kernel_call *call;
+};
+
+static void received(struct receive *receive, struct status *status, struct tensor *tensor)
 {
-    return step_send(step, key, tensor);
+    struct kernel_call *call = CONTAINER_OF(receive, struct local_receive, receive)->call;
+
+    call->outputs[0] = tensor;
+    kernel_finish(call, status);
 }
 
-static void receive_tensor(UNUSED struct rendezvous *self, struct receive *receive)
+static struct status *receive_locally(struct kernel_call *call)
 {
-    step_receive(step, receive);
+    struct local_receive *pending;
+    struct span key;
+
+    TRY(edge_key(call->state, call, &key));
+    TRY(kernel_scratch(call, 1, sizeof *pending, &pending));
+    *pending = (struct local_receive){
+        {.key = key, .cancellation = call->cancellation, .done = received}, call};
+    step_receive(step, &pending->receive);
+    return KERNEL_PENDING;
+}
+
+/* Every part runs in this task, whichever it was placed on. */
+static const struct kernel *find_local_kernel(const char *op)
+{
+    static struct kernel receive;
+
+    if (!string_equal(op, "_Recv"))
+        return kernel_find(op);
+    if (!receive.run) {
+        receive = *kernel_find(op);
+        receive.run = receive_locally;
+    }
+    return &receive;
 }
 
 static void part_ended(void *semaphore, struct status *status)
@@ -93,21 +123,21 @@ static struct plan *compile(struct functions *functions, const struct part *part
 /* Of a graph with one argument and one result. */
 static int run(float argument)
 {
-    static struct rendezvous rendezvous = {send_tensor, receive_tensor};
-    static struct worker *worker;
+    static struct task *task;
     static int64_t id;
     struct tensor *input, *output = NULL;
     struct session *session;
-    struct run_scope scope = {.rendezvous = &rendezvous};
+    struct functions *functions;
     sem_t ended;
 
-    if (!worker)
-        assert_ok(worker_new(&(struct worker_options){"a", .find_kernel = kernel_find}, &worker));
-    assert_ok(session_new(worker, &(struct session_spec){"", .isolated = true}, &session));
-    assert_ok(functions_new(session->device, test_library(), &scope.functions));
-    assert_ok(steps_open_lasting(worker->steps, ++id, &step));
+    if (!task)
+        task = test_task_new(NULL, find_local_kernel);
+    assert_ok(session_new(task, &(struct session_spec){"", .isolated = true}, &session));
+    assert_ok(functions_new(session->device, test_library(), &functions));
+    assert_ok(steps_open_lasting(task->steps, ++id, &step));
     assert_ok(tensor_of(DT_FLOAT, &(struct shape){0}, &argument, &input));
-    scope.cancellation = step_cancellation(step);
+
+    struct run_scope scope = session_scope(session, step, functions);
     sem_init(&ended, 0, 0);
     for (size_t i = 0; i < part_count; i++)
         run_start(&(struct run_request){compile(scope.functions, &parts[i]), &scope, NULL, &input,
@@ -119,7 +149,7 @@ static int run(float argument)
     int result = (int)tensor_real(output, 0);
     object_unref(output);
     object_unref(input);
-    steps_clean_up(worker->steps, id);
+    steps_clean_up(task->steps, id);
     object_unref(step);
     object_unref(scope.functions);
     object_unref(session);

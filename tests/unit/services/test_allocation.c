@@ -5,18 +5,19 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "daemon/features.h"
+#include "kernels/registry.h"
 #include "proto/worker.pb-c.h"
 #include "rpc/client.h"
 #include "support/task.h"
 #include "support/test.h"
-#include "task/task.h"
 
 #define PATH(method) "/tensorflow.WorkerService/" method
 #define WORKER "/job:worker/replica:0/task:0/device:CPU:0"
 #define GRADIENT "tensor_name=gradient send_device=" WORKER " send_device_incarnation=%" PRId64
 
 struct peer {
-    struct server *server;
+    struct task *task;
     struct rpc_channel *channel;
     char address[32];
     struct registered_graph *graph;
@@ -32,32 +33,31 @@ static void start_peer(struct peer *peer, const char *job, const struct peer *wo
     const struct cluster_task cluster[] = {{job, 0, "127.0.0.1:1"},
                                            {"worker", 0, worker ? worker->address : NULL}};
 
-    assert_ok(server_new(
-        &(struct server_options){.worker = {job, 0, cluster, worker ? 2 : 1, .compute_threads = 1},
-                                 .live = {.fuses_receives = fuses,
-                                          .response_cache_enabled = !fuses,
-                                          .response_cache_max_size = MIB},
-                                 .listen = "127.0.0.1:0"},
-        &peer->server));
-    assert_ok(server_start(peer->server));
-    snprintf(peer->address, sizeof peer->address, "127.0.0.1:%d", peer->server->port);
-    assert_ok(rpc_channel_new(peer->server->rpc, peer->address, false, &peer->channel));
+    assert_ok(task_new(&(struct task_options){job, 0, cluster, worker ? 2 : 1, .compute_threads = 1,
+                                              .live = {.fuses_receives = fuses,
+                                                       .response_cache_enabled = !fuses,
+                                                       .response_cache_max_size = MIB},
+                                              .listen = "127.0.0.1:0"},
+                       daemon_features, kernel_find, &peer->task));
+    assert_ok(task_start(peer->task));
+    snprintf(peer->address, sizeof peer->address, "127.0.0.1:%d", peer->task->port);
+    assert_ok(rpc_channel_new(peer->task->rpc, peer->address, false, &peer->channel));
 }
 
 static void stop_peer(struct peer *peer)
 {
-    ck_assert_uint_eq(steps_stats(peer->server->worker->steps).known, 0);
+    ck_assert_uint_eq(steps_stats(peer->task->steps).known, 0);
     object_unref(peer->graph);
     object_unref(peer->channel);
-    server_free(peer->server);
+    task_free(peer->task);
 }
 
 /* Consumes the blueprint. */
 static void set_graph(struct peer *peer, struct blueprint blueprint)
 {
     object_unref(peer->graph);
-    assert_ok(sessions_register(peer->server->worker->sessions, &(struct session_name){""},
-                                blueprint.arena, blueprint.def, &peer->graph));
+    assert_ok(worker_register_graph(peer->task, &(struct session_name){""}, blueprint.arena,
+                                    blueprint.def, &peer->graph));
     blueprint_done(&blueprint);
 }
 
@@ -113,7 +113,7 @@ static void start_fetch(struct call *call, const struct peer *ps, int64_t step)
     char key[256];
 
     snprintf(key, sizeof key, BLUEPRINT_DEVICE ";%016" PRIx64 ";" BLUEPRINT_DEVICE ";sum;0:0",
-             ps->server->worker->incarnation);
+             ps->task->incarnation);
     request.rendezvous_key = key;
     request.step_id = step;
     request.request_id = -step;
@@ -123,7 +123,7 @@ static void start_fetch(struct call *call, const struct peer *ps, int64_t step)
 /* Every element must be the same. */
 static int updates_so_far(const struct peer *ps)
 {
-    struct tensor *value = task_variable(ps->server->worker->resources, "sum");
+    struct tensor *value = test_task_variable(ps->task->resources, "sum");
     int updates = (int)tensor_real(value, 0);
 
     for (int64_t i = 0; i < value->count; i++)
@@ -170,7 +170,7 @@ static void fail_each_allocation(bool fuses)
     start_peer(&worker, "worker", NULL, fuses);
     start_peer(&ps, "ps", &worker, fuses);
 
-    int64_t source = (int64_t)worker.server->worker->incarnation;
+    int64_t source = (int64_t)worker.task->incarnation;
     blueprint_add(&graph, "ones = float [3] 1,1,1; send = _Send ones " GRADIENT, source);
     set_graph(&worker, graph);
     set_graph(&ps, blueprint_of("sum = VarHandleOp shared_name=sum; zeros = float [3];"
@@ -182,7 +182,7 @@ static void fail_each_allocation(bool fuses)
                   "gradient = _Recv " GRADIENT "; add = AssignAddVariableOp sum gradient;"
                   "read = ReadVariableOp sum ^add;"
                   "send = _Send read tensor_name=sum send_device_incarnation=%" PRId64,
-                  source, (int64_t)ps.server->worker->incarnation);
+                  source, (int64_t)ps.task->incarnation);
     set_graph(&ps, graph);
 
     while (train(&ps, &worker, 2 + allocations, allocations))
