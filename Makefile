@@ -9,8 +9,9 @@
 .SECONDARY:
 MAKEFLAGS += --no-builtin-rules
 
+CONFIG := config.mk
 ifeq ($(filter clean distclean,$(MAKECMDGOALS)),)
-include config.mk
+include $(CONFIG)
 endif
 -include local.mk
 
@@ -22,7 +23,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes 
 	-Wmissing-prototypes -Wpointer-arith -Wno-missing-field-initializers $(if $(DEVELOPER),-Werror)
 # Integers wrap and floats are not fused, as in TensorFlow's kernels.
 LANGUAGE := -std=c11 -pthread -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math
-CXX_LANGUAGE := -std=c++17 -fno-exceptions -fno-rtti -Wall -Wextra $(if $(DEVELOPER),-Werror)
+CXX_LANGUAGE := -std=c++17 -fno-rtti -Wall -Wextra $(if $(DEVELOPER),-Werror)
 SANITIZERS := $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
 	-fno-omit-frame-pointer)
 ALL_CPPFLAGS = -D_GNU_SOURCE -Isrc -Itests -isystem $(BUILD) -DVERSION='"$(VERSION)"' \
@@ -39,7 +40,7 @@ FLAGS_avx512 := -DBUILD_AVX512 -mavx512f -mavx512vl -mavx512bw -mavx512dq
 SOURCES := $(sort $(shell find src -name '*.c' ! -name main.c))
 PROTOS := $(wildcard proto/*.proto)
 PROTO_HEADERS := $(PROTOS:%.proto=$(BUILD)/%.pb-c.h) $(BUILD)/proto/descriptors.inc
-OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/src/rpc/handover.o \
+OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o) $(BUILD)/src/base/cxx.o \
 	$(PROTOS:%.proto=$(BUILD)/%.pb-c.o) \
 	$(foreach isa,$(ISAS),$(patsubst %.isa.c,$(BUILD)/%.$(isa).o,$(filter %.isa.c,$(SOURCES))))
 LIBRARY := $(BUILD)/libtensorworker.a

@@ -9,12 +9,25 @@ AS_IF([test -z "$PROTOC_C"], [AC_MSG_ERROR([protoc-c is missing (Debian: protobu
 AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: uthash-dev)])])
 
 PKG_CHECK_MODULES([DEPS],
-    [grpc >= 29 libprotobuf-c >= 1.4 libconfig libsystemd jansson libisal libmicrohttpd openblas zlib
-     libpcre2-8])
+    [grpc >= 29 libprotobuf-c >= 1.4 libconfig libsystemd jansson libisal libmicrohttpd openblas lapacke
+     zlib re2 absl_synchronization])
 AC_CHECK_LIB([unistring], [u8_tolower], [DEPS_LIBS="$DEPS_LIBS -lunistring"],
     [AC_MSG_ERROR([libunistring is missing (Debian: libunistring-dev)])])
-AC_CHECK_LIB([farmhash], [_ZN4util13Fingerprint64EPKcm], [DEPS_LIBS="$DEPS_LIBS -lfarmhash"],
+AC_CHECK_LIB([farmhash], [main], [DEPS_LIBS="$DEPS_LIBS -lfarmhash -lstdc++"],
     [AC_MSG_ERROR([libfarmhash is missing (Debian: libfarmhash-dev)])])
+
+# Newer releases of gRPC log through Abseil.
+given_cppflags=$CPPFLAGS
+CPPFLAGS="$CPPFLAGS $DEPS_CFLAGS"
+AC_CHECK_DECL([gpr_set_log_function], [DEPS_CFLAGS="$DEPS_CFLAGS -DHAVE_GPR_SET_LOG_FUNCTION"],
+    [PKG_CHECK_MODULES([LOG], [absl_log_globals absl_log_initialize absl_log_sink_registry])
+     DEPS_LIBS="$DEPS_LIBS $LOG_LIBS"],
+    [#include <grpc/support/log.h>])
+CPPFLAGS=$given_cppflags
+
+AC_ARG_ENABLE([cork],
+    [AS_HELP_STRING([--disable-cork], [leave libc's sendmsg in place; see src/rpc/cork.h])])
+AS_IF([test "$enable_cork" = no], [DEPS_CFLAGS="$DEPS_CFLAGS -DWITHOUT_CORK"])
 
 # gRPC comes as some forty shared libraries. Linking them in halves the time to start, and spares
 # each call their indirections. A distribution, which updates gRPC by itself, turns this off.

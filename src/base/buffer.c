@@ -1,7 +1,9 @@
 #include "base/buffer.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/memory.h"
 
@@ -49,6 +51,17 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(room, size + 1, format, arguments);
     va_end(arguments);
+}
+
+bool buffer_read(struct buffer *buffer, int fd, size_t limit)
+{
+    char block[4096];
+    ssize_t size = 0;
+
+    while (buffer->size <= limit && !buffer->failure &&
+           (size = TEMP_FAILURE_RETRY(read(fd, block, sizeof block))) > 0)
+        buffer_append(buffer, block, (size_t)size);
+    return size >= 0;
 }
 
 void buffer_done(struct buffer *buffer)

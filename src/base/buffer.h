@@ -15,6 +15,11 @@ struct buffer {
 char *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
+
+/* Appends what `fd` has, to its end or until the buffer is larger than `limit`. False, with errno
+ * set, if it cannot be read. */
+bool buffer_read(struct buffer *buffer, int fd, size_t limit);
+
 void buffer_done(struct buffer *buffer);
 
 static inline MUST_USE struct status *buffer_status(const struct buffer *buffer)

@@ -3,8 +3,8 @@
  * the thread that starts and stops the server. */
 #pragma once
 
+#include "base/cxx.h"
 #include "rpc/connections.h"
-#include "rpc/handover.h"
 #include "rpc/port.h"
 
 struct acceptor {

@@ -40,6 +40,7 @@ void cork_end(void)
     burst.is_open = false;
 }
 
+#ifndef WITHOUT_CORK
 static bool may_wait(int fd)
 {
     burst.last_write = burst.now;
@@ -58,3 +59,4 @@ ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
         flags |= MSG_MORE;
     return syscall(SYS_sendmsg, fd, message, flags);
 }
+#endif

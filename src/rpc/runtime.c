@@ -2,19 +2,21 @@
 
 #include <grpc/grpc.h>
 #include <grpc/support/log.h>
+#include <pthread.h>
 
+#include "base/cxx.h"
 #include "base/log.h"
 
 static _Thread_local struct buffer *captured_log;
 
-static void log_from_grpc(gpr_log_func_args *line)
+static void log_from_grpc(bool is_error, const char *text, size_t size)
 {
     if (captured_log)
-        buffer_printf(captured_log, "%s\n", line->message);
-    else if (line->severity == GPR_LOG_SEVERITY_ERROR)
-        log_warning("gRPC: %s", line->message);
+        buffer_printf(captured_log, "%.*s\n", (int)size, text);
+    else if (is_error)
+        log_warning("gRPC: %.*s", (int)size, text);
     else
-        log_info("gRPC: %s", line->message);
+        log_info("gRPC: %.*s", (int)size, text);
 }
 
 void runtime_capture_log(struct buffer *log)
@@ -22,16 +24,26 @@ void runtime_capture_log(struct buffer *log)
     captured_log = log;
 }
 
-/* Debian 12 builds Abseil with its debugging aids on, so each of gRPC's mutexes records every lock
- * in one global graph to look for deadlocks. Abseil has no C interface to turn that off. */
-__attribute__((weak)) void set_deadlock_detection(int mode) __asm__(
-    "_ZN4absl7debian329SetMutexDeadlockDetectionModeENS0_15OnDeadlockCycleE");
+#ifdef HAVE_GPR_SET_LOG_FUNCTION
+static void log_from_gpr(gpr_log_func_args *line)
+{
+    log_from_grpc(line->severity == GPR_LOG_SEVERITY_ERROR, line->message, strlen(line->message));
+}
+#endif
+
+static void set_up(void)
+{
+    abseil_start(log_from_grpc);
+#ifdef HAVE_GPR_SET_LOG_FUNCTION
+    gpr_set_log_function(log_from_gpr);
+#endif
+}
 
 void runtime_start(void)
 {
-    gpr_set_log_function(log_from_grpc);
-    if (set_deadlock_detection)
-        set_deadlock_detection(0);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, set_up);
     grpc_init();
 }
 

@@ -8,17 +8,13 @@
 
 static struct status *read_pem(const char *path, struct buffer *text)
 {
-    char block[4096];
-    ssize_t size = 0;
-
     if (!path)
         return NULL;
 
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    while (fd >= 0 && text->size < PEM_MAX_SIZE && (size = read(fd, block, sizeof block)) > 0)
-        buffer_append(text, block, (size_t)size);
-    struct status *status =
-        fd < 0 || size < 0 ? status_from_errno(errno, "cannot read %s", path) : buffer_status(text);
+    struct status *status = fd >= 0 && buffer_read(text, fd, PEM_MAX_SIZE)
+                                ? buffer_status(text)
+                                : status_from_errno(errno, "cannot read %s", path);
     if (fd >= 0)
         close(fd);
     if (!status && !strstr(buffer_string(text), "-----BEGIN "))

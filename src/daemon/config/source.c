@@ -3,14 +3,12 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/arena.h"
 #include "base/buffer.h"
-#include "base/memory.h"
 
 #define MAX_BYTES MIB
 #define MAX_INCLUDES 64
@@ -18,86 +16,56 @@
 #define MAX_NAMES 10000           /* libconfig takes time quadratic in these */
 #define NO_BREAK_SPACE "\xc2\xa0" /* as in text pasted from a web page */
 
-/* A run of lines that came from one file. */
-struct stretch {
-    int first_line, line_in_file;
-    char *path;
+struct origin {
+    const char *path;
+    int line;
 };
 
 struct source {
-    struct buffer text;
+    struct arena *arena;
+    struct buffer text, origins; /* one origin for each line of the text */
+    struct origin here;
     size_t bytes_read;
-    int line; /* of the text, being written */
     int names, includes, nesting;
     bool in_list[MAX_NESTING + 1]; /* at each depth: whether the bracket is not a brace */
     char last;                     /* the first character of the last token */
-    size_t last_at;                /* its place in the text */
-    struct stretch stretches[2 * MAX_INCLUDES + 1];
-    size_t stretch_count;
-};
-
-struct input {
-    const char *path, *next;
-    int line;
 };
 
 static struct status *read_file(struct source *source, int fd, const char *path);
 
-static struct status *begin_stretch(struct source *source, const struct input *input)
+static bool is_in_word(char c)
 {
-    char *path = mem_strdup(input->path);
-
-    if (!path)
-        return status_no_memory();
-    source->stretches[source->stretch_count++] = (struct stretch){source->line, input->line, path};
-    return NULL;
+    return isalnum((unsigned char)c) || (c && strchr("_-+.", c));
 }
 
-static void write_newline(struct source *source)
+/* A comment, string, word or other character. Empty if it has no end. */
+static struct span token_at(const char *start)
 {
-    buffer_append(&source->text, "\n", 1);
-    source->line++;
-}
+    const char *end = start;
 
-/* Skips to `end`, keeping count of lines however they end. */
-static void skip_to(struct source *source, struct input *input, const char *end)
-{
-    buffer_append(&source->text, " ", 1);
-    for (; input->next < end; input->next++) {
-        if (input->next[0] == '\n' || (input->next[0] == '\r' && input->next[1] != '\n')) {
-            write_newline(source);
-            input->line++;
-        }
+    if (*start == '#' || strncmp(start, "//", 2) == 0)
+        return (struct span){start, strcspn(start, "\r\n")};
+    if (strncmp(start, "/*", 2) == 0)
+        return (struct span){start, (end = strstr(start + 2, "*/")) ? end + 2 - start : 0};
+    if (*start == '"') {
+        while (*++end && !strchr("\"\r\n", *end))
+            end += end[0] == '\\' && (end[1] == '"' || end[1] == '\\');
+        return (struct span){start, *end == '"' ? end + 1 - start : 0};
     }
+    while (is_in_word(*end) || (end == start && *end == '@'))
+        end++;
+    if (end == start)
+        end += MAX(utf8_length((struct span){start, strnlen(start, 4)}), 1);
+    return (struct span){start, end - start};
 }
 
-/* With both quotes; empty if the line ends first. */
-static struct span quoted_at(const char *start)
+static struct status *write_token(struct source *source, struct span token, const char *quote)
 {
-    const char *c = start + 1;
-
-    for (; *c != '"'; c++) {
-        if (!*c || *c == '\n' || *c == '\r')
-            return (struct span){start, 0};
-        c += c[0] == '\\' && (c[1] == '"' || c[1] == '\\');
-    }
-    return (struct span){start, c + 1 - start};
-}
-
-static struct span word_at(const char *start)
-{
-    const char *c = start;
-
-    while (isalnum((unsigned char)*c) || (*c && strchr("_-+.", *c)))
-        c++;
-    return (struct span){start, c - start};
-}
-
-static void write_token(struct source *source, struct span token)
-{
-    source->last = token.data[0];
-    source->last_at = source->text.size;
-    buffer_append(&source->text, token.data, token.size);
+    source->last = *(*quote ? quote : token.data);
+    buffer_printf(&source->text, "%s%.*s%s\n", quote, (int)token.size, token.data, quote);
+    buffer_append(&source->origins, &source->here, sizeof source->here);
+    TRY(buffer_status(&source->text));
+    return buffer_status(&source->origins);
 }
 
 static bool expects_value(const struct source *source)
@@ -106,38 +74,13 @@ static bool expects_value(const struct source *source)
            (source->last == ',' && source->in_list[source->nesting]);
 }
 
-static struct status *write_string(struct source *source, struct span content)
+static struct status *write_value(struct source *source, struct span value)
 {
-    /* libconfig would join the two, and so hide a missing comma. */
     if (source->last == '"')
-        return invalid_argument("a comma or semicolon is missing before %.*s", SPAN_ARGS(content));
-    /* It would also leak a string that it does not expect. */
+        return invalid_argument("a comma or semicolon is missing before %.*s", SPAN_ARGS(value));
     if (!expects_value(source))
-        return invalid_argument("the value %.*s does not follow a name and =", SPAN_ARGS(content));
-    write_token(source, span_of("\""));
-    buffer_printf(&source->text, "%.*s\"", (int)content.size, content.data);
-    return NULL;
-}
-
-static struct status *copy_string(struct source *source, struct input *input)
-{
-    struct span string = quoted_at(input->next);
-
-    if (!string.size)
-        return invalid_argument("the string has no closing quote");
-    input->next += string.size;
-    return write_string(source, (struct span){string.data + 1, string.size - 2});
-}
-
-static struct status *copy_number(struct source *source, struct input *input)
-{
-    struct span number = word_at(input->next);
-
-    input->next += number.size;
-    /* libconfig's mark of a 64-bit integer. */
-    while (number.data[number.size - 1] == 'L')
-        number.size--;
-    return write_string(source, number);
+        return invalid_argument("the value %.*s does not follow a name and =", SPAN_ARGS(value));
+    return write_token(source, value, "\"");
 }
 
 static bool word_is(struct span word, const char *known)
@@ -145,10 +88,9 @@ static bool word_is(struct span word, const char *known)
     return word.size == strlen(known) && strncasecmp(word.data, known, word.size) == 0;
 }
 
-static struct status *copy_name(struct source *source, struct input *input)
+static struct status *write_name(struct source *source, struct span name)
 {
-    struct span name = word_at(input->next), member = name;
-    struct span group = span_take_until(&member, '.');
+    struct span member = name, group = span_take_until(&member, '.');
 
     if (expects_value(source) && !word_is(name, "true") && !word_is(name, "false"))
         return invalid_argument("%.*s is not a value; text goes in double quotes, and groups are "
@@ -159,38 +101,51 @@ static struct status *copy_name(struct source *source, struct input *input)
                                 SPAN_ARGS(group), SPAN_ARGS(member));
     if (++source->names > MAX_NAMES)
         return invalid_argument("there are more than %d settings", MAX_NAMES);
-    write_token(source, name);
-    input->next += name.size;
-    return NULL;
+    return write_token(source, name, "");
 }
 
-static struct status *copy_punctuation(struct source *source, struct input *input)
+static struct status *write_punctuation(struct source *source, struct span token)
 {
-    const char *at = input->next++;
+    char mark = *token.data;
 
-    if (!strchr("{}[]()=:;,", *at))
+    if (!strchr("{}[]()=:;,", mark))
         return invalid_argument(
             "unexpected %.*s (byte 0x%02x); text goes in straight double quotes",
-            (int)utf8_length(span_of(at)), at, (unsigned char)*at);
-    source->nesting += (strchr("{[(", *at) != NULL) - (strchr("}])", *at) != NULL);
-    if (source->nesting > MAX_NESTING)
-        return invalid_argument("brackets are nested more than %d deep", MAX_NESTING);
-    if (source->nesting < 0)
-        return invalid_argument("%c closes nothing", *at);
-    if (strchr("{[(", *at))
-        source->in_list[source->nesting] = *at != '{';
-    /* libconfig allows no comma after the last item of a list. */
-    if (strchr("])", *at) && source->last == ',' && !source->text.failure)
-        source->text.data[source->last_at] = ' ';
-    write_token(source, (struct span){at, 1});
-    return NULL;
+            (int)utf8_length(token), token.data, (unsigned char)mark);
+    if (strchr("}])", mark) && --source->nesting < 0)
+        return invalid_argument("%c closes nothing", mark);
+    if (strchr("{[(", mark)) {
+        if (++source->nesting > MAX_NESTING)
+            return invalid_argument("brackets are nested more than %d deep", MAX_NESTING);
+        source->in_list[source->nesting] = mark != '{';
+    }
+    if (strchr("])", mark) && source->last == ',')
+        source->text.data[source->text.size - strlen(",\n")] = ' ';
+    return write_token(source, token, "");
 }
 
-static struct status *read_included(struct source *source, const char *path)
+static struct status *include(struct source *source, const char **next)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    const struct origin here = source->here;
+    const char *slash = strrchr(here.path, '/');
     struct stat file;
 
+    *next += strspn(*next, " \t");
+    struct span name = **next == '"' ? token_at(*next) : (struct span){0};
+    if (!name.size)
+        return invalid_argument("@include needs a file name in double quotes");
+    if (++source->includes > MAX_INCLUDES)
+        return invalid_argument("more than %d files are included; does one include itself?",
+                                MAX_INCLUDES);
+    *next += name.size;
+
+    int folder = slash && name.data[1] != '/' ? slash + 1 - here.path : 0;
+    const char *path = arena_printf(source->arena, "%.*s%.*s", folder, here.path,
+                                    (int)name.size - 2, name.data + 1);
+    if (!path)
+        return arena_failure(source->arena);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return status_from_errno(errno, "cannot include %s", path);
 
@@ -198,132 +153,85 @@ static struct status *read_included(struct source *source, const char *path)
                                 ? read_file(source, fd, path)
                                 : invalid_argument("cannot include %s: it is not a file", path);
     close(fd);
+    if (!status)
+        source->here = here;
     return status;
 }
 
-static struct status *include(struct source *source, struct input *input, const char *operand)
+static struct status *copy_token(struct source *source, const char **next)
 {
-    const char *slash = strrchr(input->path, '/');
-    char path[PATH_MAX];
+    struct span token = token_at(*next);
+    unsigned char first = *token.data;
 
-    operand += strspn(operand, " \t");
-    struct span name = *operand == '"' ? quoted_at(operand) : (struct span){0};
-    if (!name.size)
-        return invalid_argument("@include needs a file name in double quotes");
-    if (++source->includes > MAX_INCLUDES)
-        return invalid_argument("more than %d files are included; does one include itself?",
-                                MAX_INCLUDES);
-
-    int folder = slash && name.data[1] != '/' ? slash + 1 - input->path : 0;
-    if (snprintf(path, sizeof path, "%.*s%.*s", folder, input->path, (int)name.size - 2,
-                 name.data + 1) >= (int)sizeof path)
-        return invalid_argument("the name of the included file is too long");
-    input->next = name.data + name.size;
-    write_newline(source);
-    TRY(read_included(source, path));
-    return begin_stretch(source, input);
+    *next += token.size;
+    for (const char *c = token.data; c < *next; c++)
+        source->here.line += c[0] == '\n' || (c[0] == '\r' && c[1] != '\n');
+    if (!token.size)
+        return first == '"' ? invalid_argument("the string has no closing quote")
+                            : invalid_argument("the comment has no end");
+    if (isspace(first) || span_equal(token, span_of(NO_BREAK_SPACE)) || first == '#' ||
+        (first == '/' && token.size > 1))
+        return NULL;
+    if (span_equal(token, span_of("@include")))
+        return include(source, next);
+    if (first == '"')
+        return write_value(source, (struct span){token.data + 1, token.size - 2});
+    if (isalpha(first))
+        return write_name(source, token);
+    if (!is_in_word(*token.data))
+        return write_punctuation(source, token);
+    while (token.data[token.size - 1] == 'L') /* libconfig's mark of a 64-bit integer */
+        token.size--;
+    return write_value(source, token);
 }
 
-static bool starts_with(const char *text, const char *prefix)
+static struct status *copy_content(struct source *source, struct span content)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static struct status *copy_token(struct source *source, struct input *input)
-{
-    const char *at = input->next;
-
-    if (isspace((unsigned char)*at)) {
-        skip_to(source, input, at + 1);
-    } else if (starts_with(at, NO_BREAK_SPACE)) {
-        skip_to(source, input, at + strlen(NO_BREAK_SPACE));
-    } else if (*at == '#' || starts_with(at, "//")) {
-        skip_to(source, input, at + strcspn(at, "\r\n"));
-    } else if (starts_with(at, "/*")) {
-        const char *end = strstr(at + 2, "*/");
-
-        if (!end)
-            return invalid_argument("the comment has no end");
-        skip_to(source, input, end + 2);
-    } else if (starts_with(at, "@include")) {
-        return include(source, input, at + strlen("@include"));
-    } else if (*at == '"') {
-        return copy_string(source, input);
-    } else if (isalpha((unsigned char)*at)) {
-        return copy_name(source, input);
-    } else {
-        return word_at(at).size ? copy_number(source, input) : copy_punctuation(source, input);
-    }
-    return NULL;
-}
-
-static struct status *copy_content(struct source *source, struct span content, const char *path)
-{
+    if ((source->bytes_read += content.size) > MAX_BYTES)
+        return invalid_argument("the configuration is larger than 1M");
     if (memchr(content.data, '\0', content.size))
-        return invalid_argument("%s:1: the file has NUL bytes; save it as UTF-8", path);
+        return invalid_argument("the file has NUL bytes; save it as UTF-8");
     span_take_prefix(&content, UTF8_BYTE_ORDER_MARK);
-
-    struct input input = {.path = path, .next = content.data, .line = 1};
-    TRY(begin_stretch(source, &input));
-    while (*input.next) {
-        size_t stretches = source->stretch_count;
-        struct status *status = copy_token(source, &input);
-
-        /* A fault within an included file already says where it is. */
-        if (status && source->stretch_count > stretches)
-            return status;
-        if (status)
-            return status_prefix(status, "%s:%d: ", path, input.line);
-    }
-    write_newline(source);
+    for (const char *next = content.data; *next;)
+        TRY(copy_token(source, &next));
     return NULL;
 }
 
-static struct status *read_all(int fd, const char *path, char *buffer, size_t room, size_t *size)
-{
-    for (ssize_t count; (count = read(fd, buffer + *size, room + 1 - *size));) {
-        if (count < 0 && errno != EINTR)
-            return status_from_errno(errno, "cannot read %s", path);
-        *size += MAX(count, 0);
-        if (*size > room)
-            return invalid_argument("%s: the configuration is larger than 1M", path);
-    }
-    buffer[*size] = '\0';
-    return NULL;
-}
-
+/* After a failure, `here` is where it lies. */
 static struct status *read_file(struct source *source, int fd, const char *path)
 {
-    size_t room = MAX_BYTES - source->bytes_read, size = 0;
-    char *buffer = mem_alloc(room + 1);
+    struct buffer content = {0};
+    struct status *status = buffer_read(&content, fd, MAX_BYTES)
+                                ? buffer_status(&content)
+                                : status_from_errno(errno, "cannot read %s", path);
 
-    if (!buffer)
-        return status_no_memory();
-
-    struct status *status = read_all(fd, path, buffer, room, &size);
-    source->bytes_read += size;
+    source->here = (struct origin){path, 1};
     if (!status)
-        status = copy_content(source, (struct span){buffer, size}, path);
-    mem_free(buffer);
+        status = copy_content(source, buffer_span(&content));
+    buffer_done(&content);
     return status;
 }
 
 struct status *source_read(int fd, const char *path, struct source **source)
 {
-    struct source *new = mem_zalloc(1, sizeof *new);
+    struct arena *arena;
 
-    if (!new)
+    TRY(arena_new(&arena));
+
+    struct source *new = arena_alloc(arena, 1, sizeof *new);
+    if (!new || !(path = arena_string(arena, span_of(path)))) {
+        object_unref(arena);
         return status_no_memory();
-    new->line = 1;
-    new->last = ';';
+    }
+    *new = (struct source){arena, .last = ';'};
 
     struct status *status = read_file(new, fd, path);
-    if (!status)
-        status = buffer_status(&new->text);
-    if (status)
+    if (status) {
+        status = status_prefix(status, "%s:%d: ", new->here.path, new->here.line);
         source_free(new);
-    else
+    } else {
         *source = new;
+    }
     return status;
 }
 
@@ -331,10 +239,9 @@ void source_free(struct source *source)
 {
     if (!source)
         return;
-    for (size_t i = 0; i < source->stretch_count; i++)
-        mem_free(source->stretches[i].path);
     buffer_done(&source->text);
-    mem_free(source);
+    buffer_done(&source->origins);
+    object_unref(source->arena);
 }
 
 const char *source_text(const struct source *source)
@@ -344,11 +251,9 @@ const char *source_text(const struct source *source)
 
 struct status *source_blame(const struct source *source, int line, struct status *status)
 {
-    const struct stretch *stretch = &source->stretches[source->stretch_count - 1];
+    const struct origin *origins = (const struct origin *)source->origins.data;
+    size_t count = source->origins.size / sizeof *origins;
+    struct origin origin = count ? origins[MIN((size_t)line - 1, count - 1)] : source->here;
 
-    line = MIN(line, source->line - 1);
-    while (stretch > source->stretches && stretch->first_line > line)
-        stretch--;
-    return status_prefix(status, "%s:%d: ", stretch->path,
-                         stretch->line_in_file + line - stretch->first_line);
+    return status_prefix(status, "%s:%d: ", origin.path, origin.line);
 }

@@ -1,6 +1,9 @@
-/* Prepares a configuration file for libconfig, which on its own wraps large numbers silently,
- * rejects a BOM or a last comment without a newline, and exits if @include names a folder. In the
- * text made here every number is quoted, comments are gone, and included files stand in place. */
+/* Prepares a configuration file for libconfig, which on its own
+ *  - wraps large numbers silently, and knows no units: here every number is quoted;
+ *  - joins two strings that lack a comma, and leaks a string that it does not expect;
+ *  - refuses a BOM, a no-break space, a comma that ends a list, and a comment that ends the file;
+ *  - includes from the working directory, and exits if the name is a folder's.
+ * In the text made here each token has a line of its own, so a line leads back to its origin. */
 #pragma once
 
 #include "base/status.h"

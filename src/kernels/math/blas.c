@@ -1,46 +1,17 @@
-/* A single-threaded OpenBLAS, as Debian builds it, hands out its work buffers without a lock: two
- * threads get the same one, and both get wrong results. It reaches its allocator through the
- * dynamic linker, so the two functions of that name below take its place and add the lock. Where
- * a library does not come through them, products run one at a time. */
 #include "kernels/math/blas.h"
 
 #include <cblas.h>
 #include <complex.h>
-#include <dlfcn.h>
 #include <pthread.h>
 #include <semaphore.h>
+
+#include "base/log.h"
 
 /* OpenBLAS has a table of at least 50 buffers. */
 #define MOST_CALLERS 48
 
-void *blas_memory_alloc(int position);
-void blas_memory_free(void *buffer);
-
-static pthread_mutex_t buffers_lock = PTHREAD_MUTEX_INITIALIZER;
-static void *(*library_alloc)(int position); /* both under the lock */
-static void (*library_free)(void *buffer);
-
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 static sem_t vacancies;
-
-void *blas_memory_alloc(int position)
-{
-    pthread_mutex_lock(&buffers_lock);
-    if (!library_alloc) {
-        library_alloc = (void *(*)(int))dlsym(RTLD_NEXT, "blas_memory_alloc");
-        library_free = (void (*)(void *))dlsym(RTLD_NEXT, "blas_memory_free");
-    }
-    void *buffer = library_alloc(position);
-    pthread_mutex_unlock(&buffers_lock);
-    return buffer;
-}
-
-void blas_memory_free(void *buffer)
-{
-    pthread_mutex_lock(&buffers_lock);
-    library_free(buffer);
-    pthread_mutex_unlock(&buffers_lock);
-}
 
 static void multiply(const struct product *p)
 {
@@ -62,16 +33,15 @@ static void multiply(const struct product *p)
         GEMM(cblas_zgemm, &(double complex){1}, &(double complex){0});
 }
 
+/* Only a build of OpenBLAS that can have threads of its own locks its table of buffers. */
 static void start(void)
 {
-    double complex in = 1, out;
+    bool has_locks = openblas_get_parallel() != OPENBLAS_SEQUENTIAL;
 
-    /* The system may have a threaded build in this one's place. The threads are ours to choose. */
-    openblas_set_num_threads(1);
-
-    /* Small real products may do without a buffer, so the trial is a complex one. */
-    multiply(&(struct product){DT_COMPLEX128, 1, 1, 1, {&in, 1}, {&in, 1}, {&out, 1}});
-    sem_init(&vacancies, 0, library_alloc ? MOST_CALLERS : 1);
+    if (!has_locks)
+        log_warning("this OpenBLAS is a serial build, so matrix products run one at a time");
+    openblas_set_num_threads(1); /* the threads are ours to choose */
+    sem_init(&vacancies, 0, has_locks ? MOST_CALLERS : 1);
 }
 
 void blas_enter(void)

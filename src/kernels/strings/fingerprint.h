@@ -2,11 +2,8 @@
  */
 #pragma once
 
+#include "base/cxx.h"
 #include "base/span.h"
-
-/* util::Fingerprint64 of libfarmhash, whose header is C++ though its code needs no C++ runtime. */
-uint64_t farmhash_fingerprint(const char *data,
-                              size_t size) __asm__("_ZN4util13Fingerprint64EPKcm");
 
 static inline uint64_t fingerprint(struct span bytes)
 {

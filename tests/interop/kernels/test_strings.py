@@ -166,10 +166,11 @@ def test_substr(g):
 def test_regular_expressions(g):
     texts = strings(PHRASES + [b"s3://bucket/x", b"ab\n", b"aab", b"baaac", b"a\xffab\xff"])
     for pattern in ["^s3://.*", "", "a*", "a|aab", "(a+)(b)?", r"\w+$", r"[^ ]+", "(?i)ż.*",
-                    r"\pL+", r"^.", r"[[:punct:]]", r"(?P<first>\w)\b", "(?s)a.*?"]:
+                    r"\pL+", r"^.", r"[[:punct:]]", r"(?P<first>\w)\b", "(?s)a.*?", r"\C", r"a\z",
+                    r"\s", r"\p{Greek}|a{,2}", r"(?U)a+"]:
         g.check("StaticRegexFullMatch", texts, pattern=pattern)
         g.check("RegexFullMatch", texts, pattern)
-        for rewrite in ["", r"<\0\\>", r"\1\1"]:
+        for rewrite in ["", r"<\0\\>", r"\1\1", r"x\ny", "x\\"]:
             g.check("StaticRegexReplace", texts, pattern=pattern, rewrite=rewrite)
             g.check("RegexReplace", texts, pattern, rewrite, replace_global=False)
     g.check("RegexReplace", "ab", "(a)|(b)", r"[\2\1]")
@@ -179,11 +180,15 @@ def test_regular_expressions(g):
     g.check("RegexFullMatch", "a", strings("ab"), fails=INVALID)
 
 
-def test_a_pattern_cannot_run_away(g):
-    g.check("RegexFullMatch", "a" * 64 + "!", "(a|aa)+", fails="RESOURCE_EXHAUSTED",
-            daemon_only=True)
-    g.check("RegexReplace", "a" * 100_000, "a*[bc]", "", fails="RESOURCE_EXHAUSTED",
-            daemon_only=True)
+def test_a_pattern_takes_linear_time(g):
+    g.check("RegexFullMatch", "a" * 64 + "!", "(a|aa)+")
+    g.check("RegexReplace", "a" * 100_000, "a*[bc]", "")
+
+
+def test_only_re2s_dialect_is_read(g):
+    for pattern in [r"(a)\1", "a(?=b)", "a++", "a{1001}"]:
+        g.check("RegexFullMatch", "a", pattern, fails=INVALID)
+    g.check("RegexFullMatch", "a", "(?:)" * 300_000, fails=INVALID, daemon_only=True)
 
 
 def test_string_format(g, rng):
