@@ -4,7 +4,7 @@
 # make bench-memory [ARGS="--mib 1024"]     memory and stalls with a large model, beside stock
 # make bench-programs [ARGS=--json]         the program cache beside a bare gRPC server
 
-BENCHMARK = $(TF_ENVIRONMENT) PYTHONPATH=tests/interop TF_CPP_MIN_LOG_LEVEL=2 tools/tf-python
+BENCHMARK = $(TF_ENVIRONMENT) PYTHONPATH=tests/support TF_CPP_MIN_LOG_LEVEL=2 tools/tf-python
 FLOOR := $(BUILD)/bench/floor
 
 $(FLOOR): $(FLOOR).o $(LIBRARY)

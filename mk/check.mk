@@ -1,7 +1,8 @@
-# The C tests. Each tests/**/test_NAME.c is one program, which defines test_suite(). Those under
-# tests/daemon run the real binaries. `make check ONLY=tensor` runs those whose path has the word.
+# The C tests. Each tests/*/test_NAME.c is one program, which defines test_suite().
+# `make check ONLY=tensor` runs those whose path has the word.
 
-TEST_SOURCES := $(sort $(shell find tests/unit tests/daemon tests/fuzz -name 'test_*.c' -path '*$(ONLY)*'))
+TEST_SOURCES := $(sort $(shell find tests -name 'test_*.c' -path '*$(ONLY)*' \
+	$(if $(filter -DWITHOUT_CORK,$(DEPS_CFLAGS)),! -name test_cork.c)))
 TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(BUILD)/%)
 TEST_SUPPORT := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/support/*.c))
 TEST_RUNS := $(TEST_PROGRAMS:%=%.run)
@@ -15,6 +16,5 @@ $(filter-out $(BUILD)/tests/fuzz/%,$(TEST_PROGRAMS)): %: %.o $(BUILD)/tests/supp
 .PHONY: check check-programs $(TEST_RUNS)
 check-programs: $(PROGRAMS) $(TEST_PROGRAMS)
 check: $(TEST_RUNS)
-$(filter $(BUILD)/tests/daemon/%,$(TEST_RUNS)): $(PROGRAMS)
-$(TEST_RUNS): %.run: %
+$(TEST_RUNS): %.run: % $(PROGRAMS)
 	@TENSORWORKER_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS="$(TSAN_OPTIONS)" $<

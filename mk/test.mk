@@ -13,22 +13,22 @@ PYTEST = $(TF_ENVIRONMENT) tools/tf-python -m pytest -q $(ARGS)
 .PHONY: test test-kernels test-programs test-services
 test: test-programs test-services test-kernels check
 test-kernels: $(PROGRAMS)
-	@$(PYTEST) tests/interop/kernels
+	@$(PYTEST) tests/kernels
 test-programs: $(PROGRAMS)
-	@$(PYTEST) tests/interop/test_programs.py
+	@$(PYTEST) tests/programs/test_programs.py
 test-services: $(PROGRAMS)
-	@$(PYTEST) tests/interop --ignore=tests/interop/kernels --ignore=tests/interop/test_programs.py
+	@$(PYTEST) tests --ignore=tests/kernels --ignore=tests/programs/test_programs.py
 
 # The tests that stop the daemon in mid-work, ROUNDS times each. CI runs them under each sanitizer.
 .PHONY: test-drain
 test-drain: $(PROGRAMS)
-	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) tests/interop/test_drain.py
+	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) tests/daemon/test_drain.py
 
 # The tests of steps that meet saves, restores and departing clients. CI runs them under TSan.
 .PHONY: test-concurrent
 test-concurrent: $(PROGRAMS)
 	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) \
-		$(patsubst %,tests/interop/test_%.py,nearly_full stalls departures)
+		$(patsubst %,tests/task/test_%.py,nearly_full stalls departures)
 
 $(BUILD)/bench/load: $(BUILD)/bench/load.o $(LIBRARY)
 	$(call link,-lnghttp2)
@@ -36,4 +36,4 @@ test-services soak bench: $(BUILD)/bench/load
 
 .PHONY: soak
 soak: $(PROGRAMS)
-	@SOAK_STEPS=1000000 $(PYTEST) -s tests/interop/test_soak.py
+	@SOAK_STEPS=1000000 $(PYTEST) -s tests/task/test_soak.py
