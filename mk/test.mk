@@ -7,7 +7,8 @@
 # ARGS goes to pytest, as in `make test-kernels ARGS="-k gather"`.
 
 TENSORWORKERD ?= $(abspath $(BUILD))/tensorworkerd
-TF_ENVIRONMENT = TENSORWORKERD='$(TENSORWORKERD)'
+TF_ENVIRONMENT = TENSORWORKERD='$(TENSORWORKERD)' TSAN_OPTIONS='$(TSAN_OPTIONS) abort_on_error=1' \
+	ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=abort_on_error=1
 PYTEST = $(TF_ENVIRONMENT) tools/tf-python -m pytest -q $(ARGS)
 
 .PHONY: test test-kernels test-programs test-services
@@ -19,16 +20,25 @@ test-programs: $(PROGRAMS)
 test-services: $(PROGRAMS)
 	@$(PYTEST) tests --ignore=tests/kernels --ignore=tests/programs/test_programs.py
 
-# The tests that stop the daemon in mid-work, ROUNDS times each. CI runs them under each sanitizer.
-.PHONY: test-drain
-test-drain: $(PROGRAMS)
-	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) tests/daemon/test_drain.py
+# CI runs the next three under sanitizers, and the last with the newest gRPC.
+.PHONY: test-drain test-concurrent test-chosen test-smoke
 
-# The tests of steps that meet saves, restores and departing clients. CI runs them under TSan.
-.PHONY: test-concurrent
+# The tests that stop the daemon in mid-work, ROUNDS times each.
+test-drain: $(PROGRAMS)
+	@$(PYTEST) tests/daemon/test_drain.py
+
+# The tests of steps that meet saves, restores and departing clients.
 test-concurrent: $(PROGRAMS)
-	@TSAN_OPTIONS="$(TSAN_OPTIONS)" $(PYTEST) \
-		$(patsubst %,tests/task/test_%.py,nearly_full stalls departures)
+	@$(PYTEST) $(patsubst %,tests/task/test_%.py,nearly_full stalls departures)
+
+# A TensorFlow program for each role of the daemon.
+CHOSEN := session_sync session_checkpoint session_master_graphs session_tables eager_strategy \
+	eager_remote collective_ops coordination_agent
+test-chosen: $(PROGRAMS)
+	@$(PYTEST) $(CHOSEN:%='tests/programs/test_programs.py::test_program[%]')
+
+test-smoke: check test-chosen
+	@$(PYTEST) tests/rpc/test_access.py tests/transport/test_fusion_wire.py
 
 $(BUILD)/bench/load: $(BUILD)/bench/load.o $(LIBRARY)
 	$(call link,-lnghttp2)

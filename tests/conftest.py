@@ -1,10 +1,14 @@
 import contextlib
+import os
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
+
+from cluster import SUPPORT
+
+os.environ["PYTHONPATH"] = str(SUPPORT)  # For the clients that tests start.
 
 # SIGTERM ends a run as Ctrl-C does, so that the servers and clients it started end with it.
 signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -57,7 +61,7 @@ def odd_disk(tmp_path_factory, monkeypatch):
     """For daemons that are started afterwards."""
     folder = tmp_path_factory.mktemp("disk")
     subprocess.run(["cc", "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", folder / "odd_disk.so",
-                    Path(__file__).parent / "support/preload/odd_disk.c"], check=True)
+                    SUPPORT / "preload/odd_disk.c"], check=True)
     monkeypatch.setenv("LD_PRELOAD", str(folder / "odd_disk.so"))
     monkeypatch.setenv("ODD_DISK", str(folder))
     monkeypatch.setenv("ASAN_OPTIONS", "verify_asan_link_order=0")

@@ -149,11 +149,12 @@ grpc_channel_credentials *tls_channel_credentials(const struct tls_files *files)
         .type = GRPC_ARG_INTEGER, .key = name, .value.integer = number                             \
     }
 
-/* The minimal stack is a sixth cheaper per call. Of what it drops, deadlines are turned back on,
- * and body.c limits sizes and inflates. */
+/* The minimal stack is a sixth cheaper per call. Of what it drops, deadlines are turned back on
+ * (newer releases always keep them, and have no macro for it), and body.c limits sizes and
+ * inflates. */
 #define COMMON_ARGUMENTS(server)                                                                   \
     INTEGER_ARGUMENT(GRPC_ARG_MINIMAL_STACK, 1), INTEGER_ARGUMENT(GRPC_ARG_ENABLE_CHANNELZ, 0),    \
-        INTEGER_ARGUMENT(GRPC_ARG_ENABLE_DEADLINE_CHECKS, 1),                                      \
+        INTEGER_ARGUMENT("grpc.enable_deadline_checking", 1),                                      \
         INTEGER_ARGUMENT(GRPC_ARG_MAX_RECEIVE_MESSAGE_LENGTH, -1),                                 \
     {                                                                                              \
         .type = GRPC_ARG_POINTER, .key = GRPC_ARG_RESOURCE_QUOTA, .value.pointer = {               \

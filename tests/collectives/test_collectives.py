@@ -2,8 +2,6 @@
 
 import itertools
 import json
-import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
@@ -15,7 +13,7 @@ from tensorflow.python.ops import collective_ops as ops
 
 import schema
 import wire
-from cluster import Cluster, daemon_under_test, run_to_end
+from cluster import Cluster, Daemon, daemon_under_test, run_to_end
 
 DAEMON = daemon_under_test()
 pytestmark = pytest.mark.skipif(not DAEMON, reason="needs the daemon")
@@ -61,9 +59,7 @@ class Member:
                                                      **options)], step)
 
     def ask(self, command):
-        ctl = [Path(DAEMON).with_name("tensorworkerctl"), "--json", "--socket",
-               self.cluster.admin_socket(*self.task), command]
-        return json.loads(subprocess.run(ctl, capture_output=True, check=True).stdout)
+        return Daemon(self.cluster, *self.task).ask(command)
 
     def until_waits(self, reason, count=1):
         deadline = time.monotonic() + PATIENCE
@@ -79,12 +75,6 @@ def fetched(call):
     return [tf.make_ndarray(each.tensor) for each in named]
 
 
-def stop_daemons(cluster):
-    """They must leave in order, so that a sanitizer's report fails the test."""
-    for task in [task for task in cluster.processes if task[0] == "ps"]:
-        assert cluster.kill(*task, signal.SIGTERM) == 0, cluster.log_tail(*task)
-
-
 @pytest.fixture(scope="module")
 def mixed(tmp_path_factory):
     """In order of rank: eleven daemons, where task 10 precedes task 2, and a stock task with two
@@ -96,7 +86,7 @@ def mixed(tmp_path_factory):
                       settings=SETTINGS + "response_cache = { enabled = true; };")
         yield [*(Member(cluster, "ps", index) for index in sorted(range(11), key=str)),
                *(Member(cluster, "worker", 0, device) for device in range(2))]
-        stop_daemons(cluster)
+        cluster.stop_daemons()
 
 
 @pytest.fixture
@@ -105,7 +95,7 @@ def trio(tmp_path):
     with Cluster({"ps": 3, "worker": 1}, ["ps"], tmp_path, DAEMON) as cluster:
         cluster.start("ps", settings=SETTINGS)
         yield [Member(cluster, "ps", index) for index in range(3)]
-        stop_daemons(cluster)
+        cluster.stop_daemons()
 
 
 def run_everywhere(members, build):
@@ -288,7 +278,7 @@ def test_the_leader_refuses_what_does_not_fit(trio):
 
     waiting = join(0, key=3)
     trio[0].until_waits("group")
-    stop_daemons(trio[0].cluster)
+    trio[0].cluster.stop_daemons()
     assert wire.outcome(waiting) == "UNAVAILABLE"
 
 

@@ -12,7 +12,8 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import wire
-from task import DAEMON, method_in
+from cluster import method_in
+from task import DAEMON
 
 pytestmark = pytest.mark.skipif(not DAEMON, reason="stock TensorFlow has no admin socket")
 

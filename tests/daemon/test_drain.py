@@ -15,7 +15,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import wire
-from task import method_in
+from cluster import method_in
 
 PATIENT = 'drain = { timeout = "1h"; };'
 ROUNDS = int(os.environ.get("ROUNDS", 200))

@@ -1,10 +1,8 @@
 """Every op that the daemon lists has been run by a case. conftest.py puts this test last."""
 
-import json
-import subprocess
-from pathlib import Path
-
 import pytest
+
+from cluster import Daemon
 
 # These exist to fail, so a case in which both servers refuse them counts.
 NEVER_SUCCEED = {"Placeholder", "PlaceholderV2"}
@@ -16,11 +14,7 @@ def test_every_op_has_a_case(servers, is_full_run):
     if not is_full_run or servers.daemon.is_stock:
         pytest.skip("needs all the kernel tests, and the daemon")
     servers.ensure_running()
-    cluster = servers.daemon.cluster
-    listing = subprocess.run([Path(cluster.daemon).with_name("tensorworkerctl"), "--socket",
-                              cluster.admin_socket("ps", 0), "--json", "ops"],
-                             capture_output=True, check=True)
-    listed = set(json.loads(listing.stdout)["ops"])
+    listed = set(Daemon(servers.daemon.cluster).ask("ops")["ops"])
     assert "Const" in listed
     missing = sorted(listed - servers.ops_run - (servers.ops_refused & NEVER_SUCCEED))
     assert not missing, f"no case runs these ops with success: {' '.join(missing)}"

@@ -1,7 +1,6 @@
 """The daemon as a session's master, over a daemon and a stock task."""
 
 import json
-import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -28,7 +27,7 @@ def cluster(tmp_path):
         made.start("ps", "worker")
         with tf.Graph().as_default():
             yield made
-        assert made.kill("worker", 0, signal.SIGTERM) == 0, made.log_tail("worker", 0)
+        made.stop("worker", 0)
 
 
 def connect(cluster, **config):

@@ -1,15 +1,16 @@
 """The program cache, through tensorworkerctl and a gRPC client."""
 
+import contextlib
 import json
 import os
 import random
 import shutil
 import socket
 import struct
+import signal
 import subprocess
 import sys
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,8 +42,9 @@ def new_host(tmp_path):
         hosts.append(Host(DAEMON, tmp_path / str(len(hosts))))
         return hosts[-1]
     yield new_host
-    failures = [host.log() for host in hosts if host.cluster.processes and host.stop() != 0]
-    assert not failures, failures[0]
+    with contextlib.ExitStack() as stack:
+        for host in hosts:
+            stack.callback(host.cluster.stop_daemons)
 
 
 @pytest.fixture
@@ -80,9 +82,7 @@ def slow():
 
 
 def until(host, command, **expected):
-    deadline = time.monotonic() + 120
-    while not expected.items() <= (answer := host.ask(command)).items():
-        assert time.monotonic() < deadline, answer
+    host.until(command, lambda answer: expected.items() <= answer.items())
 
 
 def refusal(host, *words):
@@ -183,9 +183,7 @@ def test_the_least_recently_used_go_and_the_pinned_stay(start, tmp_path):
     assert 'cache_evictions_total{cache="program_cache"} 1\n' in host.ask("metrics")["text"]
     assert "are pinned" in refusal(host, *host.put_words("large", bytes(300 * KIB)))
 
-    settings = host.folder / "ps0.conf"
-    settings.write_text(settings.read_text().replace("350K", "1K"))
-    host.ask("reload")
+    host.reconfigure("350K", "1K")
     assert keys(host) == ["pinned"] and len(os.listdir(folder)) == 1
 
 
@@ -289,11 +287,11 @@ def test_a_chain_of_upstreams_keeps_what_passes(start, tmp_path):
     assert leaf.client.outcome("k:2") == leaf.client.outcome("j:0") == "NOT_FOUND"
     assert leaf.client.outcome("k:0", 9) == "INVALID_ARGUMENT"
     assert "other bytes" in refusal(leaf, *leaf.put_words("k", b"zero", b"not the code"))
-    assert origin.stop() == 0
+    origin.stop()
     assert rack.client.get("k:1") == Program(code)
     missing = rack.client.start(request("j:0"))
     assert missing.code().name == "UNAVAILABLE" and origin.address in missing.details()
-    assert rack.stop() == 0
+    rack.stop()
     leaf.start(settings)
     check()
     assert leaf.ask("program", "evict", "k")["entries"] == 2
@@ -362,7 +360,7 @@ def test_a_drain_waits_for_fetches(start, slow):
     host = start(slow.setting)
     call = host.client.start(request("k:0"))
     assert slow.asked.wait(120)
-    with subprocess.Popen(host.command("drain"), stdout=subprocess.PIPE) as drain:
+    with subprocess.Popen(host.command("--json", "drain"), stdout=subprocess.PIPE) as drain:
         until(host, "status", state="draining")
         assert host.client.outcome("j:0") == "UNAVAILABLE"
         slow.released.set()
@@ -376,7 +374,7 @@ def test_a_drain_cuts_a_fetch_that_is_late(start, slow):
     host = start(slow.setting, 'drain = { timeout = "50ms"; };')
     call = host.client.start(request("k:0"))
     assert slow.asked.wait(120)
-    assert not json.loads(host.ctl("drain").stdout)["finished_in_time"]
+    assert not json.loads(host.ctl("--json", "drain").stdout)["finished_in_time"]
     assert call.code().name == "UNAVAILABLE"
     host.ask("resume")
     slow.released.set()
@@ -407,8 +405,8 @@ def test_a_reply_on_its_way_holds_its_entry_and_a_drain(start):
         until(host, "stats", program_calls_in_flight=1)
         host.ask("program", "evict", "k")
         assert host.ask("status")["memory_used_bytes"] > 8 * MIB
-        assert not json.loads(host.ctl("drain").stdout)["finished_in_time"]
-        assert host.stop() == 1
+        assert not json.loads(host.ctl("--json", "drain").stdout)["finished_in_time"]
+        assert host.cluster.kill("ps", 0, signal.SIGTERM) == 1
         assert "Sanitizer" not in host.log()
 
 

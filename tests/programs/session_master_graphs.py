@@ -4,7 +4,7 @@ embedding model, and ops that a master must rewrite."""
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from programs import session_control_flow as flow
+import session_control_flow as flow
 
 JOBS = {"ps": 2, "worker": 1}
 UNDER_TEST = ("ps", "worker")

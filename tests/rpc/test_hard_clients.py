@@ -15,7 +15,7 @@ import tensorflow.compat.v1 as tf
 import cluster
 import schema
 import wire
-from task import method_in
+from cluster import method_in
 
 MIB = 1 << 20
 PEER = "/job:worker/replica:0/task:0/device:CPU:0"

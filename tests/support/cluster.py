@@ -1,4 +1,7 @@
-"""A TensorFlow cluster on loopback whose tasks are stock servers or tensorworkerd."""
+"""A TensorFlow cluster on loopback whose tasks are stock servers or tensorworkerd.
+
+Every Python test and benchmark starts its daemons with a Cluster, and operates one as a Daemon.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any, TypeVar
 
 SUPPORT = Path(__file__).resolve().parent
 ROOT = SUPPORT.parent.parent
@@ -28,6 +32,7 @@ tf.distribute.Server(c["cluster"], job_name=c["task"]["type"], task_index=c["tas
 CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 
 Task = tuple[str, int]
+T = TypeVar("T")
 _reserved: list[socket.socket] = []
 
 
@@ -68,6 +73,14 @@ def wait_for_port(address: str, process: subprocess.Popen[bytes], seconds: float
     raise RuntimeError(f"nothing listens on {address} (exit status {process.poll()})")
 
 
+def until(look: Callable[[], T], seconds: float = 120) -> T:
+    """The first true value that `look` returns."""
+    deadline = time.monotonic() + seconds
+    while not (seen := look()):
+        assert time.monotonic() < deadline, "it never happened"
+    return seen
+
+
 class ProgramFailed(Exception):
     pass
 
@@ -98,6 +111,7 @@ class Cluster:
     Tasks of the jobs in `under_test` run `daemon` (a path), or the stock server if it is None.
     With `tap`, the calls that those tasks receive are recorded in that folder.
     `on_crash`, if set, is told on another thread when a daemon dies of a fault.
+    `launcher` gives the words that come before the command of a job's daemons.
     """
 
     def __init__(self, jobs: Mapping[str, int], under_test: Collection[str], scratch: str | Path,
@@ -106,6 +120,7 @@ class Cluster:
         self.under_test, self.scratch = under_test, Path(scratch)
         self.daemon, self.tap = daemon, tap
         self.on_crash: Callable[[str], object] | None = None
+        self.launcher: Callable[[str], list[str]] = lambda job: []
         self.processes: dict[Task, subprocess.Popen[bytes]] = {}
         self._taps: dict[Task, tuple[subprocess.Popen[bytes], str]] = {}
 
@@ -124,6 +139,15 @@ class Cluster:
             return process.wait(120)
         finally:
             process.kill()
+
+    def stop(self, job: str, index: int) -> None:
+        """A daemon must leave in order, which is when a sanitized one reports its leaks."""
+        status = self.kill(job, index, signal.SIGTERM)
+        assert status == 0, f"exit status {status}\n{self.log_tail(job, index)}"
+
+    def stop_daemons(self) -> None:
+        for task in [task for task in self.processes if self.daemon and task[0] in self.under_test]:
+            self.stop(*task)
 
     def restart(self, job: str, index: int, server_config: bytes = b"", settings: str = "") -> None:
         if (job, index) in self.processes:
@@ -167,7 +191,7 @@ class Cluster:
             conf = self.scratch / f"{job}{index}.conf"
             conf.write_text(f'admin = {{ socket = "{self.admin_socket(job, index)}"; }};\n'
                             f'storage = {{ roots = [ "{self.scratch}" ]; }};\n{settings}\n')
-            command = [self.daemon, "--config", str(conf)]
+            command = [*self.launcher(job), self.daemon, "--config", str(conf)]
         with open(self.log_path(job, index), "ab") as log:
             self.processes[job, index] = subprocess.Popen(command, env=env, stdout=log, stderr=log)
         if self.daemon and job in self.under_test:
@@ -190,3 +214,49 @@ class Cluster:
             self._taps[job, index] = tap, behind
             wait_for_port(front, tap)
         return self._taps[job, index][1]
+
+
+class Daemon:
+    """A daemon of a cluster, as its operator sees it."""
+
+    def __init__(self, cluster: Cluster, job: str = "ps", index: int = 0) -> None:
+        self.cluster, self.task = cluster, (job, index)
+        self.address = cluster.spec[job][index]
+
+    def restart(self, settings: str = "") -> None:
+        """Kills it first if it runs."""
+        self.cluster.restart(*self.task, settings=settings)
+        self.process = self.cluster.processes[self.task]
+
+    def stop(self) -> None:
+        self.cluster.stop(*self.task)
+
+    def log(self) -> str:
+        return self.cluster.log_tail(*self.task)
+
+    def command(self, *words: str | Path) -> list[str | Path]:
+        return [tool("tensorworkerctl"), "--socket", self.cluster.admin_socket(*self.task), *words]
+
+    def ctl(self, *words: str | Path, **options: Any) -> subprocess.CompletedProcess[str]:
+        options.setdefault("timeout", 300)
+        return subprocess.run(self.command(*words), capture_output=True, text=True, **options)
+
+    def ask(self, *words: str | Path) -> Any:
+        done = self.ctl("--json", *words)
+        assert done.returncode == 0, f"{done.stderr}\n{self.log()}"
+        return json.loads(done.stdout)
+
+    def until(self, command: str, holds: Callable[[Any], object]) -> Any:
+        deadline = time.monotonic() + 120
+        while not holds(answer := self.ask(command)):
+            assert time.monotonic() < deadline, answer
+        return answer
+
+    def reconfigure(self, old: str, new: str) -> None:
+        path = self.cluster.admin_socket(*self.task).with_suffix(".conf")
+        path.write_text(path.read_text().replace(old, new))
+        self.ask("reload")
+
+
+def method_in(stats: Any, name: str) -> Any:
+    return next(method for method in stats["methods"] if method["method"] == name)

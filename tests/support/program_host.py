@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
-import signal
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import grpc
 
-from cluster import Cluster
+from cluster import Cluster, Daemon
 
 GET = "/tensorflow.tpu.TpuCompilationCacheServiceExternal/GetTpuProgram"
 GET_INTERNAL = "/tensorflow.tpu.TpuCompilationCacheService/GetTpuProgram"
@@ -89,41 +86,18 @@ class Client:
         return self.start(field(1, key.encode()) + cores + field(3, pin), PUT)
 
 
-class Host:
-    """`settings` go in the program_cache group, and `others` after it."""
-
+class Host(Daemon):
     def __init__(self, daemon: str, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self.daemon, self.folder = daemon, folder
-        self.cluster = Cluster({"ps": 1}, ["ps"], folder, daemon)
-        self.address = self.cluster.spec["ps"][0]
+        super().__init__(Cluster({"ps": 1}, ["ps"], folder, daemon))
+        self.folder = folder
 
     def start(self, settings: str = "", others: str = "") -> Host:
-        """Kills it first if it runs."""
-        self.cluster.restart("ps", 0, settings=f"program_cache = {{ {settings} }};\n{others}")
-        self.process = self.cluster.processes["ps", 0]
+        """`settings` go in the program_cache group, and `others` after it."""
+        self.restart(f"program_cache = {{ {settings} }};\n{others}")
         self.status = self.ask("status")
         self.client = Client(self.status["program_address"] or self.address)
         return self
-
-    def stop(self) -> int:
-        return self.cluster.kill("ps", 0, signal.SIGTERM)
-
-    def log(self) -> str:
-        return self.cluster.log_tail("ps", 0)
-
-    def command(self, *words: str | Path) -> list[str | Path]:
-        ctl = Path(self.daemon).with_name("tensorworkerctl")
-        return [ctl, "--socket", self.cluster.admin_socket("ps", 0), "--json", *words]
-
-    def ctl(self, *words: str | Path) -> subprocess.CompletedProcess[str]:
-        return subprocess.run(self.command(*words), capture_output=True, text=True, timeout=120)
-
-    def ask(self, *words: str | Path) -> Any:
-        done = self.ctl(*words)
-        if done.returncode:
-            raise RuntimeError(f"{done.stderr}\n{self.log()}")
-        return json.loads(done.stdout)
 
     def put_words(self, key: str, *words: str | bytes) -> list[str | Path]:
         """Bytes among the words become files."""

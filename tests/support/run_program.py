@@ -6,16 +6,20 @@
 A PROGRAM is a file, or the start of a name in tests/programs, where each is also a test. It
 defines JOBS (job -> tasks), UNDER_TEST (the jobs that the daemon takes over) and run(cluster),
 which returns {name: array}. Floats must agree within its RTOL and ATOL (by default 1e-5 and 1e-6),
-everything else exactly. What stock gives is kept in the user's cache until the program changes.
+everything else exactly. What stock gives is kept in the user's cache until anything that it
+depends on changes.
 
 TENSORWORKERD names the daemon. With TENSORWORKERD=stock, this shows whether a program repeats.
 """
 
 import argparse
+import functools
 import hashlib
+import importlib.metadata
 import importlib.util
 import os
 import pickle
+import re
 import signal
 import sys
 import tempfile
@@ -24,11 +28,11 @@ from pathlib import Path
 
 import numpy as np
 
-import schema
 from cluster import CACHE, ROOT, SUPPORT, Cluster, ProgramFailed, daemon_under_test, run_to_end
 
 PROGRAMS = sorted(path for path in ROOT.glob("tests/programs/*.py")
                   if not path.name.startswith("test_"))
+INFLUENTIAL = re.compile(r"(TF2?|KERAS|XLA|OMP|KMP|MKL|ONEDNN|DNNL|GRPC)_(?!CPP_|PYTHON$)")
 
 
 def _give_up(reason):
@@ -38,6 +42,7 @@ def _give_up(reason):
 
 
 def _play(path, scratch, daemon, tap):
+    sys.path.append(str(Path(path).parent))
     spec = importlib.util.spec_from_file_location("program", path)
     program = sys.modules["program"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(program)
@@ -46,6 +51,7 @@ def _play(path, scratch, daemon, tap):
         results = {name: np.asarray(value) for name, value in program.run(cluster).items()}
         dead = [task for task, process in cluster.processes.items() if process.poll() is not None]
         assert not dead, f"tasks died: {dead}"
+        cluster.stop_daemons()
     assert results, "the program returned nothing to compare"
     tolerance = getattr(program, "RTOL", 1e-5), getattr(program, "ATOL", 1e-6)
     Path(scratch, "results").write_bytes(pickle.dumps((results, tolerance)))
@@ -75,10 +81,28 @@ def run_once(path, daemon=None, tap=None):
         return Path(scratch, "results").read_bytes()
 
 
+@functools.cache
+def _surroundings():
+    """What stock's results depend on besides the program. Its kernels differ between processors."""
+    packages = sorted(f"{each.name} {each.version}" for each in importlib.metadata.distributions())
+    builds = sorted(path.name for path in Path(sys.prefix).glob("conda-meta/*.json"))
+    variables = sorted(item for item in os.environ.items() if INFLUENTIAL.match(item[0]))
+    processor = re.findall(r"^(?:flags|Features).*", Path("/proc/cpuinfo").read_text(), re.M)[:1]
+    modules = [path.read_bytes() for path in sorted(SUPPORT.rglob("*.py"))]
+    keras = [path.read_bytes() for path in Path.home().glob(".keras/keras.json")]
+    cores = len(os.sched_getaffinity(0))
+    return repr((sys.version, packages, builds, variables, processor, cores, modules, keras))
+
+
+def _with_imports(path):
+    """The text of a program, and of the others that it imports."""
+    names = re.findall(r"^\s*(?:import|from) (\w+)", text := path.read_text(), re.M)
+    others = [path.with_name(f"{name}.py") for name in names]
+    return text + "".join(_with_imports(other) for other in others if other.exists())
+
+
 def stock_results(path, refresh=False):
-    key = hashlib.sha256(schema.tensorflow_version().encode())
-    for source in (path, SUPPORT / "wire.py"):
-        key.update(source.read_bytes())
+    key = hashlib.sha256((_surroundings() + _with_imports(path)).encode())
     kept = CACHE / "stock-results" / f"{path.stem}-{key.hexdigest()[:32]}"
     if refresh or not kept.exists():
         kept.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

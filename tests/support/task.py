@@ -1,9 +1,5 @@
 """One daemon, with a bare client and tensorworkerctl: what the `start` fixture gives."""
 
-import json
-import signal
-import subprocess
-import time
 from pathlib import Path
 
 import tensorflow.compat.v1 as tf
@@ -15,48 +11,14 @@ import wire
 DAEMON = cluster.daemon_under_test()
 
 
-class Task:
+class Task(cluster.Daemon):
     def __init__(self, scratch, settings, jobs=None):
-        self.cluster = cluster.Cluster(jobs or {"ps": 1}, ["ps"], scratch, DAEMON)
-        self.cluster.start("ps", settings=settings)
-        self._connect()
+        super().__init__(cluster.Cluster(jobs or {"ps": 1}, ["ps"], scratch, DAEMON))
+        self.restart(settings)
 
     def restart(self, settings):
-        self.cluster.restart("ps", 0, settings=settings)
-        self._connect()
-
-    def _connect(self):
-        self.worker = wire.Worker(self.cluster.spec["ps"][0])
-        self.process = self.cluster.processes["ps", 0]
-
-    def command(self, *words):
-        ctl = cluster.tool("tensorworkerctl")
-        return [ctl, "--socket", self.cluster.admin_socket("ps", 0), *words]
-
-    def ctl(self, *words, **options):
-        return subprocess.run(self.command(*words), capture_output=True, text=True, **options)
-
-    def ask(self, *words):
-        return json.loads(self.ctl("--json", *words, check=True).stdout)
-
-    def until(self, command, holds):
-        deadline = time.monotonic() + 120
-        while not holds(answer := self.ask(command)):
-            assert time.monotonic() < deadline, answer
-        return answer
-
-    def stop(self):
-        """It must leave in order, so that a sanitizer's report fails the test."""
-        self.process.send_signal(signal.SIGTERM)
-        assert self.process.wait(120) == 0, self.log()
-
-    def log(self):
-        return self.cluster.log_tail("ps", 0)
-
-    def reconfigure(self, old, new):
-        path = self.cluster.scratch / "ps0.conf"
-        path.write_text(path.read_text().replace(old, new))
-        self.ask("reload")
+        super().restart(settings)
+        self.worker = wire.Worker(self.address)
 
     def resident(self, field):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
@@ -108,7 +70,3 @@ class Task:
         step = self.run(lambda: tf.FIFOQueue(1, [tf.float32]).dequeue(name="starved"))
         self.until("waits", lambda answer: answer["waits"])
         return step
-
-
-def method_in(stats, name):
-    return next(method for method in stats["methods"] if method["method"] == name)

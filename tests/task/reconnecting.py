@@ -4,17 +4,14 @@ Its arguments are the daemon and a scratch folder.
 """
 
 import re
-import signal
-import subprocess
 import sys
 import time
 import types
-from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
 
-from cluster import ROOT, Cluster
+from cluster import ROOT, Cluster, Daemon
 
 v1 = tf.compat.v1
 
@@ -26,7 +23,7 @@ def documented_function(sleep):
     return names["train_until"]
 
 
-def main(daemon, cluster):
+def main(cluster):
     folder = cluster.scratch / "last"
     settings = f'drain = {{ snapshot = "{folder}"; }};'
     cluster.start("ps", settings=settings)
@@ -46,13 +43,12 @@ def main(daemon, cluster):
 
     train_until(server, step, train, 5)
     before, prefix = values(), cluster.scratch / "exported"
-    subprocess.run([Path(daemon).with_name("tensorworkerctl"), "--socket",
-                    cluster.admin_socket("ps", 0), "snapshot", prefix], check=True)
+    Daemon(cluster).ask("snapshot", prefix)
     reader = tf.train.load_checkpoint(str(prefix))
     np.testing.assert_equal(
         {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}, before)
 
-    assert cluster.kill("ps", 0, signal.SIGTERM) == 0
+    cluster.stop("ps", 0)
     manifest = tf.train.load_checkpoint(str(folder / "manifest"))
     assert manifest.get_tensor("version") == 1
     assert manifest.get_tensor("variables").tolist()[::2] == [
@@ -70,4 +66,4 @@ def main(daemon, cluster):
 if __name__ == "__main__":
     v1.disable_v2_behavior()
     with Cluster({"ps": 1, "worker": 1}, ["ps"], sys.argv[2], sys.argv[1]) as running:
-        main(sys.argv[1], running)
+        main(running)

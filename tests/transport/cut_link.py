@@ -7,21 +7,19 @@ either, so the worker has to find out for itself.
 
 import concurrent.futures
 import itertools
-import json
 import os
 import re
-import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import tensorflow.compat.v1 as tf
 
+from cluster import Cluster, Daemon
+
 HOSTS = {"chief": "192.0.2.1", "ps": "192.0.2.2", "worker": "192.0.2.3"}
 CLUSTER = {job: [f"{host}:2222"] for job, host in HOSTS.items()}
 TRUTH = np.array([[2.0], [-3.0], [0.5]], np.float32)
-daemon, scratch = Path(sys.argv[1]), Path(sys.argv[2])
 
 
 def ip(job, words):
@@ -46,20 +44,17 @@ def make_network():
         raise_link(other, job)
 
 
-def start(job):
-    settings = scratch / f"{job}.conf"
-    settings.write_text(f'admin = {{ socket = "{scratch / job}.sock"; }};\n'
-                        'transport = { peer_timeout = "2s"; };\n')
-    tf_config = json.dumps({"cluster": CLUSTER, "task": {"type": job, "index": 0}})
-    return subprocess.Popen(["ip", "netns", "exec", job, daemon, "--config", settings],
-                            env={**os.environ, "TF_CONFIG": tf_config})
+def start_daemons():
+    cluster = Cluster(dict.fromkeys(HOSTS, 1), ["ps", "worker"], sys.argv[2], sys.argv[1])
+    cluster.spec = CLUSTER
+    cluster.launcher = lambda job: ["ip", "netns", "exec", job]
+    cluster.start("ps", "worker", settings='transport = { peer_timeout = "2s"; };')
+    return cluster
 
 
-def is_asked_for(job, tensor):
-    command = [daemon.with_name("tensorworkerctl"), "--socket", scratch / f"{job}.sock", "--json"]
-    answer = subprocess.run([*command, "waits"], capture_output=True, check=True).stdout
+def is_asked_for(daemon, tensor):
     return any(wait["reason"] == "unsent" and tensor in wait["tensor"]
-               for wait in json.loads(answer)["waits"])
+               for wait in daemon.ask("waits")["waits"])
 
 
 def expect_no_answer(step):
@@ -74,7 +69,7 @@ def expect_no_answer(step):
 def main():
     tf.disable_v2_behavior()
     make_network()
-    daemons = [start("ps"), start("worker")]
+    cluster = start_daemons()
     with tf.device("/job:ps/task:0"):
         weights = tf.Variable(tf.zeros_like(TRUTH), use_resource=True)
         never = tf.FIFOQueue(1, [tf.float32]).dequeue(name="never")
@@ -93,7 +88,7 @@ def main():
 
     # This step has nothing left to send when the link goes: only a probe can end it.
     waiting = concurrent.futures.ThreadPoolExecutor().submit(session.run, starved)
-    while not is_asked_for("ps", "never"):
+    while not is_asked_for(Daemon(cluster), "never"):
         assert not waiting.done(), waiting.exception()
     ip("ps", "link set to_worker down")
     expect_no_answer(waiting.result)
@@ -112,9 +107,7 @@ def main():
     np.testing.assert_allclose(session.run(weights), TRUTH, atol=1e-3)
 
     session.close()
-    for process in daemons:
-        process.send_signal(signal.SIGTERM)
-        assert process.wait(60) == 0
+    cluster.stop_daemons()
     print("recovered", flush=True)
     os._exit(0)  # The master cannot be stopped in order.
 

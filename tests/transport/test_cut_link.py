@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from cluster import run_to_end
-from daemons import DAEMON, needs_daemon
+from fusing import DAEMON, needs_daemon
 
 # The client is root only in these, and whatever it makes in them goes when it ends.
 PRIVATE = ["unshare", "--user", "--map-root-user", "--mount", "--net"]

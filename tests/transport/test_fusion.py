@@ -1,13 +1,13 @@
 """Steps whose tensors pass between daemons in streams. A stock task is the master."""
 
 import concurrent.futures
-import signal
 
 import numpy as np
 import pytest
 import tensorflow.compat.v1 as tf
 
-from daemons import Daemons, needs_daemon, until
+from cluster import until
+from fusing import Daemons, needs_daemon
 
 pytestmark = needs_daemon
 A, B, STOCK = "/job:a/task:0", "/job:b/task:0", "/job:stock/task:0"
@@ -23,9 +23,8 @@ def all_tasks(tmp_path_factory):
 @pytest.fixture
 def tasks(all_tasks):
     """The daemons are new, so their counters start at 0."""
+    all_tasks.stop_daemons()
     for job in "ab":
-        if (job, 0) in all_tasks.processes:
-            assert all_tasks.kill(job, 0, signal.SIGTERM) == 0, all_tasks.log_tail(job, 0)
         all_tasks.restart(job, 0)
     with tf.Graph().as_default():
         yield all_tasks

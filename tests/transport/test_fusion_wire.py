@@ -13,8 +13,8 @@ import pytest
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 import schema
-from cluster import ROOT
-from daemons import Daemons, needs_daemon, until
+from cluster import ROOT, until
+from fusing import Daemons, needs_daemon
 from harness import tensors
 from harness.graph import Builder, Node, NodeDef, Output, needed_by
 from wire import RECEIVER, UNLIMITED, Worker, outcome, signed

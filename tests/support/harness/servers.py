@@ -4,7 +4,6 @@ import concurrent.futures
 import dataclasses
 import functools
 import itertools
-import signal
 import subprocess
 
 import grpc
@@ -57,13 +56,6 @@ class Server:
         self._stub = functools.cache(self._make_stub)
         self.incarnation = self.call("GetStatus").device_attributes[0].incarnation
 
-    def stop(self):
-        """A daemon must leave in order, so that a sanitized one reports its leaks."""
-        if self.process and not self.is_stock:
-            status = self.cluster.kill("ps", 0, signal.SIGTERM)
-            assert status == 0, (f"the daemon's exit status is {status}\n"
-                                 + self.cluster.log_tail("ps", 0))
-
     def call(self, method, **fields):
         request, stub = self._stub(method)
         try:
@@ -111,7 +103,7 @@ class Servers:
 
     def close(self):
         with self.stock.cluster, self.daemon.cluster:
-            self.daemon.stop()
+            self.daemon.cluster.stop_daemons()
 
 
 class Session:
