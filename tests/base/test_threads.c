@@ -1,7 +1,8 @@
-/* The pool, timers and cancellation. */
+/* The pool, timers, cancellation and joins. */
 #include <semaphore.h>
 
 #include "base/cancel.h"
+#include "base/join.h"
 #include "base/pool.h"
 #include "base/timer.h"
 #include "support/test.h"
@@ -137,5 +138,34 @@ START_TEST(a_wait_ends_once_however_it_races)
 }
 END_TEST
 
+START_TEST(a_join_ends_once_with_its_first_failure)
+{
+    struct join join;
+
+    join_begin(&join);
+    join_add(&join, 2);
+    ck_assert(!join_leave(&join, &first) && !join_leave(&join, &second));
+    ck_assert(join_try_add(&join) && !join_leave(&join, NULL));
+    ck_assert(join_leave(&join, NULL) && !join_try_add(&join));
+    ck_assert_ptr_eq(join.failure, &first);
+}
+
+START_TEST(a_relay_passes_a_cancellation_on_until_it_is_removed)
+{
+    struct cancellation source, target, spared;
+    struct relay kept = {&target}, removed = {&spared};
+
+    cancellation_init(&source);
+    cancellation_init(&target);
+    cancellation_init(&spared);
+    assert_ok(relay_add(&kept, &source));
+    assert_ok(relay_add(&removed, &source));
+    relay_remove(&removed);
+    cancellation_cancel(&source, &first);
+    relay_remove(&kept);
+    ck_assert(cancellation_reason(&target) == &first && !cancellation_reason(&spared));
+}
+
 TEST_SUITE("threads", splits_cover_their_range_once, timers_expire_in_order_unless_stopped,
-           a_wait_ends_once_however_it_races)
+           a_wait_ends_once_however_it_races, a_join_ends_once_with_its_first_failure,
+           a_relay_passes_a_cancellation_on_until_it_is_removed)

@@ -152,7 +152,7 @@ def test_a_folder_that_could_not_be_written_is_refused_early(mount, start, tmp_p
     assert checked.returncode == 74 and cause in checked.stderr
 
     task = start(keeping(tmp_path / "good"))
-    with pytest.raises(subprocess.CalledProcessError):
+    with pytest.raises(AssertionError, match="tensorworkerctl: drain.snapshot"):
         task.reconfigure(f"{tmp_path}/good", str(folder))
     task.stop()
     started = failed_start(task)

@@ -26,7 +26,7 @@ def own(servers, tmp_path):
     pair.ensure_running()
     with pair.daemon.cluster:
         yield pair
-        pair.daemon.stop()
+        pair.daemon.cluster.stop_daemons()
 
 
 def graph_on(pair):

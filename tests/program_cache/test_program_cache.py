@@ -243,7 +243,7 @@ def test_a_folder_has_one_daemon(start, new_host, tmp_path):
     second = new_host()
     with pytest.raises(RuntimeError, match="another daemon is using"):
         second.start(settings)
-    second.stop()
+    second.cluster.kill("ps", 0)
 
 
 def test_version_1_opens_and_damaged_files_are_set_aside(start, tmp_path):

@@ -142,7 +142,8 @@ class Cluster:
 
     def stop(self, job: str, index: int) -> None:
         """A daemon must leave in order, which is when a sanitized one reports its leaks."""
-        status = self.kill(job, index, signal.SIGTERM)
+        self.processes[job, index].terminate()
+        status = self.processes[job, index].wait(120)
         assert status == 0, f"exit status {status}\n{self.log_tail(job, index)}"
 
     def stop_daemons(self) -> None:
@@ -223,10 +224,13 @@ class Daemon:
         self.cluster, self.task = cluster, (job, index)
         self.address = cluster.spec[job][index]
 
+    @property
+    def process(self) -> subprocess.Popen[bytes]:
+        return self.cluster.processes[self.task]
+
     def restart(self, settings: str = "") -> None:
         """Kills it first if it runs."""
         self.cluster.restart(*self.task, settings=settings)
-        self.process = self.cluster.processes[self.task]
 
     def stop(self) -> None:
         self.cluster.stop(*self.task)

@@ -14,7 +14,8 @@ DAEMON = cluster.daemon_under_test()
 class Task(cluster.Daemon):
     def __init__(self, scratch, settings, jobs=None):
         super().__init__(cluster.Cluster(jobs or {"ps": 1}, ["ps"], scratch, DAEMON))
-        self.restart(settings)
+        self.cluster.start("ps", settings=settings)
+        self.worker = wire.Worker(self.address)
 
     def restart(self, settings):
         super().restart(settings)
