@@ -1,5 +1,5 @@
-/* The steps of a task, their rendezvous, and the drain. Any thread may call these, and callbacks
- * are made with no lock held.
+/* The steps of a task, their rendezvous, and the drain. Any thread may call these. Callbacks are
+ * made without the table's lock, but must not cut, expire or abort many steps themselves.
  *
  * A step is known from the first call that names it, begins when a call to run it is admitted,
  * and goes when it is cleaned up. Its rendezvous pairs each tensor sent under a key with one

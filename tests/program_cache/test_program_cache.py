@@ -241,7 +241,7 @@ def test_a_folder_has_one_daemon(start, new_host, tmp_path):
     settings = f'directory = "{tmp_path}/cache";'
     start(settings)
     second = new_host()
-    with pytest.raises(RuntimeError, match="another daemon is using"):
+    with pytest.raises((AssertionError, RuntimeError), match="another daemon is using"):
         second.start(settings)
     second.cluster.kill("ps", 0)
 

@@ -1,5 +1,5 @@
 /* The collective ops. The first versions take their group and instance from attributes, and the
- * second from inputs. These kernels only check and allocate: collectives/collective.h does the
+ * second from inputs. These kernels only check and allocate: collectives/collectives.h does the
  * rest. */
 #include "base/clock.h"
 #include "collectives/collectives.h"
