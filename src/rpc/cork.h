@@ -1,9 +1,9 @@
 /* Lets a burst of small writes to one connection leave in few packets.
  *
  * gRPC writes each reply and each request to its socket at once, which for a step of many small
- * tensors costs a fifth of the CPU, and it has no option against that. So this file stands in for
- * libc's sendmsg, and adds MSG_MORE to the writes of a burst after the first. Nothing depends on
- * it: `./configure --disable-cork` leaves it out.
+ * tensors is dear (see docs/performance.md), and it has no option against that. So this file stands
+ * in for libc's sendmsg, and adds MSG_MORE to the writes of a burst after the first. Nothing
+ * depends on it: `./configure --disable-cork` leaves it out.
  *
  * All state is the calling thread's own. Outside cork_begin and cork_end, sendmsg is libc's. */
 #pragma once
