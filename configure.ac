@@ -10,7 +10,7 @@ AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: utha
 
 PKG_CHECK_MODULES([DEPS],
     [grpc >= 29 libprotobuf-c >= 1.4 libconfig libsystemd jansson libisal libmicrohttpd openblas lapacke
-     zlib re2 absl_synchronization])
+     zlib snappy re2 absl_synchronization])
 AC_CHECK_LIB([unistring], [u8_tolower], [DEPS_LIBS="$DEPS_LIBS -lunistring"],
     [AC_MSG_ERROR([libunistring is missing (Debian: libunistring-dev)])])
 AC_CHECK_LIB([farmhash], [main], [DEPS_LIBS="$DEPS_LIBS -lfarmhash -lstdc++"],

@@ -8,7 +8,7 @@ _tensorworkerctl() {
 
 _tensorworkerd() {
     [[ $3 == --config ]] && return
-    mapfile -t COMPREPLY < <(compgen -W '--config --check --print-config --help --version' -- "$2")
+    mapfile -t COMPREPLY < <(compgen -W '--config --check --check-ops --print-config --help --version' -- "$2")
 }
 
 complete -o default -F _tensorworkerctl tensorworkerctl

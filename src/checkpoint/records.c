@@ -3,6 +3,8 @@
  * the one before, except at the restart points, whose offsets end the block. */
 #include "checkpoint/records.h"
 
+#include <snappy-c.h>
+
 #include "base/checksum.h"
 
 #define BLOCK_SIZE (256 * KIB)
@@ -89,37 +91,85 @@ void records_encode(const struct record *records, size_t count, struct wire_writ
 
 /* Reading */
 
+/* Snappy cannot pack anything tighter than this. */
+#define EXPANSION_MAX 32
+
+enum compression {
+    UNCOMPRESSED,
+    SNAPPY
+};
+
 struct decoder {
-    struct span blocks; /* the file without its footer */
+    const struct file *file; /* NULL if all of it is at `bytes` */
+    const char *bytes;
+    size_t size;
     struct arena *arena;
     size_t key_budget; /* or shared prefixes could make a small file fill the memory */
 };
 
+static struct status *fetch(const struct decoder *decoder, size_t offset, size_t size,
+                            const char **bytes)
+{
+    char *room;
+
+    if (!decoder->file) {
+        *bytes = decoder->bytes + offset;
+        return NULL;
+    }
+    if (!(*bytes = room = arena_reserve(decoder->arena, size)))
+        return arena_failure(decoder->arena);
+    return file_read(decoder->file, offset, room, size);
+}
+
+static struct status *uncompress(struct arena *arena, struct span *block)
+{
+    size_t size;
+    char *room;
+
+    if (snappy_uncompressed_length(block->data, block->size, &size) != SNAPPY_OK ||
+        size / EXPANSION_MAX > block->size)
+        return data_loss("a compressed block is malformed");
+    if (!(room = arena_reserve(arena, size)))
+        return arena_failure(arena);
+    if (snappy_uncompress(block->data, block->size, room, &size) != SNAPPY_OK)
+        return data_loss("a compressed block is malformed");
+    *block = (struct span){room, size};
+    return NULL;
+}
+
 /* Takes a location from the reader, and finds the records of the block there. It must not start
  * before `*from`, which is moved past it. */
-static struct status *open_block(const struct decoder *decoder, struct wire_reader *location,
+static struct status *open_block(struct decoder *decoder, struct wire_reader *location,
                                  size_t *from, struct wire_reader *block)
 {
-    uint64_t offset, size, room = decoder->blocks.size;
+    uint64_t offset, size, room = decoder->size - FOOTER_SIZE;
     uint32_t checksum, restarts;
+    struct span bytes;
 
     if (!wire_read_varint(location, &offset) || !wire_read_varint(location, &size) ||
-        offset < *from || offset > room || size < sizeof restarts || size > room - offset ||
+        offset < *from || offset > room || size > room - offset ||
         TRAILER_SIZE > room - offset - size)
         return data_loss("a block is out of place");
-
-    const char *bytes = decoder->blocks.data + offset;
-    memcpy(&checksum, bytes + size + 1, sizeof checksum);
-    if (checksum != checksum_mask(checksum_extend(0, bytes, size + 1)))
-        return data_loss("a block does not match its checksum");
-    if (bytes[size])
-        return unimplemented("the index is compressed, as none is since TensorFlow 1.0");
-
-    memcpy(&restarts, bytes + size - sizeof restarts, sizeof restarts);
-    if (restarts >= size / sizeof restarts)
-        return data_loss("a block has too many restart points");
-    *block = wire_reader_of((struct span){bytes, size - (restarts + 1) * sizeof restarts});
     *from = offset + size + TRAILER_SIZE;
+    bytes.size = size;
+    TRY(fetch(decoder, offset, size + TRAILER_SIZE, &bytes.data));
+
+    memcpy(&checksum, bytes.data + size + 1, sizeof checksum);
+    if (checksum != checksum_mask(checksum_extend(0, bytes.data, size + 1)))
+        return data_loss("a block does not match its checksum");
+    if (bytes.data[size] == SNAPPY)
+        TRY(uncompress(decoder->arena, &bytes));
+    else if (bytes.data[size] != UNCOMPRESSED)
+        return data_loss("a block has an unknown compression");
+
+    if (bytes.size < sizeof restarts)
+        return data_loss("a block is cut short");
+    memcpy(&restarts, bytes.data + bytes.size - sizeof restarts, sizeof restarts);
+    if (restarts >= bytes.size / sizeof restarts)
+        return data_loss("a block has too many restart points");
+    decoder->key_budget += 2 * RESTART_INTERVAL * bytes.size;
+    *block =
+        wire_reader_of((struct span){bytes.data, bytes.size - (restarts + 1) * sizeof restarts});
     return NULL;
 }
 
@@ -162,24 +212,31 @@ static struct status *read_block(struct decoder *decoder, struct wire_reader blo
     return NULL;
 }
 
-struct status *records_decode(struct span file, struct arena *arena, struct buffer *records)
+/* Finds the block that lists the others. */
+static struct status *open_contents(struct decoder *decoder, struct wire_reader *contents)
 {
-    struct wire_reader unused = {0}, contents = {0}, block = {0};
+    const char *end = NULL;
+    struct wire_reader unused;
     size_t from = 0;
 
-    if (file.size < FOOTER_SIZE ||
-        memcmp(file.data + file.size - sizeof(uint64_t), &(uint64_t){MAGIC}, sizeof(uint64_t)) != 0)
+    if (decoder->size >= FOOTER_SIZE)
+        TRY(fetch(decoder, decoder->size - FOOTER_SIZE, FOOTER_SIZE, &end));
+    if (!end ||
+        memcmp(end + FOOTER_SIZE - sizeof(uint64_t), &(uint64_t){MAGIC}, sizeof(uint64_t)) != 0)
         return data_loss("it is cut short, or not the index of a checkpoint");
 
-    struct decoder decoder = {.blocks = {file.data, file.size - FOOTER_SIZE},
-                              .arena = arena,
-                              .key_budget = 2 * RESTART_INTERVAL * file.size};
-    struct wire_reader footer =
-        wire_reader_of((struct span){file.data + decoder.blocks.size, FOOTER_SIZE});
-    TRY(open_block(&decoder, &footer, &from, &unused));
-    TRY(open_block(&decoder, &footer, &from, &contents));
+    struct wire_reader footer = wire_reader_of((struct span){end, FOOTER_SIZE});
+    TRY(open_block(decoder, &footer, &from, &unused));
+    return open_block(decoder, &footer, &from, contents);
+}
 
-    from = 0;
+struct status *records_decode(struct span file, struct arena *arena, struct buffer *records)
+{
+    struct decoder decoder = {.bytes = file.data, .size = file.size, .arena = arena};
+    struct wire_reader contents = {0}, block = {0};
+    size_t from = 0;
+
+    TRY(open_contents(&decoder, &contents));
     for (struct record listed = {.key = span_of("")}; contents.left;) {
         TRY(read_record(&decoder, &contents, &listed));
 
@@ -187,5 +244,39 @@ struct status *records_decode(struct span file, struct arena *arena, struct buff
         TRY(open_block(&decoder, &location, &from, &block));
         TRY(read_block(&decoder, block, records));
     }
+    return NULL;
+}
+
+/* Stops at the first record whose key is not below `key`, and sets its value to NULL if none is. */
+static struct status *seek(struct decoder *decoder, struct wire_reader block, struct span key,
+                           struct record *record)
+{
+    for (record->key = span_of(""); block.left;) {
+        TRY(read_record(decoder, &block, record));
+        if (span_compare(record->key, key) >= 0)
+            return NULL;
+    }
+    record->value.data = NULL;
+    return NULL;
+}
+
+struct status *records_find(const struct file *file, struct span key, struct arena *arena,
+                            struct span *value)
+{
+    struct decoder decoder = {file, .size = file->size, .arena = arena};
+    struct wire_reader block = {0};
+    struct record record = {0};
+
+    TRY(open_contents(&decoder, &block));
+    TRY(seek(&decoder, block, key, &record));
+    if (record.value.data) {
+        struct wire_reader location = wire_reader_of(record.value);
+
+        TRY(open_block(&decoder, &location, &(size_t){0}, &block));
+        TRY(seek(&decoder, block, key, &record));
+    }
+    if (!record.value.data || !span_equal(record.key, key))
+        return data_loss("a record is missing");
+    *value = record.value;
     return NULL;
 }

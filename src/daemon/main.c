@@ -4,16 +4,20 @@
 #include <stdlib.h>
 
 #include "base/escape.h"
+#include "daemon/check_ops.h"
 #include "daemon/daemon.h"
 #include "daemon/snapshots.h"
 
 static const char help[] =
-    "Usage: tensorworkerd [--config FILE] [--check] [--print-config]\n"
+    "Usage: tensorworkerd [--config FILE] [--check] [--print-config] [--check-ops FILE]\n"
     "Serve as a task of a TensorFlow cluster, in the foreground.\n"
     "\n"
     "  --config FILE    Read FILE instead of the system's tensorworker.conf\n"
     "  --check          Check the configuration and drain.snapshot, and exit; nothing is bound\n"
     "  --print-config   Print every setting, with the defaults, and exit\n"
+    "  --check-ops FILE List the ops of a GraphDef, MetaGraph or SavedModel that would be "
+    "borrowed\n"
+    "                   or refused, and exit with 1 if any is refused\n"
     "  --help, --version\n"
     "\n"
     "TF_CONFIG stands in for a missing cluster group. SIGTERM and SIGINT drain and stop, and a\n"
@@ -53,15 +57,30 @@ static int fail(struct status *status, int exit_code)
     return exit_code;
 }
 
+static int print_ops_report(const char *path, const struct config *config)
+{
+    struct buffer report = {0};
+    bool can_run;
+    struct status *status = check_ops(path, config, &report, &can_run);
+    int exit_code = status ? fail(status, DAEMON_EXIT_USAGE) : print(buffer_string(&report));
+
+    buffer_done(&report);
+    return exit_code || can_run ? exit_code : EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'}, {"check", no_argument, NULL, 'k'},
-        {"print-config", no_argument, NULL, 'p'}, {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},      {0},
+        {"config", required_argument, NULL, 'c'},
+        {"check", no_argument, NULL, 'k'},
+        {"print-config", no_argument, NULL, 'p'},
+        {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},
+        {"check-ops", required_argument, NULL, 'o'},
+        {0},
     };
     bool only_checks = false, prints = false;
-    const char *path = NULL;
+    const char *path = NULL, *graph_path = NULL;
     struct config *config;
 
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
@@ -69,6 +88,8 @@ int main(int argc, char **argv)
             path = optarg;
         else if (option == 'k')
             only_checks = true;
+        else if (option == 'o')
+            graph_path = optarg;
         else if (option == 'p')
             prints = true;
         else if (option == 'h')
@@ -86,10 +107,14 @@ int main(int argc, char **argv)
     struct status *status = daemon_read_config(path, false, &config);
     if (status)
         return fail(status, DAEMON_EXIT_CONFIG);
-    if (!only_checks && !prints)
+    /* c-ares, gRPC's default, does not find a name that only the system's resolver knows. */
+    setenv("GRPC_DNS_RESOLVER", "native", false);
+    if (!only_checks && !prints && !graph_path)
         return daemon_run(config, path);
 
     int exit_code = prints ? print_config(config) : EXIT_SUCCESS;
+    if (graph_path && !exit_code)
+        exit_code = print_ops_report(graph_path, config);
     if (only_checks && (status = daemon_probe_snapshot(config->drain_snapshot)))
         exit_code = fail(status, DAEMON_EXIT_SNAPSHOT);
     object_unref(config);

@@ -46,8 +46,11 @@ static void send_request(struct component_call *call, const char *path, struct w
                          void (*done)(void *call, struct status *, struct wire_reader))
 {
     peers_send(call->peers, call->remote->task,
-               &(struct rpc_request){
-                   .path = path, .cancellation = call->cancellation, .done = done, .context = call},
+               &(struct rpc_request){.path = path,
+                                     .timeout = call->timeout,
+                                     .cancellation = call->cancellation,
+                                     .done = done,
+                                     .context = call},
                request);
 }
 

@@ -16,6 +16,7 @@ struct component_call {
     struct remote_part *remote;
     uint64_t context_id;
     int64_t operation_id, step_id;
+    int64_t timeout; /* 0: none */
     struct cancellation *cancellation;
 
     /* These are indexed as in the whole function. The results stay on the other task, as outputs of

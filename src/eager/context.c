@@ -24,7 +24,8 @@ static struct status *make_view(const struct context *context, const struct view
     struct view *new;
 
     ARENA_TRY(arena, new, 1);
-    *new = (struct view){.device_count = spec->device_count, .arena = arena};
+    *new =
+        (struct view){.device_count = spec->device_count, .timeout = spec->timeout, .arena = arena};
     object_init(&new->object, view_destroy);
     if (spec->kept)
         TRY(arena_adopt(arena, object_ref(spec->kept)));
@@ -178,27 +179,9 @@ struct status *context_update(struct context *context, uint64_t view_id,
     return status;
 }
 
-static bool text_fits(struct span part, struct span ours)
-{
-    return !part.size || span_equal(part, ours);
-}
-
-static bool number_fits(int part, int ours)
-{
-    return part == NAME_UNSET || part == ours;
-}
-
 bool context_has_device(const struct context *context, struct span name)
 {
-    struct span device = span_of(context->device->name);
-    struct device_name given, ours;
-
-    if (!name.size || span_equal(name, device))
-        return true;
-    return device_name_parse(name, &given) && device_name_parse(device, &ours) &&
-           text_fits(given.job, ours.job) && number_fits(given.replica, ours.replica) &&
-           number_fits(given.task, ours.task) && text_fits(given.type, ours.type) &&
-           number_fits(given.id, ours.id);
+    return device_name_fits(name, span_of(context->device->name));
 }
 
 struct status *context_keep_step(struct context *context, struct step *step)

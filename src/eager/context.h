@@ -12,6 +12,7 @@ struct view {
     struct session *session;     /* its device is the same in all of a context's views */
     struct device_info *devices; /* those that this task may use */
     size_t device_count;
+    int64_t timeout; /* for the parts of a function on other tasks; 0: none */
     struct arena *arena;
 };
 
@@ -19,6 +20,7 @@ struct view_spec {
     struct session_spec session; /* the handle is made up here */
     const struct device_info *devices;
     size_t device_count;
+    int64_t timeout;
     const void *kept; /* a counted object that the view holds on to; may be NULL */
 };
 

@@ -12,6 +12,8 @@ struct function_call {
     struct execution *execution;
     const char *name;
     struct job job;
+    struct operation unpacked;
+    size_t *widths;       /* as in struct partition_request */
     struct span *devices; /* where each argument is */
     struct partitioned_function *partitioned;
     struct component_argument *arguments;
@@ -61,12 +63,12 @@ static struct status *locate(struct execution *execution, const struct operand *
     struct context *context = execution->call->context;
 
     argument->handle = input->handle;
-    if (!operand_is_here(context, input)) {
+    if (!input->tensor && !operand_is_here(context, input)) {
         *device = input->origin.size ? input->origin : input->device;
         return input->dtype == DT_RESOURCE ? handles_add_foreign(&context->handles, input->handle)
                                            : NULL;
     }
-    TRY(operand_find(context, input, false, &argument->tensor));
+    TRY(operand_find(context, input, &argument->tensor));
     TRY(arena_adopt(execution->call->arena, argument->tensor));
 
     const struct tensor *tensor = argument->tensor;
@@ -84,7 +86,8 @@ static struct status *find_partitioned(struct function_call *self)
 
     TRY(context_partition(execution->call->context,
                           &(struct partition_request){self->name, operation->node, self->devices,
-                                                      operation->input_count, execution->view},
+                                                      operation->input_count, execution->view,
+                                                      self->widths},
                           &self->partitioned));
     return self->partitioned ? arena_adopt(execution->call->arena, self->partitioned) : NULL;
 }
@@ -142,6 +145,7 @@ static struct status *prepare_components(struct function_call *self)
                                     .remote = &partitioned->remotes[i],
                                     .context_id = execution->call->context->id,
                                     .operation_id = operation->id,
+                                    .timeout = execution->view->timeout,
                                     .step_id = step_id(execution->step),
                                     .cancellation = step_cancellation(execution->step),
                                     .arguments = self->arguments,
@@ -184,14 +188,45 @@ static void start_slowly(struct job *job)
         execution_end(self->execution, status);
 }
 
+/* Makes the operation one whose inputs have the parts of each pack in its place. */
+static struct status *unpack(struct function_call *self)
+{
+    struct execution *execution = self->execution;
+    const struct operation *given = execution->operation;
+    struct arena *arena = execution->call->arena;
+    struct buffer inputs = {0};
+
+    if (!catalog_count(&execution->call->context->handles.packs))
+        return NULL;
+    ARENA_TRY(arena, self->widths, given->input_count + 1);
+    for (size_t i = 0; i < given->input_count; i++) {
+        struct pack *pack = operand_pack(execution->call->context, &given->inputs[i]);
+        struct status *status = pack ? arena_adopt(arena, pack) : NULL;
+
+        if (status) {
+            buffer_done(&inputs);
+            return status;
+        }
+        self->widths[i] = pack ? pack->part_count : 1;
+        buffer_append(&inputs, pack ? pack->parts : &given->inputs[i],
+                      self->widths[i] * sizeof(struct operand));
+    }
+    self->unpacked = *given;
+    execution->operation = &self->unpacked;
+    return arena_take_array(arena, &inputs, sizeof(struct operand), &self->unpacked.inputs,
+                            &self->unpacked.input_count);
+}
+
 struct status *function_start(struct execution *execution, const char *name)
 {
-    const struct operation *operation = execution->operation;
     struct arena *arena = execution->call->arena;
     struct function_call *self;
 
     ARENA_TRY(arena, self, 1);
     *self = (struct function_call){execution, name, .job.run = start_slowly};
+    TRY(unpack(self));
+
+    const struct operation *operation = execution->operation;
     ARENA_TRY(arena, self->devices, operation->input_count);
     ARENA_TRY(arena, self->arguments, operation->input_count);
     for (size_t i = 0; i < operation->input_count; i++)

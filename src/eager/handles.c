@@ -27,12 +27,6 @@ struct status *handles_add(struct handle_table *table, struct handle_id id,
     return catalog_put(&table->tensors, KEY_OF(id), tensor);
 }
 
-struct status *handles_add_pack(struct handle_table *table, struct handle_id id,
-                                const struct tensor *part)
-{
-    return catalog_put(&table->packs, KEY_OF(id), part ? &part->object : &elsewhere);
-}
-
 struct status *handles_add_foreign(struct handle_table *table, struct handle_id id)
 {
     return catalog_put(&table->foreign, KEY_OF(id), &elsewhere);
@@ -46,23 +40,9 @@ static struct status *missing(struct handle_id id)
                             id.operation, id.output);
 }
 
-struct status *handles_find(struct handle_table *table, struct handle_id id, bool unpack,
-                            struct tensor **tensor)
+struct status *handles_find(struct handle_table *table, struct handle_id id, struct tensor **tensor)
 {
-    void *found = catalog_get(&table->tensors, KEY_OF(id));
-
-    if (!found) {
-        if (!(found = catalog_get(&table->packs, KEY_OF(id))))
-            return missing(id);
-        if (found == &elsewhere)
-            return invalid_argument("no part of a packed tensor is on this task");
-        if (!unpack) {
-            object_unref(found);
-            return unimplemented("tensorworkerd cannot pass a packed tensor to a function");
-        }
-    }
-    *tensor = found;
-    return NULL;
+    return (*tensor = catalog_get(&table->tensors, KEY_OF(id))) ? NULL : missing(id);
 }
 
 struct status *handles_release(struct handle_table *table, struct handle_id id)

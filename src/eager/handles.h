@@ -12,22 +12,20 @@ struct handle_id {
 
 struct handle_table {
     struct catalog tensors;
-    struct catalog packs;   /* one tensor on each of several devices: the one that is here */
+    struct catalog packs;   /* of struct pack */
     struct catalog foreign; /* other tasks' resources, which the client releases here too */
 };
 
 void handles_init(struct handle_table *table);
 void handles_done(struct handle_table *table);
 
-/* These take a reference of their own. A pack's `part` is NULL if none is on this task. */
+/* These take a reference of their own. */
 MUST_USE struct status *handles_add(struct handle_table *table, struct handle_id id,
                                     const struct tensor *tensor);
-MUST_USE struct status *handles_add_pack(struct handle_table *table, struct handle_id id,
-                                         const struct tensor *part);
 MUST_USE struct status *handles_add_foreign(struct handle_table *table, struct handle_id id);
 
-/* A new reference. With `unpack`, a pack stands for its part on this task. */
-MUST_USE struct status *handles_find(struct handle_table *table, struct handle_id id, bool unpack,
+/* A new reference to a tensor that is not a pack. */
+MUST_USE struct status *handles_find(struct handle_table *table, struct handle_id id,
                                      struct tensor **tensor);
 MUST_USE struct status *handles_release(struct handle_table *table, struct handle_id id);
 

@@ -13,13 +13,27 @@ bool operand_is_here(const struct context *context, const struct operand *operan
            (operand->origin.size && context_has_device(context, operand->origin));
 }
 
-struct status *operand_find(struct context *context, const struct operand *operand, bool unpack,
+struct pack *operand_pack(struct context *context, const struct operand *operand)
+{
+    return operand->tensor ? NULL : catalog_get(&context->handles.packs, KEY_OF(operand->handle));
+}
+
+struct status *operand_find(struct context *context, const struct operand *operand,
                             struct tensor **tensor)
 {
-    if (!operand->tensor)
-        return handles_find(&context->handles, operand->handle, unpack, tensor);
-    *tensor = object_ref(operand->tensor);
-    return NULL;
+    if ((*tensor = object_ref(operand->tensor)))
+        return NULL;
+
+    struct status *missing = handles_find(&context->handles, operand->handle, tensor);
+    struct pack *pack = missing ? operand_pack(context, operand) : NULL;
+    if (!pack)
+        return missing;
+    for (size_t i = 0; i < pack->part_count && !*tensor; i++)
+        if (operand_is_here(context, &pack->parts[i]))
+            *tensor = object_ref(pack->parts[i].tensor);
+    object_unref(pack);
+    object_unref(missing);
+    return *tensor ? NULL : invalid_argument("no part of a packed tensor is on this task");
 }
 
 struct status *check_device(const struct context *context, struct span device)
@@ -124,8 +138,7 @@ struct status *execution_bind(struct execution *execution, const uint32_t *input
     for (size_t i = 0; i < plan->arguments.count; i++) {
         size_t input = inputs ? inputs[i] : i;
 
-        TRY(operand_find(context, &operation->inputs[input], operation->kind == CALLS_OP,
-                         &execution->arguments[i]));
+        TRY(operand_find(context, &operation->inputs[input], &execution->arguments[i]));
         if (execution->arguments[i]->dtype != plan->arguments.types[i])
             return invalid_argument("input %zu must be %s, not %s", input,
                                     dtype_name(plan->arguments.types[i]),
@@ -251,4 +264,20 @@ void operation_start(struct operation_call *call, const struct operation *operat
     struct status *status = start(execution);
     if (status)
         execution_end(execution, status);
+}
+
+bool operation_has_no_results(struct operation_call *call, const struct operation *operation)
+{
+    Tensorflow__NodeDef *def;
+    struct status *status;
+    struct node node;
+
+    if ((status = message_decode(call->arena, &tensorflow__node_def__descriptor,
+                                 wire_reader_of(operation->node), &def)) ||
+        (status = node_from_def(call->arena, def, functions_library(call->context->functions),
+                                (struct attrs){0}, &node))) {
+        object_unref(status);
+        return false;
+    }
+    return node.outputs.count == 0;
 }

@@ -18,12 +18,27 @@ struct operation_call {
 
 void operation_start(struct operation_call *call, const struct operation *operation);
 
+/* False too if that cannot be told. It is slow, and meant for an operation that has failed. */
+bool operation_has_no_results(struct operation_call *call, const struct operation *operation);
+
 /* Whether an operand whose devices were read is on this task. */
 bool operand_is_here(const struct context *context, const struct operand *operand);
 
-/* A new reference to an operand's tensor. See handles_find. */
+/* One tensor on each of several devices, under one handle. A counted object that does not change.
+ */
+struct pack {
+    struct object object;
+    struct arena *home;
+    const struct operand *parts; /* those on this task have their tensors */
+    size_t part_count;
+};
+
+/* A reference to the pack that an operand is, or NULL. */
+struct pack *operand_pack(struct context *context, const struct operand *operand);
+
+/* A new reference to an operand's tensor. A pack stands for its part on this task. */
 MUST_USE struct status *operand_find(struct context *context, const struct operand *operand,
-                                     bool unpack, struct tensor **tensor);
+                                     struct tensor **tensor);
 
 /* INVALID_ARGUMENT, in the words that clients look for, unless `device` fits this task's. */
 MUST_USE struct status *check_device(const struct context *context, struct span device);

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/memory.h"
 #include "exec/missing.h"
+#include "graph/arguments.h"
 #include "graph/chains.h"
 #include "graph/lower.h"
 #include "graph/names.h"
@@ -52,17 +53,19 @@ static struct status *pin_arguments(struct partitioner *self)
          node++) {
         if (node->role != NODE_ARGUMENT)
             continue;
-        if (attrs_find(node->attrs, "index")->i != (int64_t)count)
+        if (attrs_find(node->attrs, "index")->i != (int64_t)count++)
             return invalid_argument("function %s has an _Arg node in its body", request->function);
-        if (count < request->argument_count &&
-            !(node->device = arena_string(self->arena, request->devices[count])))
-            return arena_failure(self->arena);
-        count++;
     }
-    if (count != request->argument_count)
+
+    size_t given = request->widths ? 0 : request->argument_count;
+    while (request->widths && request->widths[given])
+        given++;
+    if (count != given)
         return invalid_argument("function %s takes %zu inputs, not %zu", request->function, count,
-                                request->argument_count);
-    return NULL;
+                                given);
+    return graph_pin_arguments(
+        self->arena, &self->graph,
+        &(struct argument_homes){request->devices, request->widths, self->context->device->name});
 }
 
 static struct status *count_results(const struct partitioner *self, size_t *count)
@@ -88,8 +91,8 @@ static struct status *place(struct partitioner *self)
     if (!function)
         return not_found("Function %s is not defined.", call->op);
     TRY(graph_from_function(self->arena, function, ATTRS_OF(call), self->library, &self->graph));
-    TRY(pin_arguments(self));
     TRY(graph_lower(self->arena, self->library, &self->graph, NULL));
+    TRY(pin_arguments(self));
     TRY(list_devices(self));
     return graph_place(&self->graph,
                        &(struct placement){self->devices, self->device_count, .is_soft = true});
@@ -229,6 +232,8 @@ struct status *context_partition(struct context *context, const struct partition
     wire_write_bytes_field(&key, 1, request->node);
     for (size_t i = 0; i < request->argument_count; i++)
         wire_write_bytes_field(&key, 2, request->devices[i]);
+    for (size_t i = 0; request->widths && request->widths[i]; i++)
+        wire_write_varint_field(&key, 3, request->widths[i]);
 
     struct status *status = wire_writer_status(&key);
     if (!status)

@@ -30,6 +30,10 @@ struct partition_request {
     const struct span *devices; /* where each argument is */
     size_t argument_count;
     struct view *view;
+
+    /* Optional, and ending with 0: how many of the arguments stand for each of the function's own.
+     * More than one are the parts of a pack. */
+    const size_t *widths;
 };
 
 /* A reference. The context keeps those of a function until that is removed. Only a slow thread

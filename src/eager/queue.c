@@ -1,5 +1,9 @@
 /* Enqueue, StreamingEnqueue and RunComponentFunction. A request's items run one after another, and
- * it is answered when the last has run or one has failed. A stream is not read meanwhile. */
+ * it is answered when the last has run or one has failed. A stream is not read meanwhile.
+ *
+ * A client does not wait for an operation without results, and forgets an error that has arrived by
+ * the time it starts the next. So on a stream such an operation is answered with success, as
+ * TensorFlow answers it, and its failure is that of the next operation or sync. */
 #include "base/memory.h"
 #include "eager/contexts.h"
 #include "eager/operation.h"
@@ -9,6 +13,7 @@ struct caller {
     struct object object;
     struct cancellation cancellation;
     struct rpc_call *rpc;
+    struct status *held_failure;
 };
 
 enum method {
@@ -39,30 +44,48 @@ static struct status *keep_tensors(struct context *context, const struct deliver
     return NULL;
 }
 
-static struct status *keep_pack(struct context *context, const struct delivery *pack)
+static void pack_destroy(void *self)
 {
-    struct tensor *part = NULL;
+    object_unref(((struct pack *)self)->home);
+}
+
+static struct status *keep_pack(struct context *context, struct arena *home,
+                                const struct delivery *delivery)
+{
+    struct pack *pack;
 
     TRY(steps_check_serving(context->task->steps));
-    for (size_t i = 0; i < pack->part_count && !part; i++)
-        if (operand_is_here(context, &pack->parts[i]))
-            TRY(operand_find(context, &pack->parts[i], false, &part));
+    if (!delivery->part_count)
+        return invalid_argument("Handles should not be empty.");
+    for (struct operand *part = delivery->parts; part < delivery->parts + delivery->part_count;
+         part++) {
+        if (part->tensor || !operand_is_here(context, part))
+            continue;
+        TRY(operand_find(context, part, &part->tensor));
+        TRY(arena_adopt(home, part->tensor));
+    }
+    ARENA_TRY(home, pack, 1);
+    *pack = (struct pack){.home = object_ref(home), delivery->parts, delivery->part_count};
+    object_init(&pack->object, pack_destroy);
 
-    struct status *status = handles_add_pack(&context->handles, (struct handle_id){pack->id}, part);
-    object_unref(part);
+    struct status *status =
+        catalog_put(&context->handles.packs, KEY_OF((struct handle_id){delivery->id}), pack);
+    object_unref(pack);
     return status;
 }
 
 /* Any item but an operation. */
-static struct status *apply(struct context *context, const struct item *item)
+static struct status *apply(const struct batch *batch, const struct item *item)
 {
+    struct context *context = batch->call.context;
+
     switch (item->kind) {
     case ITEM_RELEASE:
         return handles_release(&context->handles, item->released);
     case ITEM_TENSORS:
         return keep_tensors(context, item->delivery);
     case ITEM_PACK:
-        return keep_pack(context, item->delivery);
+        return keep_pack(context, batch->call.arena, item->delivery);
     case ITEM_ADD_FUNCTION:
         return context_add_function(context, item->added->function_def, item->added->library,
                                     item->added->is_component_function, item->home);
@@ -95,7 +118,13 @@ static void answer(struct batch *batch)
 /* Consumes `status`. */
 static void end_item(struct batch *batch, struct status *status)
 {
-    batch->failure = status;
+    const struct item *item = &batch->request.items[batch->next - 1];
+
+    if (status && batch->method == STREAMING_ENQUEUE && item->kind == ITEM_OPERATION &&
+        operation_has_no_results(&batch->call, item->operation))
+        batch->caller->held_failure = status;
+    else
+        batch->failure = status;
     if (batch->method == RUN_COMPONENT)
         wire_write_all(&batch->reply, &batch->call.response);
     else
@@ -115,8 +144,11 @@ static void run_items(struct batch *batch)
     while (!batch->failure && batch->next < batch->request.item_count) {
         const struct item *item = &batch->request.items[batch->next++];
 
-        if (item->kind != ITEM_OPERATION)
-            end_item(batch, apply(batch->call.context, item));
+        if (batch->caller->held_failure &&
+            (item->kind == ITEM_OPERATION || item->kind == ITEM_SYNC))
+            batch->failure = object_ref(batch->caller->held_failure);
+        else if (item->kind != ITEM_OPERATION)
+            end_item(batch, apply(batch, item));
         else if (!run_operation(batch, item->operation))
             return;
     }
@@ -136,6 +168,7 @@ static void caller_destroy(void *self)
 {
     struct caller *caller = self;
 
+    object_unref(caller->held_failure);
     cancellation_done(&caller->cancellation);
     mem_free(caller);
 }

@@ -19,13 +19,15 @@ static struct status *read_view(struct rpc_call *call, const Tensorflow__ServerD
     ARENA_TRY(rpc_arena(call), known, device_count);
     for (size_t i = 0; i < device_count; i++)
         known[i] = (struct device_info){devices[i]->name, devices[i]->incarnation};
-    *view = (struct view_spec){.session = {.job = def->job_name,
-                                           .replica = def->replica,
-                                           .index = def->task_index,
-                                           .isolated = config->fields->isolate_session_state,
-                                           .collective_leader = config->collective_leader},
-                               .devices = known,
-                               .device_count = device_count};
+    *view = (struct view_spec){
+        .session = {.job = def->job_name,
+                    .replica = def->replica,
+                    .index = def->task_index,
+                    .isolated = config->fields->isolate_session_state,
+                    .collective_leader = config->collective_leader},
+        .devices = known,
+        .device_count = device_count,
+        .timeout = MAX(0, MIN(config->timeout_ms, KEEP_ALIVE_SECONDS_MAX * 1000)) * MILLISECOND};
     return cluster_from_def(rpc_arena(call), def->cluster, &view->session.cluster);
 }
 

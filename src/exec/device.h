@@ -1,5 +1,5 @@
 /* What plans are compiled for and run in: one device of one session. A counted object whose
- * public fields do not change; any thread may use it. */
+ * public fields but one do not change; any thread may use it. */
 #pragma once
 
 #include "base/map.h"
@@ -13,6 +13,7 @@ struct device {
     struct pool *pool, *slow_pool;
     struct stalls *stalls;
     const struct kernel *(*find_kernel)(const char *op);
+    atomic_bool has_lenders; /* tasks to borrow from; it follows an eager context's cluster */
 
     /* Its own. */
     pthread_mutex_t lock;

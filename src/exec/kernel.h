@@ -185,6 +185,9 @@ MUST_USE struct status *kernel_temporary(struct kernel_call *call, enum dtype dt
 MUST_USE struct status *kernel_scratch(struct kernel_call *call, int64_t count, size_t size,
                                        void *array);
 
+/* Lends a new arena that goes with the call. */
+MUST_USE struct status *kernel_arena(struct kernel_call *call, struct arena **arena);
+
 /* Checked readers of inputs. `what` names the input in errors. Those that read integers fail for
  * any other dtype, and copy, so that what was checked is what is used. */
 MUST_USE struct status *kernel_check_rank(const struct kernel_call *call, size_t index, int rank,

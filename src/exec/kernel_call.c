@@ -100,6 +100,12 @@ struct status *kernel_scratch(struct kernel_call *call, int64_t count, size_t si
     return NULL;
 }
 
+struct status *kernel_arena(struct kernel_call *call, struct arena **arena)
+{
+    TRY(arena_new(arena));
+    return kernel_keep(call, *arena);
+}
+
 struct status *kernel_check_rank(const struct kernel_call *call, size_t index, int rank,
                                  const char *what)
 {

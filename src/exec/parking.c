@@ -1,6 +1,7 @@
 #include "exec/parking.h"
 
 #include "base/memory.h"
+#include "base/timeline.h"
 #include "resource/resource.h"
 
 /* The more activations are stalled the less often they are tried, so that trying takes little of a
@@ -148,6 +149,10 @@ int64_t parking_leave(struct parking *parking)
     const struct run_scope *scope = parking->request.scope;
     int64_t stalled_since = parking->request.obstacle.stalled_since;
 
+    if (timeline_is_on())
+        timeline_record(TIMELINE_WAIT, parking->request.name,
+                        latch_of(parking) ? "waits for a resource" : "waits for memory",
+                        parking->blocked.since);
     step_forget_blocked(scope->step, &parking->blocked);
     if (latch_of(parking) && cancellation_remove(scope->cancellation, &parking->hook))
         object_unref(parking);

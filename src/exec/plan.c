@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "exec/frames.h"
+#include "exec/missing.h"
 
 /* How far back through identities a consumer makes itself known. A saver has two or three. */
 #define FORWARDERS_MAX 16
@@ -123,17 +124,30 @@ static struct status *check_constraint(const struct node *node, struct type_cons
     return NULL;
 }
 
-static struct status *find_kernel(const struct plan *plan, struct plan_node *planned)
+static struct status *check_kernel(const struct node *node, const struct kernel *kernel)
 {
-    const struct node *node = planned->node;
-    const struct kernel *kernel =
-        plan->device->find_kernel(node->calls_function ? "StatefulPartitionedCall" : node->op);
-
     if (!kernel)
         return not_found("tensorworkerd has no kernel for %s", node->op);
     for (size_t i = 0; i < ARRAY_SIZE(kernel->types) && kernel->types[i].attr; i++)
         TRY(check_constraint(node, kernel->types[i]));
-    planned->kernel = kernel;
+    return NULL;
+}
+
+static struct status *find_kernel(const struct plan *plan, struct plan_node *planned)
+{
+    const struct device *device = plan->device;
+    const struct node *node = planned->node;
+
+    planned->kernel =
+        device->find_kernel(node->calls_function ? "StatefulPartitionedCall" : node->op);
+
+    struct status *lack = check_kernel(node, planned->kernel);
+    if (!lack || node->role != NODE_PLAIN || !op_can_be_borrowed(node->op, node->attrs))
+        return lack;
+    if (!device->has_lenders)
+        return status_suffix(lack, ", and ops.borrow_from names no task to borrow one from");
+    object_unref(lack);
+    planned->kernel = device->find_kernel(BORROWED_OP);
     return NULL;
 }
 
@@ -188,6 +202,7 @@ static struct status *compile(struct plan *plan, struct arena *home, bool share_
 
     TRY(arena_adopt(plan->arena, object_ref(home)));
     ARENA_TRY(plan->arena, nodes, plan->graph.node_count);
+    plan->nodes = nodes;
     TRY(link_nodes(plan, nodes));
     TRY(frames_lay_out(plan, nodes));
     TRY(number_ports(plan, nodes, NODE_ARGUMENT, &plan->arguments));

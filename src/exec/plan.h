@@ -52,6 +52,7 @@ struct plan {
     struct object object;
     struct device *device;
     struct graph graph;
+    const struct plan_node *nodes; /* in the graph's order */
     struct plan_frame root;
     struct ports arguments, results;
     struct arena *arena;

@@ -2,9 +2,11 @@
 
 #include <assert.h>
 
+#include "base/catalog.h"
 #include "base/clock.h"
 #include "base/denormals.h"
 #include "base/memory.h"
+#include "base/timeline.h"
 #include "exec/dataflow.h"
 #include "exec/parking.h"
 #include "resource/variable.h"
@@ -19,6 +21,8 @@
 #define POOL_TURN (50 * MILLISECOND)
 #define CHEAP_COST 200
 
+#define ASSIGNMENT_PATIENCE SECOND
+
 struct run {
     struct run_request request;
     struct run *outermost;
@@ -27,6 +31,7 @@ struct run {
     pthread_mutex_t lock;
     struct dataflow flow;
     struct arena *kept;
+    struct catalog *names; /* NULL until a kernel asks */
     atomic_bool failed;
 };
 
@@ -34,7 +39,8 @@ struct waiting_call {
     struct kernel_call call;
     struct blocked_kernel blocked;
     struct status *status;
-    int64_t started; /* if traced */
+    int64_t started;  /* if traced */
+    int64_t profiled; /* likewise, on the timeline */
 };
 
 /* The activations, of any run, that this thread is to execute. Callbacks only add to it while it is
@@ -58,6 +64,9 @@ static void finish_run(struct run *run)
         run->failed ? object_ref(cancellation_reason(request.scope->cancellation)) : NULL;
 
     dataflow_done(&run->flow);
+    if (run->names)
+        catalog_done(run->names);
+    mem_free(run->names);
     object_unref(run->kept);
     pthread_mutex_destroy(&run->lock);
     mem_free(run);
@@ -203,13 +212,15 @@ static int64_t call_kernel(struct activation *activation)
     struct kernel_call call;
 
     begin_call(&call, activation);
-    int64_t start = is_timed ? clock_now() : 0;
+    int64_t start = is_timed || timeline_is_on() ? clock_now() : 0;
     struct status *status = node->kernel->run(&call);
     if (is_timed) {
         cost = clock_now() - start;
         if (status != KERNEL_AGAIN)
             atomic_store_explicit(&node->cost, cost, memory_order_relaxed);
     }
+    if (start && timeline_is_on())
+        timeline_record(TIMELINE_KERNEL, call.name, node->node->op, start);
     assert(status != KERNEL_PENDING);
     end_call(&call, status == KERNEL_AGAIN ? 0 : traced);
     complete(activation, status);
@@ -229,6 +240,9 @@ static void end_waiting_call(struct activation *activation)
 
     if (counts_as_blocked(activation))
         step_forget_blocked(run_of(activation)->request.scope->step, &waiting->blocked);
+    if (waiting->profiled)
+        timeline_record(TIMELINE_WAIT, waiting->call.name, activation->node->node->op,
+                        waiting->profiled);
     end_call(&waiting->call, status == KERNEL_AGAIN ? 0 : waiting->started);
     mem_free(waiting);
     activation->waiting = NULL;
@@ -245,6 +259,7 @@ static void call_waiting_kernel(struct activation *activation)
     }
     begin_call(&waiting->call, activation);
     waiting->started = trace_start(activation);
+    waiting->profiled = timeline_is_on() ? clock_now() : 0;
     activation->waiting = waiting;
     if (counts_as_blocked(activation))
         step_note_blocked(run_of(activation)->request.scope->step, &waiting->blocked,
@@ -266,6 +281,37 @@ static bool takes_deferred(const struct activation *activation)
     return request->caller || request->takes_deferred;
 }
 
+static bool has_assignment(const struct activation *activation, size_t input)
+{
+    const struct plan_node *source =
+        &run_of(activation)->request.plan->nodes[activation->node->node->sources[input].node];
+
+    for (size_t i = 0; i < source->edge_count; i++)
+        if (source->edges[i].input == 0 &&
+            string_equal(source->edges[i].target->node->op, "Assign"))
+            return true;
+    return false;
+}
+
+/* Consumes `status`, a failure to read a variable. TensorFlow's own initialisers, such as a moving
+ * average's, read a variable beside the Assign that initialises it, and count on coming second. */
+static struct status *let_assignment_pass(struct activation *activation, size_t input,
+                                          struct status *status)
+{
+    struct run *run = run_of(activation);
+
+    if (status_code(status) != STATUS_FAILED_PRECONDITION ||
+        kernel_time_stalled() > ASSIGNMENT_PATIENCE || !has_assignment(activation, input))
+        return status;
+    pthread_mutex_lock(&run->lock);
+    bool is_alone = run->flow.outstanding == 1;
+    pthread_mutex_unlock(&run->lock);
+    if (is_alone && kernel_time_stalled() > 0)
+        return status;
+    object_unref(status);
+    return kernel_wait_for_memory(); /* which is to try again shortly */
+}
+
 /* A reference is read, and a deferred tensor resolved, only now, when its consumer runs. */
 static struct status *read_inputs(struct activation *activation)
 {
@@ -275,7 +321,8 @@ static struct status *read_inputs(struct activation *activation)
         if (!inputs[i])
             continue;
         if (inputs[i]->dtype == DT_REFERENCE && !activation->node->node->inputs.is_reference[i]) {
-            TRY(variable_read(tensor_box(inputs[i], 0), &value));
+            TRY(let_assignment_pass(activation, i,
+                                    variable_read(tensor_box(inputs[i], 0), &value)));
             object_unref(inputs[i]);
             inputs[i] = value;
         } else if (tensor_is_deferred(inputs[i]) && !takes_deferred(activation)) {
@@ -524,6 +571,11 @@ const struct node *kernel_node(const struct kernel_call *call)
     return call->activation->node->node;
 }
 
+const struct graph *kernel_graph(const struct kernel_call *call)
+{
+    return &run_of(call->activation)->request.plan->graph;
+}
+
 const char *kernel_device(const struct kernel_call *call)
 {
     return run_of(call->activation)->request.plan->device->name;
@@ -540,6 +592,18 @@ struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted
     pthread_mutex_unlock(&run->lock);
     object_unref(counted);
     return status;
+}
+
+struct status *kernel_run_catalog(struct kernel_call *call, struct catalog **catalog)
+{
+    struct run *run = run_of(call->activation);
+
+    pthread_mutex_lock(&run->lock);
+    if (!run->names && (run->names = mem_alloc(sizeof *run->names)))
+        catalog_init(run->names, CATALOG_UNBOUNDED);
+    *catalog = run->names;
+    pthread_mutex_unlock(&run->lock);
+    return *catalog ? NULL : status_no_memory();
 }
 
 void kernel_position(const struct kernel_call *call, uint64_t *frame, int64_t *iteration)

@@ -47,6 +47,7 @@ void run_release(bool was_held);
 /* For the kernels that send, receive and call. */
 const struct run_scope *kernel_scope(const struct kernel_call *call);
 const struct node *kernel_node(const struct kernel_call *call);
+const struct graph *kernel_graph(const struct kernel_call *call);
 const char *kernel_device(const struct kernel_call *call);
 
 /* Whether an output leads to a kernel that may hold it for long, or out of the function. */
@@ -57,6 +58,10 @@ void kernel_mark_dead(struct kernel_call *call);
 
 /* Consumes a reference, even on failure, and drops it when the outermost run ends. */
 MUST_USE struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted);
+
+/* Lends a catalog that the kernels of this run share, and that goes with it. */
+struct catalog;
+MUST_USE struct status *kernel_run_catalog(struct kernel_call *call, struct catalog **catalog);
 
 /* Where the call is among loops, as rendezvous keys say it. Both are 0 outside any. */
 void kernel_position(const struct kernel_call *call, uint64_t *frame, int64_t *iteration);

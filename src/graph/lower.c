@@ -310,6 +310,17 @@ static struct status *check_callee(struct call *call, const char *name, bool *ma
     return NULL;
 }
 
+/* Control flow is lowered if the client asks for it. One with several resources is in any case,
+ * since they may be on several devices. */
+static bool wants_lowering(const struct node *node)
+{
+    size_t resources = 0;
+
+    for (size_t i = 0; i < node->inputs.count; i++)
+        resources += node->inputs.types[i] == DT_RESOURCE;
+    return resources > 1 || attrs_flag(node->attrs, "_lower_using_switch_merge");
+}
+
 static struct status *check_callees(struct call *call, bool *may_inline)
 {
     struct attrs attrs = call->node.attrs;
@@ -336,7 +347,7 @@ static struct status *expand(struct call *call, struct status *(*lower)(struct c
     bool may_inline;
 
     TRY(check_callees(call, &may_inline));
-    if (!may_inline)
+    if (!may_inline || (lower != lower_call && !wants_lowering(&call->node)))
         return NULL;
     ARENA_TRY(editor->arena, call->outputs, count);
     TRY(lower(call));

@@ -2,8 +2,9 @@
  *
  * Function calls are inlined, and If, Case and While become Switch and Merge around their inlined
  * bodies, so that each op in them can go where its variable is. Calls stay calls if they are
- * recursive or marked for XLA. AccumulateNV2 and ParallelConcat, for which TensorFlow's tasks have
- * no kernel, become ops that do the same. */
+ * recursive or marked for XLA, and so does control flow that is not marked for lowering.
+ * AccumulateNV2 and ParallelConcat, for which TensorFlow's tasks have no kernel, become ops that do
+ * the same. */
 #pragma once
 
 #include "graph/graph.h"

@@ -173,3 +173,25 @@ struct status *rendezvous_keys_check_group(const struct span *keys, size_t count
     }
     return count ? check_distinct(keys, count) : NULL;
 }
+
+static bool text_fits(struct span part, struct span whole)
+{
+    return !part.size || span_equal(part, whole);
+}
+
+static bool number_fits(int part, int whole)
+{
+    return part == NAME_UNSET || part == whole;
+}
+
+bool device_name_fits(struct span partial, struct span name)
+{
+    struct device_name part, whole;
+
+    if (!partial.size || span_equal(partial, name))
+        return true;
+    return device_name_parse(partial, &part) && device_name_parse(name, &whole) &&
+           text_fits(part.job, whole.job) && number_fits(part.replica, whole.replica) &&
+           number_fits(part.task, whole.task) && text_fits(part.type, whole.type) &&
+           number_fits(part.id, whole.id);
+}

@@ -45,3 +45,6 @@ uint64_t rendezvous_key_incarnation(struct span text);
 
 /* Whether these can be received together: they parse, differ, and have one sending task. */
 MUST_USE struct status *rendezvous_keys_check_group(const struct span *keys, size_t count);
+
+/* Whether `name` has all the parts that `partial` has. */
+bool device_name_fits(struct span partial, struct span name);

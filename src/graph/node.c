@@ -17,6 +17,7 @@ static enum node_role role_of(const char *op)
         {"_SwitchN", NODE_SWITCH},
         {"Merge", NODE_MERGE},
         {"RefMerge", NODE_MERGE},
+        {"_XlaMerge", NODE_MERGE},
         {"Enter", NODE_ENTER},
         {"RefEnter", NODE_ENTER},
         {"Exit", NODE_EXIT},

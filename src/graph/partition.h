@@ -16,6 +16,8 @@ struct partitioning {
     /* Goes into the names of the new nodes and edges. It must differ between graphs that share a
      * session or a step, since a task keeps one kernel for each name. */
     uint64_t serial;
+
+    bool sends_bfloat16; /* floats lose their low half on the way between tasks */
 };
 
 struct part {

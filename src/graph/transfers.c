@@ -4,6 +4,7 @@
 
 #include "graph/editor.h"
 #include "graph/loops.h"
+#include "graph/names.h"
 
 #define CONTROL UINT32_MAX /* in place of an output */
 #define NO_DEVICE UINT32_MAX
@@ -140,6 +141,15 @@ static bool fires_in_some_iterations(const struct node *node)
            (node->role == NODE_ENTER && !attrs_flag(node->attrs, "is_constant"));
 }
 
+static struct endpoint add_cast(struct editor *editor, struct site site, struct endpoint value,
+                                enum dtype from, enum dtype to)
+{
+    return EDITOR_ADD(editor, site, "Cast", INPUTS(value),
+                      .attrs = {{"SrcT", attr_of_type(from)},
+                                {"DstT", attr_of_type(to)},
+                                {"Truncate", attr_of_bool(to == DT_BFLOAT16)}});
+}
+
 static struct status *add_transfer(struct cutter *cutter, struct endpoint source, uint32_t to,
                                    uint32_t *receive)
 {
@@ -163,6 +173,15 @@ static struct status *add_transfer(struct cutter *cutter, struct endpoint source
         source = token;
     }
 
+    bool is_narrowed =
+        cutter->partitioning->sends_bfloat16 && !is_control &&
+        endpoint_type(&editor->graph, source) == DT_FLOAT &&
+        !span_equal(device_task(span_of(here.device)), device_task(span_of(there.device)));
+    if (is_narrowed) {
+        source = add_cast(editor, here, source, DT_FLOAT, DT_BFLOAT16);
+        TRY(editor_status(editor));
+    }
+
     /* A ';' would split the rendezvous key, and the end of the name is what makes it unique. */
     const char *edge = strchr(here.name, ';') ? strrchr(here.name, '/') : here.name;
     Tensorflow__AttrValue type = attr_of_type(endpoint_type(&editor->graph, source));
@@ -184,6 +203,9 @@ static struct status *add_transfer(struct cutter *cutter, struct endpoint source
     TRY(run_each_iteration(cutter, loop, to, *receive));
     if (is_control) /* A _Recv passes deadness on through its output only. */
         *receive = EDITOR_ADD(editor, there, "Identity", INPUTS({*receive, 0})).node;
+    if (is_narrowed)
+        *receive =
+            add_cast(editor, there, (struct endpoint){*receive, 0}, DT_BFLOAT16, DT_FLOAT).node;
     return editor_status(editor);
 }
 
@@ -230,7 +252,11 @@ static struct status *bring_references(struct cutter *cutter, uint32_t index, ui
             TRY(run_each_iteration(cutter, cutter->loops[node.sources[i].node], device, ready));
         }
         TRY(bring(cutter, &node.sources[i], device));
-        editor_order(editor, ready, node.sources[i].node);
+        TRY(editor_status(editor));
+
+        const struct node *brought = node_at(cutter, node.sources[i].node);
+        editor_order(editor, ready,
+                     brought->role == NODE_RECV ? node.sources[i].node : brought->sources[0].node);
     }
     return editor_status(editor);
 }

@@ -10,8 +10,8 @@
 /* Ends with NULL. Several families may have one title. */
 extern const struct kernel_family *const kernel_families[];
 
-/* NULL if this build cannot run the op. */
+/* NULL if this build cannot run the op. For a renamed op it is its twin's kernel. */
 const struct kernel *kernel_find(const char *op);
 
-/* In no family, since only the compiler makes its nodes. */
-extern const struct kernel chain_kernel;
+/* In no family, since only the compiler asks for them. */
+extern const struct kernel chain_kernel, borrowed_kernel;

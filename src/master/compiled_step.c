@@ -100,6 +100,7 @@ static void register_there(struct call_group *group, struct compiled_step *compi
                            const struct cluster_task *task, Tensorflow__GraphDef *def)
 {
     Tensorflow__RegisterGraphRequest request = TENSORFLOW__REGISTER_GRAPH_REQUEST__INIT;
+    Tensorflow__GraphOptions options;
     struct remote_graph *part = &compiled->parts[compiled->part_count++];
     struct wire_writer message = {0};
 
@@ -107,7 +108,11 @@ static void register_there(struct call_group *group, struct compiled_step *compi
     request.session_handle = compiled->session->handle;
     request.create_worker_session_called = true;
     request.graph_def = def;
-    request.graph_options = compiled->session->config.fields->graph_options;
+    if (compiled->session->config.fields->graph_options) {
+        options = *compiled->session->config.fields->graph_options;
+        options.enable_recv_scheduling = false; /* it needs start times on every node */
+        request.graph_options = &options;
+    }
     request.config_proto = bytes_of_span(compiled->session->config.encoded);
     request.collective_graph_key = compiled->collective_key;
     message_encode(&message, &request);
@@ -122,7 +127,10 @@ static struct status *register_parts(struct call_group *group, struct compiled_s
                                      uint64_t serial)
 {
     const struct device_set *set = &compiled->session->device_set;
-    struct partitioning partitioning = {set->devices, set->device_count, .serial = serial};
+    const Tensorflow__GraphOptions *options = compiled->session->config.fields->graph_options;
+    struct partitioning partitioning = {set->devices, set->device_count, .serial = serial,
+                                        .sends_bfloat16 =
+                                            options && options->enable_bfloat16_sendrecv};
     struct part *parts;
     size_t count;
 
@@ -217,6 +225,9 @@ static struct status *make_key(struct step_compilation *compilation)
     Tensorflow__CallableOptions names = *compilation->signature;
     struct wire_writer key = {0};
 
+    if (names.n_feed_devices || names.n_fetch_devices)
+        return unimplemented("feed_devices and fetch_devices are for local sessions only");
+    TRY(refuse_debug_watches(names.run_options ? names.run_options->debug_options : NULL));
     names.run_options = NULL;
     wire_write_varint(&key, compilation->is_partial);
     wire_write_varint(&key, (uint64_t)collective_key_of(compilation->signature));

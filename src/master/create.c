@@ -33,6 +33,14 @@ static void finish(void *context, struct status *status)
     call_group_end(group);
 }
 
+static bool is_isolated(const struct creation *creation)
+{
+    const struct session_config *config = &creation->session->config;
+
+    return !config->shares_state &&
+           (creation->has_own_cluster || config->fields->isolate_session_state);
+}
+
 static void create_remote_session(struct creation *creation, const struct cluster_task *task)
 {
     const struct master_session *session = creation->session;
@@ -49,11 +57,10 @@ static void create_remote_session(struct creation *creation, const struct cluste
         server.default_session_config = bytes_of_span(session->config.encoded);
     request.session_handle = (char *)session->handle;
     request.server_def = &server;
-    request.isolate_session_state =
-        creation->has_own_cluster || session->config.fields->isolate_session_state;
-    request.master_task = (char *)session->master->task->name;
+    request.isolate_session_state = is_isolated(creation);
+    request.master_task = (char *)session->task_name;
     request.master_incarnation = (int64_t)session->master->task->incarnation;
-    if (session->config.fields->share_cluster_devices_in_session) {
+    if (session->config.shares_devices) {
         request.cluster_device_attributes = session->device_set.attributes;
         request.n_cluster_device_attributes = session->device_set.device_count;
     }
@@ -90,10 +97,10 @@ static struct status *create_worker_sessions(struct creation *creation)
                                .job = self->job,
                                .index = self->index,
                                .cluster = creation->has_own_cluster ? session->cluster : NULL,
-                               .isolated = creation->has_own_cluster ||
-                                           session->config.fields->isolate_session_state,
+                               .isolated = is_isolated(creation),
                                .collective_leader = session->config.collective_leader},
-        &(struct session_maker){task->name, task->incarnation, rpc_connection(creation->rpc)}));
+        &(struct session_maker){session->task_name, task->incarnation,
+                                rpc_connection(creation->rpc)}));
     session->has_worker_sessions = true;
     for (size_t i = 1; i < session->device_set.task_count; i++)
         create_remote_session(creation, &session->device_set.tasks[i].task);
@@ -178,9 +185,9 @@ static struct status *choose_tasks(struct creation *creation)
     return enrolment ? arena_adopt(session->arena, enrolment) : NULL;
 }
 
-struct status *handle_create_session(void *context, struct rpc_call *rpc)
+struct status *handle_create_session(void *self, struct rpc_call *rpc)
 {
-    struct master *master = context;
+    struct master *master = self;
     struct creation *creation;
 
     TRY(steps_check_serving(master->task->steps));
@@ -197,7 +204,7 @@ struct status *handle_create_session(void *context, struct rpc_call *rpc)
         return NULL;
     }
     /* A little early, or the client's own deadline would hide which task is missing. */
-    int64_t timeout = creation->session->config.fields->operation_timeout_in_ms;
+    int64_t timeout = creation->session->config.timeout_ms;
     call_group_limit(creation->group, timeout - MIN(timeout / 4, 250));
     device_set_ask(&creation->session->device_set, creation->group);
     call_group_then(creation->group, devices_known, creation);

@@ -160,8 +160,7 @@ struct status *exchange_open(struct exchange *exchange, struct master_session *s
 
     TRY(steps_check_serving(session->master->task->steps));
     TRY(call_group_new(session->master, session, &exchange->group));
-    call_group_limit(exchange->group,
-                     timeout ? timeout : session->config.fields->operation_timeout_in_ms);
+    call_group_limit(exchange->group, timeout ? timeout : session->config.timeout_ms);
     exchange->is_last = true;
     return call_group_follow(exchange->group, exchange->rpc);
 }

@@ -17,6 +17,7 @@ struct master {
     struct timer give_up;
 
     /* Nothing is called under this lock but a call group's own. */
+    _Atomic int64_t default_timeout_ms;
     pthread_mutex_t lock;
     pthread_cond_t became_idle;
     struct list groups;

@@ -128,10 +128,18 @@ static void count(void *self, struct sample *sample)
                "Signatures that were not cached");
 }
 
+static struct status *configure(void *self, const struct live_options *options)
+{
+    ((struct master *)self)->default_timeout_ms =
+        (options->operation_timeout + MILLISECOND - 1) / MILLISECOND;
+    return NULL;
+}
+
 const struct feature master_feature = {
     .services = {&master_service},
     .size = sizeof(struct master),
     .init = init,
+    .configure = configure,
     .stop = stop,
     .done = done,
     .expire = expire,

@@ -49,7 +49,10 @@ static struct status *keep_config(struct master_session *session,
     if (config)
         message_encode(&writer, config);
     TRY(arena_take_array(session->arena, &writer.own, 1, &encoded.data, &encoded.size));
-    return session_config_read(session->arena, encoded, &session->config);
+    TRY(session_config_read(session->arena, encoded, &session->config));
+    if (!session->config.timeout_ms)
+        session->config.timeout_ms = session->master->default_timeout_ms;
+    return NULL;
 }
 
 struct status *master_session_new(struct master *master, const Tensorflow__SessionConfig *config,
@@ -105,7 +108,7 @@ struct status *master_session_begin_group(struct master *master, struct rpc_call
     struct status *status = call_group_new(master, session, group);
     object_unref(session);
     TRY(status);
-    call_group_limit(*group, session->config.fields->operation_timeout_in_ms);
+    call_group_limit(*group, session->config.timeout_ms);
     if ((status = call_group_follow(*group, rpc)))
         call_group_end(*group);
     return status;

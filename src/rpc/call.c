@@ -6,6 +6,7 @@
 
 #include "base/heap.h"
 #include "base/memory.h"
+#include "base/timeline.h"
 #include "rpc/incoming.h"
 
 static void count(atomic_uint_fast64_t *counter, uint64_t amount)
@@ -97,6 +98,8 @@ static void finished(struct tag *tag, bool ok)
     count(&call->counters->latency_sum, (uint64_t)latency);
     count(&call->counters->latency[rpc_latency_bucket(latency)], 1);
     call->counters->ended++;
+    if (timeline_is_on())
+        timeline_record(TIMELINE_CALL, call->route->method->name, "call", call->arrived);
     if (call->sending)
         grpc_byte_buffer_destroy(call->sending);
     if (is_stream(call))

@@ -5,6 +5,8 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -18,6 +20,14 @@ static bool set_option(int fd, int level, int name, int value)
     return setsockopt(fd, level, name, &value, sizeof value) == 0;
 }
 
+/* A launcher that holds the port until the task starts says so, as it does to TensorFlow. */
+static bool shares_port(void)
+{
+    const char *value = getenv("TF_GRPC_REUSE_PORT");
+
+    return value && (strcasecmp(value, "true") == 0 || string_equal(value, "1"));
+}
+
 /* Returns an errno. Connections inherit the options. */
 static int listen_at(struct port *port, union socket_address address)
 {
@@ -29,6 +39,8 @@ static int listen_at(struct port *port, union socket_address address)
         return errno;
     if (port->number)
         address.ipv4.sin_port = htons((uint16_t)port->number);
+    if (shares_port())
+        set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, UNACKNOWLEDGED_MAX / MILLISECOND);
     if ((is_ipv6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
         !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||

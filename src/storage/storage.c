@@ -3,19 +3,19 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/arena.h"
+#include "base/memory.h"
 
 #define LINKS_MAX 40 /* as Linux allows */
 
 struct storage {
     struct object object;
-    struct arena *arena; /* holds the storage itself */
-    const char *task;
-    const char **roots; /* resolved */
-    size_t root_count;
+    pthread_mutex_t lock;
+    struct buffer roots; /* under the lock: resolved, and each followed by NUL */
+    char task[];
 };
 
 /* Resolving. In a resolved path each name follows a slash, so the top folder is "". The functions
@@ -108,43 +108,58 @@ static int resolve(struct span path, bool follow_last, char resolved[PATH_MAX])
 
 static void storage_destroy(void *self)
 {
-    object_unref(((struct storage *)self)->arena);
+    struct storage *storage = self;
+
+    buffer_done(&storage->roots);
+    pthread_mutex_destroy(&storage->lock);
+    mem_free(storage);
 }
 
-static struct status *fill_storage(struct arena *arena, const char *const *roots, size_t count,
-                                   const char *task, struct storage **storage)
+static struct status *resolve_roots(const char *const *roots, size_t count, struct buffer *list)
 {
-    struct storage *new;
-
-    ARENA_TRY(arena, new, 1);
-    ARENA_TRY(arena, new->roots, count);
-    if (!(new->task = arena_string(arena, span_of(task))))
-        return arena_failure(arena);
     for (size_t i = 0; i < count; i++) {
         char resolved[PATH_MAX];
         int error = resolve(span_of(roots[i]), true, resolved);
 
         if (error)
             return status_from_errno(error, "storage.roots: cannot resolve \"%s\"", roots[i]);
-        if (!(new->roots[i] = arena_string(arena, span_of(resolved))))
-            return arena_failure(arena);
+        buffer_append(list, resolved, strlen(resolved) + 1);
     }
-    object_init(&new->object, storage_destroy);
-    new->arena = arena;
-    new->root_count = count;
-    *storage = new;
-    return NULL;
+    return buffer_status(list);
+}
+
+struct status *storage_set_roots(struct storage *storage, const char *const *roots, size_t count)
+{
+    struct buffer list = {0};
+    struct status *status = resolve_roots(roots, count, &list);
+
+    if (!status) {
+        pthread_mutex_lock(&storage->lock);
+        struct buffer old = storage->roots;
+        storage->roots = list;
+        list = old;
+        pthread_mutex_unlock(&storage->lock);
+    }
+    buffer_done(&list);
+    return status;
 }
 
 struct status *storage_new(const char *const *roots, size_t count, const char *task,
                            struct storage **storage)
 {
-    struct arena *arena;
+    struct storage *new = mem_zalloc(1, sizeof *new + strlen(task) + 1);
 
-    TRY(arena_new(&arena));
-    struct status *status = fill_storage(arena, roots, count, task, storage);
+    if (!new)
+        return status_no_memory();
+    object_init(&new->object, storage_destroy);
+    pthread_mutex_init(&new->lock, NULL);
+    memcpy(new->task, task, strlen(task) + 1);
+
+    struct status *status = storage_set_roots(new, roots, count);
     if (status)
-        object_unref(arena);
+        object_unref(new);
+    else
+        *storage = new;
     return status;
 }
 
@@ -153,12 +168,15 @@ static size_t root_length(const struct storage *storage, struct span folder)
 {
     size_t shortest = SIZE_MAX;
 
-    for (size_t i = 0; i < storage->root_count; i++) {
+    pthread_mutex_lock((pthread_mutex_t *)&storage->lock);
+    for (struct span roots = buffer_span(&storage->roots); roots.size;) {
         struct span rest = folder;
 
-        if (span_take_prefix(&rest, storage->roots[i]) && (!rest.size || rest.data[0] == '/'))
+        if (span_take_prefix(&rest, span_take_until(&roots, '\0').data) &&
+            (!rest.size || rest.data[0] == '/'))
             shortest = MIN(shortest, folder.size - rest.size);
     }
+    pthread_mutex_unlock((pthread_mutex_t *)&storage->lock);
     return shortest;
 }
 
@@ -167,15 +185,20 @@ static NEVER_NULL struct status *refusal(const struct place *place)
     const struct storage *storage = place->storage;
     struct buffer roots = {0};
 
-    for (size_t i = 0; i < storage->root_count; i++)
-        buffer_printf(&roots, "%s%s", i ? ", " : "", *storage->roots[i] ? storage->roots[i] : "/");
+    pthread_mutex_lock((pthread_mutex_t *)&storage->lock);
+    for (struct span rest = buffer_span(&storage->roots); rest.size;) {
+        const char *root = span_take_until(&rest, '\0').data;
+
+        buffer_printf(&roots, "%s%s", roots.size ? ", " : "", *root ? root : "/");
+    }
+    pthread_mutex_unlock((pthread_mutex_t *)&storage->lock);
 
     struct status *status =
         status_new(STATUS_PERMISSION_DENIED,
                    "%.1024s is not inside the folders that the setting storage.roots allows on %s "
                    "(%s)",
                    *place->path ? place->path : "/", storage->task,
-                   storage->root_count ? buffer_string(&roots) : "none");
+                   roots.size ? buffer_string(&roots) : "none");
     buffer_done(&roots);
     return status;
 }

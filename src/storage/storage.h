@@ -1,5 +1,5 @@
 /* The folders in which graphs may touch files (the setting storage.roots). A `struct storage` is
- * immutable and counted, so any thread may use it. Every path from a client goes through here.
+ * counted, and any thread may use it. Every path from a client goes through here.
  *
  * A path is first resolved to one without links or `..`, and that is compared with the roots. It is
  * then opened a folder at a time, following no link, so a link made in between leads nowhere. */
@@ -16,6 +16,10 @@ struct storage;
  * roots are followed now. A root need not exist yet. */
 MUST_USE struct status *storage_new(const char *const *roots, size_t count, const char *task,
                                     struct storage **storage);
+
+/* Files that are open stay so. After a failure the roots are as they were. */
+MUST_USE struct status *storage_set_roots(struct storage *storage, const char *const *roots,
+                                          size_t count);
 
 /* A name in an open folder inside the roots, for the *at system calls. There may be no such file,
  * or it may be a link by now: use it without following. */

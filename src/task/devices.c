@@ -50,7 +50,21 @@ struct status *session_config_read(struct arena *arena, struct span encoded,
                        &fields));
     const Tensorflow__SessionConfigExperimental *more =
         fields->experimental ? fields->experimental : &defaults;
-    *config = (struct session_config){encoded, fields, more->collective_group_leader,
-                                      span_of_bytes(more->coordination_config)};
+    *config = (struct session_config){encoded,
+                                      fields,
+                                      more->collective_group_leader,
+                                      span_of_bytes(more->coordination_config),
+                                      more->share_session_state_in_clusterspec_propagation,
+                                      fields->share_cluster_devices_in_session ||
+                                          more->share_cluster_devices_in_session,
+                                      fields->operation_timeout_in_ms};
+    return NULL;
+}
+
+struct status *refuse_debug_watches(const Tensorflow__DebugOptions *options)
+{
+    if (options && options->n_debug_tensor_watch_opts)
+        return unimplemented(
+            "tensorworkerd does not support debug_options.debug_tensor_watch_opts");
     return NULL;
 }

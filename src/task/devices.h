@@ -18,8 +18,14 @@ struct session_config {
     const Tensorflow__SessionConfig *fields;
     const char *collective_leader; /* a task's name, or "" */
     struct span coordination;      /* an encoded CoordinationServiceConfig; may be empty */
+    bool shares_state;             /* with other sessions, though it brings its own cluster */
+    bool shares_devices;
+    int64_t timeout_ms;
 };
 
 /* `encoded` is borrowed, and the rest belongs to `arena`. */
 MUST_USE struct status *session_config_read(struct arena *arena, struct span encoded,
                                             struct session_config *config);
+
+/* UNIMPLEMENTED if the options, which may be NULL, ask for tfdbg's watches. */
+MUST_USE struct status *refuse_debug_watches(const Tensorflow__DebugOptions *options);

@@ -10,7 +10,10 @@ struct live_options {
     const struct network *allow; /* none: everyone */
     size_t allow_count;
     size_t memory_limit;
-    int64_t expire_after; /* for the state of a client that has hung up; 0: never */
+    int64_t expire_after;      /* for the state of a client that has hung up; 0: never */
+    int64_t operation_timeout; /* for a master's sessions that set none; 0: none */
+    const char *const *storage_roots;
+    size_t storage_root_count;
     bool fuses_receives;
     bool response_cache_enabled;
     size_t response_cache_max_size;
@@ -28,8 +31,8 @@ struct task_options {
     int index;
     const struct cluster_task *cluster;
     size_t cluster_size;
-    const char *const *storage_roots;
-    size_t storage_root_count;
+    const char *const *borrow_from; /* partial names of tasks */
+    size_t borrow_from_count;
     size_t serving_threads, compute_threads;
     struct live_options live;
 

@@ -125,6 +125,8 @@ struct sample *sample_take(const struct task *task)
     if (!sample)
         return NULL;
     *sample = (struct sample){clock_now(), {"", sample->rows}, .method_count = method_count};
+    sample_add(sample, "borrowed_ops", TOTAL, lenders_run_count(task->lenders),
+               "Nodes that another task has run for this one");
     sample_add_cache(sample, "response_cache", response_cache_stats(task->response_cache));
     EACH_FEATURE (feature, task, count)
         feature->row->count(feature->state, sample);

@@ -54,6 +54,7 @@ static struct status *make_session(const struct task *task, const struct session
         return arena_failure(arena);
     TRY(arena_adopt(arena, object_ref(new->cluster)));
     TRY(new->device ? arena_adopt(arena, object_ref(new->device)) : add_device(new, job));
+    new->device->has_lenders = lenders_exist(task->lenders, new->cluster, new->task_name);
     *session = new;
     return NULL;
 }

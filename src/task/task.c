@@ -44,8 +44,7 @@ static struct status *take_identity(struct task *task, const struct task_options
 
 static struct status *prepare_for_steps(struct task *task, const struct task_options *options)
 {
-    TRY(storage_new(options->storage_roots, options->storage_root_count, task->name,
-                    &task->storage));
+    TRY(storage_new(NULL, 0, task->name, &task->storage));
     TRY(resources_new(task->job, &task->resources));
     TRY(pool_new(PACE_COMPUTE, MAX(options->compute_threads, 1), &task->pool));
     TRY(pool_new(PACE_SLOW, options->compute_threads + EXTRA_SLOW_THREADS, &task->slow_pool));
@@ -120,6 +119,7 @@ static struct status *set_up(struct task *task, const struct task_options *optio
     TRY(open_server(task, options, rows, count));
     TRY(peers_new(task->rpc, options->tls_jobs, options->tls_job_count, &task->peers));
     TRY(pulls_new(task->peers, task->transfer_log, &task->pulls));
+    TRY(lenders_new(task->peers, options->borrow_from, options->borrow_from_count, &task->lenders));
     TRY(clients_new(task->incarnation, task->rpc, task->peers, task->slow_pool, &task->clients));
     for (size_t i = 0; i < count; i++) {
         task->features[i].row = rows[i];
@@ -159,6 +159,7 @@ struct status *task_configure(struct task *task, const struct live_options *opti
 {
     size_t limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
 
+    TRY(storage_set_roots(task->storage, options->storage_roots, options->storage_root_count));
     TRY(rpc_server_set_allow(task->rpc, options->allow, options->allow_count));
     EACH_FEATURE (feature, task, configure)
         TRY(feature->row->configure(feature->state, options));
@@ -237,6 +238,7 @@ bool task_stop(struct task *task, int64_t deadline)
     task_drain(task);
     bool was_idle = task_cut(task) == 0;
 
+    lenders_stop(task->lenders);
     clients_stop(task->clients);
     housekeeping_stop(task->housekeeping);
     EACH_FEATURE (feature, task, stop)
@@ -258,6 +260,7 @@ void task_free(struct task *task)
         EACH_FEATURE (feature, task, done)
             feature->row->done(feature->state);
     housekeeping_free(task->housekeeping);
+    lenders_free(task->lenders);
     clients_free(task->clients);
     object_unref(task->pulls);
     peers_free(task->peers);

@@ -8,6 +8,7 @@
 
 #include "resource/resource.h"
 #include "task/feature.h"
+#include "transport/borrowing.h"
 #include "transport/clients.h"
 #include "transport/pulls.h"
 #include "transport/response_cache.h"
@@ -37,6 +38,7 @@ struct task {
     struct rpc_server *rpc;
     struct peers *peers;
     struct pulls *pulls;
+    struct lenders *lenders;
     struct clients *clients;
     struct housekeeping *housekeeping;
 
@@ -69,7 +71,7 @@ MUST_USE struct status *task_new(const struct task_options *options,
                                  struct task **task);
 MUST_USE struct status *task_start(struct task *task);
 
-/* Fails only for want of memory. */
+/* Fails for a storage root that cannot be resolved, and otherwise only for want of memory. */
 MUST_USE struct status *task_configure(struct task *task, const struct live_options *options);
 
 /* Refuses new steps and sessions, and fails health checks, until task_resume. */

@@ -41,12 +41,10 @@ static struct status *create_session(void *self, struct rpc_call *call)
                                 &config));
         spec.collective_leader = config.collective_leader;
     }
-    /* A session that brings its own cluster renames the task, and so cannot share its state. */
     if (spec.cluster) {
         spec.job = server->job_name;
         spec.replica = server->replica;
         spec.index = server->task_index;
-        spec.isolated = true;
     }
     TRY(worker_create_session(task, &spec, &maker));
     clients_introduce(task->clients, spec.cluster ? spec.cluster : task->cluster, maker.master,
@@ -73,6 +71,7 @@ static struct status *register_graph(void *self, struct rpc_call *call)
                                    rpc_connection(call)};
     struct registered_graph *graph;
 
+    TRY(refuse_debug_watches(request->debug_options));
     TRY(worker_register_graph(task, &session, rpc_arena(call),
                               request->graph_def ? request->graph_def : &empty, &graph));
     response.graph_handle = graph->handle;

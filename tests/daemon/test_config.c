@@ -89,7 +89,7 @@ START_TEST(settings_reach_their_fields)
     ck_assert_uint_eq(task->live.memory_limit, 1536 * MIB);
     ck_assert_uint_eq(task->serving_threads, 3);
     ck_assert(task->live.response_cache_enabled);
-    ck_assert_str_eq(task->storage_roots[0], "/a \"b\" # \\ \n caf\xc3\xa9");
+    ck_assert_str_eq(task->live.storage_roots[0], "/a \"b\" # \\ \n caf\xc3\xa9");
     ck_assert_int_eq(config->drain_timeout, 90 * SECOND);
     ck_assert_int_eq(config->log_level, LOG_LEVEL_DEBUG);
     ck_assert_ptr_null(config->drain_snapshot);
@@ -230,6 +230,11 @@ START_TEST(tf_config_is_taken_as_launchers_write_it)
     assert_gives(
         "", "{'sparseCluster': {'worker': {}, 'ps': ['p2:8']}, 'task': {'type': 'ps', 'index': 2}}",
         "task2 = 'p2:8';");
+    assert_gives("",
+                 "{'cluster': {'ps': [':1', ' a:2 ', '::1:3', 'a:70000'], 'side-car': ['a:4']},"
+                 " 'task': {'type': 'ps', 'index': 0}, 'x': [NaN, -Infinity, 1e999, '\\u0000',"
+                 " 18446744073709551615, '\\ud800', 'NaN \\' NaN'], 'x': 1}",
+                 "ps = [ '0.0.0.0:1', 'a:2', '[::1]:3', '0.0.0.0:0' ];\n    };");
     assert_gives("", "", "job = 'ps';");
     assert_gives("", " {}\n", "job = 'ps';");
     assert_gives("cluster = {};", "{'cluster': {'chief': ['a:1']}}", "job = 'chief';");

@@ -300,3 +300,16 @@ def test_memory_is_flat_over_2000_contexts(task):
         context.call("CloseContext")
 
     assert_flat(task, work, 200, 2000)
+
+
+def test_a_failure_without_results_is_that_of_the_next_operation(task):
+    context = Context(task.worker)
+    put, replies = context.stream()
+    put(variable(1), send(2, [1.0, 2.0]), send(3, [1.0]),
+        op(4, "AssignVariableOp", 1, 2, dtype=FLOAT))
+    put(op(5, "AssignAddVariableOp", 1, 3, dtype=FLOAT))
+    put(release(3))
+    assert [len(next(replies).queue_response) for _ in range(3)] == [4, 1, 1]
+    put(op(6, "ReadVariableOp", 1, dtype=FLOAT))
+    assert replies.code().name == "INVALID_ARGUMENT" and "shape" in replies.details()
+    assert context.refusal(op(7, "AssignAddVariableOp", 1, 3, dtype=FLOAT)).startswith(NO_HANDLE)

@@ -14,6 +14,7 @@
 #define A "/job:a/replica:0/task:0/device:CPU:0"
 #define B "/job:b/replica:0/task:0/device:CPU:0"
 #define C "/job:c/replica:0/task:0/device:CPU:0"
+#define LOWERED "_lower_using_switch_merge=true"
 #define C1 "/job:c/replica:0/task:0/device:CPU:1"
 
 static const struct device_info devices[] = {{A, 1}, {B, 2}, {C, UINT64_MAX}, {C1, 4}};
@@ -214,12 +215,14 @@ static void define_nested_loops(const char *const *on)
         "    j:float=next:z:0 same:float=limit w:resource=v ^add;"
         "add = AssignAddVariableOp v i; one = float 1 @%s; next = AddV2 i one:output:0 @%s; end;"
         "def odd i:float v:resource -> ^loop; zero = float 0;"
-        "loop = While zero:output:0 i v T=float,float,resource cond=below body=inner; end;"
+        "loop = While zero:output:0 i v T=float,float,resource " LOWERED
+        " cond=below body=inner; end;"
         "def even i:float v:resource; end;"
         "def outer i:float limit:float v:resource ->"
         "    j:float=next:z:0 same:float=limit w:resource=v ^if;"
         "one = float 1; two = float 2; rest = FloorMod i two:output:0 @%s;"
-        "if = If rest:z:0 i v Tin=float,resource Tout= then_branch=odd else_branch=even @%s;"
+        "if = If rest:z:0 i v Tin=float,resource Tout= " LOWERED
+        " then_branch=odd else_branch=even @%s;"
         "next = AddV2 i one:output:0 @%s; end",
         on[0], on[1], on[2], on[3], on[4]);
 }
@@ -238,7 +241,8 @@ START_TEST(nested_loops_give_the_same_wherever_their_nodes_are)
             test_arena(),
             "x = _Arg index=0; zero = float 0; v = VarHandleOp shared_name=v @%s; clear = "
             "AssignVariableOp v zero;"
-            "loop = While zero x v ^clear T=float,float,resource cond=below body=outer @%s;"
+            "loop = While zero x v ^clear T=float,float,resource " LOWERED
+            " cond=below body=outer @%s;"
             "read = ReadVariableOp v ^loop; out = _Retval index=0 read",
             on[5], on[6])));
         ck_assert_uint_eq(count_ops("While") + count_ops("If"), 0);
@@ -266,7 +270,7 @@ START_TEST(recursion_stays_a_call)
              "def more n:float -> out:float=sum:z:0; one = float 1; less = Sub n one:output:0;"
              "rest = total less:z:0; sum = AddV2 n rest:out:0; end;"
              "def total n:float -> out:float=if:output:0;"
-             "if = If n n Tin=float Tout=float then_branch=more else_branch=stop; end");
+             "if = If n n Tin=float Tout=float " LOWERED " then_branch=more else_branch=stop; end");
     assert_ok(cut("x = _Arg index=0; y = total x @/job:b; out = _Retval index=0 y"));
     ck_assert_uint_eq(count_ops("total"), 1);
     ck_assert_int_eq(run(4), 10);
@@ -293,7 +297,7 @@ START_TEST(any_allocation_may_fail)
 
     struct graph graph =
         graph_of("x = _Arg index=0; v = VarHandleOp @/job:c;"
-                 "loop = While x x v T=float,float,resource cond=below body=outer");
+                 "loop = While x x v T=float,float,resource " LOWERED " cond=below body=outer");
     bool is_spared = false;
     for (long count = 0; !is_spared; count++) {
         mem_fail_after(count);

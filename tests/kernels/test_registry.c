@@ -83,8 +83,16 @@ static void check_kernel(const struct kernel *kernel)
 {
     const Tensorflow__OpDef *signature = signature_of(kernel->op);
 
+    if (!kernel->run) {
+        const Tensorflow__OpDef *plain = signature_of(kernel->detail);
+
+        ck_assert(signature->n_input_arg == plain->n_input_arg &&
+                  signature->n_output_arg == plain->n_output_arg);
+        ck_assert_ptr_nonnull(kernel_find(kernel->op));
+        ck_assert_ptr_eq(kernel_find(kernel->op), kernel_find(kernel->detail));
+        return;
+    }
     ck_assert_msg(kernel_find(kernel->op) == kernel, "%s is registered twice", kernel->op);
-    ck_assert_msg(kernel->run, "%s has nothing to run", kernel->op);
     for (size_t i = 0; i < ARRAY_SIZE(kernel->types) && kernel->types[i].attr; i++) {
         const char *kind = attr_of(signature, kernel->types[i].attr)->type;
 

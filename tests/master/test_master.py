@@ -1,11 +1,8 @@
 """The daemon as a session's master, over a daemon and a stock task."""
 
-import json
-import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
+import contextlib
 import grpc
 import numpy as np
 import pytest
@@ -15,7 +12,7 @@ from tensorflow.core.protobuf import config_pb2
 from tensorflow.python.ops import collective_ops
 
 import schema
-from cluster import Cluster, daemon_under_test, free_address
+from cluster import Cluster, Daemon, daemon_under_test, free_address, until
 from programs import session_control_flow as flow
 
 PS = "/job:ps/task:0"
@@ -35,16 +32,7 @@ def connect(cluster, **config):
 
 
 def ask(cluster, job, command):
-    program = Path(cluster.daemon).with_name("tensorworkerctl")
-    return json.loads(subprocess.check_output(
-        [program, "--socket", cluster.admin_socket(job, 0), "--json", command]))
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    return Daemon(cluster, job).ask(command)
 
 
 def variable(value):
@@ -206,3 +194,25 @@ def test_stale_requests_are_refused_and_a_vanished_client_expires(cluster):
             call(line, "ExtendSession", session_handle=handle, current_graph_version=4)
         assert len(call(line, "ListDevices").remote_device) == 1
     until(lambda: not ask(cluster, "ps", "stats")["sessions"])
+
+
+def test_masters_that_booted_under_one_name_keep_their_sessions(tmp_path_factory):
+    with contextlib.ExitStack() as stack, tf.Graph().as_default():
+        tasks = [stack.enter_context(Cluster({"local": 1}, ["local"], tmp_path_factory.mktemp("m"),
+                                             daemon_under_test())) for _ in range(3)]
+        for task in tasks:
+            task.start("local")
+        ps, *workers = (task.spec["local"][0] for task in tasks)
+        value, sessions = variable(7), []
+        for index, address in enumerate(workers):
+            spec = tf.train.ClusterSpec({"ps": [ps], "worker": {index: address}})
+            config = tf.ConfigProto(cluster_def=spec.as_cluster_def())
+            sessions.append(stack.enter_context(tf.Session(f"grpc://{address}", config=config)))
+            sessions[-1].run(value.initializer)
+        assert [session.run(value) for session in sessions] == [7, 7]
+
+
+def test_debug_watches_are_refused_by_name(cluster):
+    options = tf.RunOptions(debug_options=dict(debug_tensor_watch_opts=[dict(node_name="v")]))
+    with connect(cluster) as session, pytest.raises(tf.errors.UnimplementedError, match="debug_"):
+        session.run(variable(1).initializer, options=options)

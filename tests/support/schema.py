@@ -24,6 +24,8 @@ ROOTS = (
     "tensorflow/core/protobuf/transport_options.proto",
     "tensorflow/core/protobuf/tensor_bundle.proto",
     "xla/tsl/protobuf/coordination_service.proto",
+    "tsl/profiler/protobuf/profiler_service.proto",
+    "tsl/profiler/protobuf/xplane.proto",
 )
 
 

@@ -26,8 +26,8 @@ const struct feature *const worker_only[] = {&worker_feature, NULL};
 struct task *test_task_new(const char *root, find_kernel_fn *find_kernel)
 {
     const struct task_options options = {.job = "ps",
-                                         .storage_roots = &root,
-                                         .storage_root_count = root != NULL,
+                                         .live.storage_roots = &root,
+                                         .live.storage_root_count = root != NULL,
                                          .compute_threads = 1,
                                          .live.memory_limit = budget_usage().limit};
     struct task *task;

@@ -5,7 +5,7 @@
 #include "daemon/daemon.h"
 
 /* An admin_handler, for a struct daemon. */
-void admin_dispatch(void *daemon, struct admin_request *request);
+void admin_dispatch(void *context, struct admin_request *request);
 
 /* Ends every `top`. */
 void admin_dismiss_watchers(struct daemon *daemon);

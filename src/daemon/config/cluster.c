@@ -14,11 +14,7 @@ struct task {
     json_t *address;
 };
 
-struct task_key {
-    char string[32];
-};
-
-static struct task_key task_key(int64_t index)
+struct task_key task_key(int64_t index)
 {
     struct task_key key;
 
@@ -26,8 +22,7 @@ static struct task_key task_key(int64_t index)
     return key;
 }
 
-/* "3" or "task3"; -1 for anything else. */
-static int64_t parse_index(const char *text)
+int64_t task_index_parse(const char *text)
 {
     struct span digits = span_of(text);
     uint64_t index;
@@ -66,9 +61,9 @@ static struct status *list_tasks(json_t *given, struct task *tasks, size_t count
     for (size_t i = 0; i < json_array_size(given); i++)
         *task++ = (struct task){i, json_array_get(given, i)};
     json_object_foreach (given, key, address) {
-        if (parse_index(key) < 0)
+        if (task_index_parse(key) < 0)
             return invalid_argument("\"%s\" is not the index of a task", key);
-        *task++ = (struct task){parse_index(key), address};
+        *task++ = (struct task){task_index_parse(key), address};
     }
     qsort(tasks, count, sizeof *tasks, compare_tasks);
 
@@ -161,7 +156,7 @@ size_t cluster_list_tasks(json_t *jobs, struct cluster_task *tasks)
         json_object_foreach (job, key, address) {
             if (tasks)
                 tasks[count] =
-                    (struct cluster_task){name, parse_index(key), json_string_value(address)};
+                    (struct cluster_task){name, task_index_parse(key), json_string_value(address)};
             count++;
         }
     }
@@ -174,96 +169,4 @@ const char *cluster_address(json_t *jobs, const char *job, int64_t task)
 
     return json_string_value(json_is_array(tasks) ? json_array_get(tasks, task)
                                                   : json_object_get(tasks, task_key(task).string));
-}
-
-/* TF_CONFIG */
-
-/* As TensorFlow does, takes the only job if none is named. */
-static struct status *read_own_job(json_t *task, json_t *jobs, const char **job)
-{
-    json_t *type = json_object_get(task, "type");
-
-    *job = json_string_value(type);
-    if (!type && json_object_size(jobs) == 1)
-        *job = json_object_iter_key(json_object_iter(jobs));
-    if (!*job)
-        return invalid_argument("task.type: expected the name of this task's job");
-    if (!json_object_get(jobs, *job))
-        return invalid_argument("task.type: the cluster has no job \"%s\"", *job);
-    return NULL;
-}
-
-static struct status *read_own_index(json_t *task, json_t *job, int64_t *index)
-{
-    json_t *given = json_object_get(task, "index");
-    double number = json_is_number(given) ? json_number_value(given) : -1;
-
-    if (json_is_string(given))
-        *index = parse_index(json_string_value(given));
-    else if (number >= 0 && number <= CLUSTER_MAX_TASK && number == (int32_t)number)
-        *index = (int32_t)number;
-    else
-        *index = !given && json_array_size(job) == 1 ? 0 : -1;
-    return *index < 0 ? invalid_argument("task.index: expected a whole number") : NULL;
-}
-
-static struct status *place_own_task(json_t *task, json_t *jobs, bool is_sparse, json_t **cluster)
-{
-    const char *job;
-    int64_t index;
-
-    TRY(read_own_job(task, jobs, &job));
-    json_t *tasks = json_object_get(jobs, job);
-    TRY(read_own_index(task, tasks, &index));
-
-    /* Kubeflow's sparse form gives a parameter server a list of itself alone, whatever its index.
-     */
-    if (is_sparse && index > 0 && json_array_size(tasks) == 1) {
-        tasks = json_pack("{sO}", task_key(index).string, json_array_get(tasks, 0));
-        if (json_object_set_new(jobs, job, tasks) < 0)
-            return status_no_memory();
-    }
-    if (!cluster_address(jobs, job, index))
-        return invalid_argument("task.index: job %s has no task %" PRId64, job, index);
-    *cluster = json_pack("{ss sI sO}", "cluster.job", job, "cluster.task", (json_int_t)index,
-                         "cluster.jobs", jobs);
-    return *cluster ? NULL : status_no_memory();
-}
-
-static struct status *read_tf_config(json_t *root, json_t **cluster)
-{
-    bool is_sparse = !json_object_get(root, "cluster") && json_object_get(root, "sparseCluster");
-    const char *field = is_sparse ? "sparseCluster" : "cluster";
-    json_t *given = json_object_get(root, field), *jobs = NULL;
-
-    if (!json_is_object(root))
-        return invalid_argument("expected an object with \"cluster\" and \"task\"");
-    if (!json_object_size(root))
-        return NULL;
-    TRY(status_prefix(cluster_canonical_jobs(given, &jobs), "%s: ", field));
-
-    struct status *status = place_own_task(json_object_get(root, "task"), jobs, is_sparse, cluster);
-    json_decref(jobs);
-    return status;
-}
-
-struct status *cluster_from_tf_config(const char *text, json_t **cluster)
-{
-    struct span rest = span_of(text);
-    json_error_t error;
-
-    *cluster = NULL;
-    span_take_prefix(&rest, UTF8_BYTE_ORDER_MARK);
-    if (strspn(rest.data, " \t\r\n") == rest.size)
-        return NULL;
-
-    json_t *root = json_loads(rest.data, JSON_REJECT_DUPLICATES | JSON_DECODE_ANY, &error);
-    if (!root)
-        return invalid_argument("TF_CONFIG: not JSON at line %d, column %d: %s%s", error.line,
-                                error.column, error.text,
-                                strchr(text, '\'') ? "; JSON takes double quotes, not single" : "");
-
-    struct status *status = read_tf_config(root, cluster);
-    json_decref(root);
-    return status_prefix(status, "TF_CONFIG: ");
 }

@@ -22,3 +22,12 @@ const char *cluster_address(json_t *jobs, const char *job, int64_t task);
 
 /* Turns the value of TF_CONFIG into an object of cluster.* settings, or NULL if it is empty. */
 MUST_USE struct status *cluster_from_tf_config(const char *text, json_t **cluster);
+
+/* A task of a job with gaps is a member called "task3". Parsing also takes "3", and gives -1 for
+ * anything else. */
+struct task_key {
+    char string[32];
+};
+
+struct task_key task_key(int64_t index);
+int64_t task_index_parse(const char *text);

@@ -10,6 +10,7 @@
 #include "daemon/config/cluster.h"
 #include "daemon/config/host_port.h"
 #include "daemon/config/machine.h"
+#include "transport/borrowing.h"
 
 #define MAX_THREADS 1024
 #define YEAR (MINUTE * 60 * 24 * 365)
@@ -175,6 +176,8 @@ const struct setting settings[] = {
      .least = MIB, .is_live = true},
     {"server.expire_after", duration_kind, AT(task.live.expire_after), .fallback = "\"1h\"",
      .most = YEAR, .is_live = true},
+    {"server.operation_timeout", duration_kind, AT(task.live.operation_timeout), .fallback = "0",
+     .most = YEAR, .is_live = true},
     {"server.serving_threads", count_kind, AT(task.serving_threads),
      .derive = default_serving_threads, .least = 1, .most = MAX_THREADS},
     {"server.compute_threads", count_kind, AT(task.compute_threads),
@@ -224,8 +227,11 @@ const struct setting settings[] = {
     {"program_cache.memory_quota", size_kind, AT(task.live.programs.memory_quota),
      .fallback = "\"4G\"", .least = GIB, .is_live = true},
 
-    {"storage.roots", strings_kind, AT(task.storage_roots), AT(task.storage_root_count),
-     .derive = default_roots, .is_path = true},
+    {"storage.roots", strings_kind, AT(task.live.storage_roots), AT(task.live.storage_root_count),
+     .derive = default_roots, .is_path = true, .is_live = true},
+
+    {"ops.borrow_from", strings_kind, AT(task.borrow_from), AT(task.borrow_from_count),
+     .fallback = "[\"/job:*\"]", .check = lenders_check_filter},
 
     {"drain.timeout", duration_kind, AT(drain_timeout), .fallback = "\"30s\"", .most = YEAR,
      .is_live = true},

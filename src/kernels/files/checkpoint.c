@@ -4,8 +4,11 @@
 #include <inttypes.h>
 
 #include "base/memory.h"
+#include "checkpoint/v1.h"
+#include "exec/run.h"
 #include "kernels/registry.h"
 #include "kernels/strings/output.h"
+#include "storage/pattern.h"
 
 /* Up to here a restore reads tensors at once, which takes one pass over the file instead of two. */
 #define READ_AT_ONCE (16 * MIB)
@@ -67,14 +70,85 @@ static struct status *save(struct kernel_call *call)
     return checkpoint_commit(writer);
 }
 
+/* Save lacks the input of slices. */
+static struct status *save_v1(struct kernel_call *call)
+{
+    bool has_slices = call->kernel->detail;
+    size_t first = FIRST_TENSOR - !has_slices, count = call->input_count - first;
+    struct v1_item *items;
+
+    if (call->inputs[PREFIX]->count != 1 || call->inputs[NAMES]->count != (int64_t)count ||
+        call->inputs[first - 1]->count != (int64_t)count)
+        return invalid_argument(
+            "there must be one filename, and a name and a slice for each of %zu tensors", count);
+    TRY(kernel_scratch(call, (int64_t)count, sizeof *items, &items));
+    for (size_t i = 0; i < count; i++) {
+        const struct slice *slice = NULL;
+
+        items[i].name = tensor_string(call->inputs[NAMES], (int64_t)i);
+        items[i].tensor = call->inputs[first + i];
+        if (has_slices)
+            TRY(input_slice(call, i, &items[i].slice, &slice));
+        if (!slice)
+            slice_of_whole(&items[i].tensor->shape, &items[i].slice);
+    }
+    return v1_write(call->storage, tensor_string(call->inputs[PREFIX], 0), items, count);
+}
+
+/* For RestoreV2 too, whose prefix is then a pattern. Restore lacks the input of slices. */
+static struct status *restore_v1(struct kernel_call *call)
+{
+    struct v1_checkpoint *checkpoint;
+    struct arena *arena;
+    const char **paths;
+    size_t count;
+
+    for (size_t i = 0; i < call->input_count; i++)
+        if (call->inputs[i]->count != (i == PREFIX ? 1 : (int64_t)call->output_count))
+            return invalid_argument("input %zu has the wrong number of elements", i);
+
+    struct span pattern = tensor_string(call->inputs[PREFIX], 0);
+    TRY(kernel_arena(call, &arena));
+    TRY(storage_match(call->storage, &pattern, 1, call->cancellation, arena, &paths, &count));
+    if (!count)
+        return not_found("Failed to find any matching files for %.*s on %s", SPAN_ARGS(pattern),
+                         kernel_device(call));
+    TRY(v1_open(arena, call->storage, paths, count, &checkpoint));
+    for (size_t i = 0; i < call->output_count; i++) {
+        const struct slice *slice = NULL;
+        struct slice room;
+
+        TRY(object_ref(cancellation_reason(call->cancellation)));
+        if (call->input_count > SLICES)
+            TRY(input_slice(call, i, &room, &slice));
+        TRY(v1_read(checkpoint, tensor_string(call->inputs[NAMES], (int64_t)i), slice,
+                    call->output_types[i], &call->outputs[i]));
+    }
+    return NULL;
+}
+
+/* Consumes `missing`, the failure to find an index. */
+static struct status *fall_back_to_v1(struct kernel_call *call, struct status *missing)
+{
+    struct status *status = restore_v1(call);
+
+    if (status_code(status) == STATUS_NOT_FOUND)
+        status = status_suffix(status, " (as V2: %s)", missing->message);
+    object_unref(missing);
+    return status;
+}
+
 static struct status *restore(struct kernel_call *call)
 {
     size_t allowance = MIN(READ_AT_ONCE, budget_spare() / 4);
     struct checkpoint_reader *reader;
 
     TRY(check_lists(call, call->output_count));
-    TRY(checkpoint_open(call->storage, tensor_string(call->inputs[PREFIX], 0), call->cancellation,
-                        &reader));
+
+    struct status *status = checkpoint_open(call->storage, tensor_string(call->inputs[PREFIX], 0),
+                                            call->cancellation, &reader);
+    if (status)
+        return status->code == STATUS_NOT_FOUND ? fall_back_to_v1(call, status) : status;
     TRY(kernel_keep(call, reader));
     for (size_t i = 0; i < call->output_count; i++) {
         const struct slice *slice;
@@ -128,6 +202,10 @@ static struct status *name_shard(struct kernel_call *call)
 static const struct kernel kernels[] = {
     {"SaveV2", save, .flags = KERNEL_BLOCKS | KERNEL_KEEPS},
     {"RestoreV2", restore, .flags = KERNEL_BLOCKS},
+    {"Save", save_v1, .flags = KERNEL_BLOCKS},
+    {"SaveSlices", save_v1, .detail = "with slices", .flags = KERNEL_BLOCKS},
+    {"Restore", restore_v1, .flags = KERNEL_BLOCKS},
+    {"RestoreSlice", restore_v1, .flags = KERNEL_BLOCKS},
     {"MergeV2Checkpoints", merge, prepare_merge, sizeof(unsigned), .flags = KERNEL_BLOCKS},
     {"ShardedFilename", name_shard, .flags = KERNEL_CHEAP},
     {"ShardedFilespec", name_shard, .flags = KERNEL_CHEAP},

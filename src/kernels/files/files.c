@@ -1,13 +1,8 @@
 /* Reading, writing and finding whole files. */
-#include <fnmatch.h>
-#include <stdlib.h>
-
 #include "kernels/registry.h"
 #include "storage/draft.h"
 #include "storage/file.h"
-
-/* Links can make a small tree endless. */
-#define MATCHES_MAX (1 << 22)
+#include "storage/pattern.h"
 
 static struct status *read_whole(struct kernel_call *call, const struct file *file)
 {
@@ -47,120 +42,27 @@ static struct status *write_file(struct kernel_call *call)
     return drafts_publish(&draft, 1);
 }
 
-struct search {
-    const struct kernel_call *call;
-    struct arena *arena;
-    struct buffer
-        paths; /* an array of strings: the matches so far, and then those being followed */
-    size_t looked_at;
-};
-
-static size_t path_count(const struct search *search)
-{
-    return search->paths.size / sizeof(char *);
-}
-
-static const char **paths_of(const struct search *search)
-{
-    return (const char **)(void *)search->paths.data;
-}
-
-static struct status *add_path(struct search *search, const char *path)
-{
-    if (!path)
-        return arena_failure(search->arena);
-    if (++search->looked_at > MATCHES_MAX)
-        return status_new(STATUS_RESOURCE_EXHAUSTED, "a pattern leads to more than %d paths",
-                          MATCHES_MAX);
-    buffer_append(&search->paths, &path, sizeof path);
-    return buffer_status(&search->paths);
-}
-
-/* A folder that cannot be listed has no matches. Only if the pattern names it is that an error. */
-static struct status *match_in(struct search *search, const char *folder, bool is_named,
-                               const char *pattern)
-{
-    DIR *listing;
-
-    TRY(object_ref(cancellation_reason(search->call->cancellation)));
-
-    struct status *status = storage_list(search->call->storage, span_of(folder), &listing);
-    if (status) {
-        if (status->code == STATUS_RESOURCE_EXHAUSTED ||
-            (is_named && status->code != STATUS_NOT_FOUND &&
-             status->code != STATUS_FAILED_PRECONDITION))
-            return status;
-        object_unref(status);
-        return NULL;
-    }
-
-    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    for (const char *name; !status && (name = listing_next(listing));)
-        if (fnmatch(pattern, name, 0) == 0)
-            status = add_path(search, arena_printf(search->arena, "%s%s%s", folder, slash, name));
-    closedir(listing);
-    return status;
-}
-
-/* Goes down a level at a time, from the last folder before any wildcard. */
-static struct status *match(struct search *search, struct span pattern)
-{
-    const char *slash = memrchr(pattern.data, '/', strcspn(pattern.data, "*?[\\"));
-    struct span folder = {pattern.data, slash ? (size_t)(slash + 1 - pattern.data) : 0};
-    struct span rest = {pattern.data + folder.size, pattern.size - folder.size};
-    size_t first = path_count(search);
-
-    if (pattern.size >= PATH_MAX)
-        return invalid_argument("a pattern is longer than any path");
-    if (!rest.size)
-        return NULL;
-    TRY(add_path(search, slash ? arena_string(search->arena, folder) : "."));
-    for (bool is_named = true; rest.size; is_named = false) {
-        const char *name = arena_string(search->arena, span_take_until(&rest, '/'));
-        size_t end = path_count(search);
-
-        if (!name)
-            return arena_failure(search->arena);
-        for (size_t i = first; i < end; i++)
-            TRY(match_in(search, paths_of(search)[i], is_named, name));
-        memmove(paths_of(search) + first, paths_of(search) + end,
-                (path_count(search) - end) * sizeof(char *));
-        search->paths.size -= (end - first) * sizeof(char *);
-    }
-    return NULL;
-}
-
-static int compare_paths(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-static struct status *output_matches(struct kernel_call *call, struct search *search)
-{
-    struct tensor *output;
-
-    for (int64_t i = 0; i < call->inputs[0]->count; i++)
-        TRY(match(search, tensor_string(call->inputs[0], i)));
-    TRY(kernel_output(call, 0, SHAPE_OF((int64_t)path_count(search)), &output));
-    if (output->count)
-        qsort(paths_of(search), path_count(search), sizeof(char *), compare_paths);
-    for (int64_t i = 0; i < output->count; i++)
-        TRY(tensor_set_string(output, i, span_of(paths_of(search)[i])));
-    return NULL;
-}
-
 static struct status *matching_files(struct kernel_call *call)
 {
-    struct search search = {.call = call};
+    const struct tensor *input = call->inputs[0];
+    struct tensor *output;
+    struct span *patterns;
+    struct arena *arena;
+    const char **paths;
+    size_t count;
 
-    if (call->inputs[0]->shape.rank)
+    if (input->shape.rank)
         TRY(kernel_check_rank(call, 0, 1, "pattern"));
-    TRY(arena_new(&search.arena));
-
-    struct status *status = output_matches(call, &search);
-    buffer_done(&search.paths);
-    object_unref(search.arena);
-    return status;
+    TRY(kernel_scratch(call, input->count, sizeof *patterns, &patterns));
+    for (int64_t i = 0; i < input->count; i++)
+        patterns[i] = tensor_string(input, i);
+    TRY(kernel_arena(call, &arena));
+    TRY(storage_match(call->storage, patterns, (size_t)input->count, call->cancellation, arena,
+                      &paths, &count));
+    TRY(kernel_output(call, 0, SHAPE_OF((int64_t)count), &output));
+    for (int64_t i = 0; i < output->count; i++)
+        TRY(tensor_set_string(output, i, span_of(paths[i])));
+    return NULL;
 }
 
 static const struct kernel kernels[] = {

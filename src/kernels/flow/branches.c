@@ -29,7 +29,7 @@ static struct status *run_merge(struct kernel_call *call)
     while (!call->inputs[index])
         index++;
     kernel_forward(call, 0, call->inputs[index]);
-    return kernel_output_integers(call, 1, SHAPE_SCALAR, &index);
+    return call->output_count > 1 ? kernel_output_integers(call, 1, SHAPE_SCALAR, &index) : NULL;
 }
 
 static struct status *run_select_reference(struct kernel_call *call)
@@ -48,6 +48,7 @@ static const struct kernel kernels[] = {
     {"_SwitchN", run_switch_n, .flags = KERNEL_CHEAP},
     {"Merge", run_merge, .flags = KERNEL_CHEAP},
     {"RefMerge", run_merge, .flags = KERNEL_CHEAP},
+    {"_XlaMerge", run_merge, .flags = KERNEL_CHEAP},
     {"RefSelect", run_select_reference, .flags = KERNEL_CHEAP},
     {"Enter", run_identity, .flags = KERNEL_CHEAP},
     {"RefEnter", run_identity, .flags = KERNEL_CHEAP},

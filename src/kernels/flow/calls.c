@@ -1,11 +1,7 @@
 /* Ops that call functions. Each starts a run of the callee and waits for it without a thread. */
-#include "exec/run.h"
-#include "kernels/registry.h"
+#include "kernels/flow/calls.h"
 
-struct callee {
-    const char *name;
-    struct attrs attrs;
-};
+#include "kernels/registry.h"
 
 struct callees {
     struct callee *list;
@@ -71,21 +67,17 @@ static NEVER_NULL struct status *compile_and_retry(struct kernel_call *call,
     return KERNEL_PENDING;
 }
 
-/* The plan of a callee that takes the inputs from `first` on and gives `result_count` results. */
-static struct status *find_plan(struct kernel_call *call, size_t index, size_t first,
-                                size_t result_count, struct plan **plan)
+static struct status *find_plan(struct kernel_call *call, const struct callee *callee,
+                                size_t argument_count, size_t result_count, struct plan **plan)
 {
-    const struct callee *callee = &((const struct callees *)call->state)->list[index];
-
     if (!(*plan = functions_find_plan(kernel_scope(call)->functions, callee->name, callee->attrs)))
         return compile_and_retry(call, callee);
     TRY(kernel_keep(call, *plan));
-    if ((*plan)->arguments.count != call->input_count - first ||
-        (*plan)->results.count != result_count)
+    if ((*plan)->arguments.count != argument_count || (*plan)->results.count != result_count)
         return invalid_argument("function %s takes %zu arguments and gives %zu results, not %zu "
                                 "and %zu",
                                 callee->name, (*plan)->arguments.count, (*plan)->results.count,
-                                call->input_count - first, result_count);
+                                argument_count, result_count);
     return NULL;
 }
 
@@ -94,19 +86,31 @@ static void returned(void *call, struct status *status)
     kernel_finish(call, status);
 }
 
-static struct status *call_function(struct kernel_call *call, size_t index, size_t first)
+struct status *call_callee(struct kernel_call *call, const struct callee *callee,
+                           struct tensor **arguments, size_t count)
 {
     struct plan *plan;
 
-    TRY(find_plan(call, index, first, call->output_count, &plan));
+    TRY(find_plan(call, callee, count, call->output_count, &plan));
     run_start(&(struct run_request){.plan = plan,
                                     .scope = kernel_scope(call),
                                     .caller = call,
-                                    .arguments = call->inputs + first,
+                                    .arguments = arguments,
                                     .results = call->outputs,
                                     .done = returned,
                                     .context = call});
     return KERNEL_PENDING;
+}
+
+static const struct callee *callee_at(const struct kernel_call *call, size_t index)
+{
+    return &((const struct callees *)call->state)->list[index];
+}
+
+static struct status *call_function(struct kernel_call *call, size_t index, size_t first)
+{
+    return call_callee(call, callee_at(call, index), call->inputs + first,
+                       call->input_count - first);
 }
 
 static struct status *run_call(struct kernel_call *call)
@@ -214,8 +218,8 @@ static struct status *run_while(struct kernel_call *call)
 
     TRY(kernel_scratch(call, 1, sizeof *loop, &loop));
     *loop = (struct loop){.call = call, .arguments = call->inputs};
-    TRY(find_plan(call, 0, 0, 1, &loop->condition));
-    TRY(find_plan(call, 1, 0, call->output_count, &loop->body));
+    TRY(find_plan(call, callee_at(call, 0), call->input_count, 1, &loop->condition));
+    TRY(find_plan(call, callee_at(call, 1), call->input_count, call->output_count, &loop->body));
     for (size_t i = 0; i < call->output_count; i++)
         kernel_forward(call, i, call->inputs[i]);
     test_condition(loop, NULL);
@@ -248,6 +252,8 @@ static struct status *prepare_fake_parameter(struct kernel_setup *setup)
 static const struct kernel kernels[] = {
     CALLING("PartitionedCall", run_call, KERNEL_KEEPS, "f"),
     CALLING("StatefulPartitionedCall", run_call, KERNEL_KEEPS, "f"),
+    CALLING("XlaLaunch", run_call, 0, "function"),
+    CALLING("XlaLaunchV2", run_call, 0, "function"),
     CALLING("If", run_if, 0, "else_branch", "then_branch"),
     CALLING("StatelessIf", run_if, 0, "else_branch", "then_branch"),
     CALLING("Case", run_case, 0, "branches"),

@@ -1,6 +1,9 @@
 /* Hashing strings and tensors. */
 #include "base/hash.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "kernels/registry.h"
 #include "kernels/strings/fingerprint.h"
 
@@ -83,10 +86,30 @@ static struct status *fingerprint_rows(struct kernel_call *call)
     return NULL;
 }
 
+/* Grappler makes this of an AsString of integers and a StringToHashBucketFast. */
+static struct status *integers_to_bucket(struct kernel_call *call)
+{
+    const struct buckets *buckets = call->state;
+    const struct tensor *input = call->inputs[0];
+    struct tensor *output;
+
+    TRY(kernel_output(call, 0, &input->shape, &output));
+    for (int64_t i = 0; i < input->count; i++) {
+        char text[24];
+
+        snprintf(text, sizeof text, "%" PRId64, tensor_integer(input, i));
+        ((int64_t *)output->data)[i] =
+            (int64_t)(fingerprint(span_of(text)) % (uint64_t)buckets->count);
+    }
+    return NULL;
+}
+
 static const struct kernel kernels[] = {
     {"StringToHashBucket", to_bucket, prepare_buckets, sizeof(struct buckets), &legacy},
     {"StringToHashBucketFast", to_bucket, prepare_buckets, sizeof(struct buckets), &fast},
     {"StringToHashBucketStrong", to_bucket, prepare_buckets, sizeof(struct buckets), &strong},
+    {"_TensorToHashBucketFast", integers_to_bucket, prepare_buckets, sizeof(struct buckets),
+     .types = {{"T", DTYPES_INTEGER & ~DT_BIT(DT_UINT64)}}},
     {"Fingerprint", fingerprint_rows},
 };
 

@@ -1,4 +1,6 @@
 /* Making and assigning reference variables. */
+#include "base/catalog.h"
+#include "exec/run.h"
 #include "kernels/registry.h"
 #include "kernels/sparse/combine.h"
 #include "kernels/variables/access.h"
@@ -81,17 +83,45 @@ static struct status *prepare_temporary(struct kernel_setup *setup)
     return NULL;
 }
 
+/* A temporary variable's name is taken, in its iteration of its loop, until it is destroyed. */
+static struct status *find_temporaries(struct kernel_call *call, struct catalog **catalog,
+                                       struct span *key)
+{
+    const char *name = ((const struct declaration *)call->state)->name;
+    struct {
+        uint64_t frame;
+        int64_t iteration;
+        char name[];
+    } * place;
+
+    TRY(kernel_scratch(call, 1, sizeof *place + strlen(name), &place));
+    kernel_position(call, &place->frame, &place->iteration);
+    memcpy(place->name, name, strlen(name));
+    *key = (struct span){(const char *)place, sizeof *place + strlen(name)};
+    return kernel_run_catalog(call, catalog);
+}
+
 /* It is in no container, so it goes with its last reference, however the step ends. */
 static struct status *run_temporary(struct kernel_call *call)
 {
     const struct declaration *declared = call->state;
     struct variable *variable;
+    struct catalog *temporaries;
     struct tensor *zeros;
+    struct span key;
 
+    TRY(find_temporaries(call, &temporaries, &key));
     TRY(variable_new(call->output_types[0], true, declared->name, &variable));
     TRY(kernel_keep(call, variable));
     TRY(tensor_zeros(variable->dtype, &declared->shape, &zeros));
     variable_set(variable, zeros);
+    TRY(catalog_add(temporaries, key, variable));
+
+    const void *holder = catalog_get(temporaries, key);
+    object_unref(holder);
+    if (holder != variable)
+        return status_new(STATUS_ALREADY_EXISTS, "the temporary variable %s exists already",
+                          declared->name);
     return variable_reference(variable, &call->outputs[0]);
 }
 
@@ -99,11 +129,15 @@ static struct status *run_destroy_temporary(struct kernel_call *call)
 {
     const struct declaration *declared = call->state;
     struct variable *variable;
+    struct catalog *temporaries;
+    struct span key;
 
+    TRY(find_temporaries(call, &temporaries, &key));
     TRY(kernel_input_variable(call, 0, call->output_types[0], &variable));
-    if (!string_equal(variable->name, declared->name))
-        return not_found("the input is not the temporary variable %s", declared->name);
-    return variable_read(variable, &call->outputs[0]);
+    TRY(variable_read(variable, &call->outputs[0]));
+    if (!catalog_remove(temporaries, key))
+        return not_found("the temporary variable %s does not exist", declared->name);
+    return NULL;
 }
 
 static struct status *run_is_initialized(struct kernel_call *call)

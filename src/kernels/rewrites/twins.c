@@ -1,0 +1,25 @@
+/* Names that a client's passes give to ops that do just what another does: oneDNN's above all. */
+#include "kernels/registry.h"
+
+/* A row without `run` stands for the op that its detail names. */
+#define TWIN(op, plain)                                                                            \
+    {                                                                                              \
+        op, .detail = (plain)                                                                      \
+    }
+
+static const struct kernel kernels[] = {
+    TWIN("_MklMatMul", "MatMul"),
+    TWIN("_MklBatchMatMul", "BatchMatMul"),
+    TWIN("_MklBatchMatMulV2", "BatchMatMulV2"),
+    TWIN("_MklEinsum", "Einsum"),
+    TWIN("_MklSoftmax", "Softmax"),
+    TWIN("_MklTranspose", "Transpose"),
+    TWIN("_MklConjugateTranspose", "ConjugateTranspose"),
+    TWIN("_MklNativeFusedMatMul", "_FusedMatMul"),
+    TWIN("_HostCast", "Cast"),
+    TWIN("_If", "If"),
+    TWIN("_While", "While"),
+    TWIN("XlaClusterOutput", "Identity"),
+};
+
+const struct kernel_family twin_kernels = KERNEL_FAMILY("Renamed by the client", kernels);
