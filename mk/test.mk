@@ -16,9 +16,10 @@ test: test-programs test-services test-kernels check
 test-kernels: $(PROGRAMS)
 	@$(PYTEST) tests/kernels
 test-programs: $(PROGRAMS)
-	@$(PYTEST) tests/programs/test_programs.py
+	@$(PYTEST) tests/programs/test_programs.py tests/programs/test_tf215.py
 test-services: $(PROGRAMS)
-	@$(PYTEST) tests --ignore=tests/kernels --ignore=tests/programs/test_programs.py
+	@$(PYTEST) tests --ignore=tests/kernels --ignore=tests/programs/test_programs.py \
+		--ignore=tests/programs/test_tf215.py
 
 # CI runs the next three under sanitizers, and the last with the newest gRPC.
 .PHONY: test-drain test-concurrent test-chosen test-smoke

@@ -147,8 +147,9 @@ void slice_key(struct buffer *key, struct span name, const struct slice *slice)
 
         buffer_append(key, pair, pair[0] == 0 || pair[1] == 0 ? 2 : 1);
     }
-    /* The end of the name, and the rank as one byte after its length. */
-    buffer_append(key, (const char[]){0, 1, 1, (char)slice->whole.rank}, 4);
+    /* The end of the name, and the rank after its length in bytes, which for 0 is 0. */
+    bool has_rank = slice->whole.rank;
+    buffer_append(key, (const char[]){0, 1, (char)has_rank, (char)slice->whole.rank}, 3 + has_rank);
     for (int axis = 0; axis < slice->whole.rank; axis++) {
         append_ordered(key, slice->start[axis]);
         if (is_open(slice, axis))

@@ -73,7 +73,8 @@ def test_a_pack_stands_for_its_part_on_this_task(task):
     context.enqueue(send(1, 2), dict(send_packed_handle=dict(op_id=2, handles=parts)), release(1),
                     register(FUNCTION.format("Neg")))
     assert context.value(2) == [2]
-    assert context.refusal(op(3, "f", 2, fields=dict(is_function=True))).startswith("UNIMPLEMENTED")
+    context.enqueue(op(3, "f", 2, fields=dict(is_function=True)))
+    assert context.value(3) == [-2]
     assert context.refusal(release(2), release(2)).startswith(NO_HANDLE)
 
 

@@ -10,7 +10,7 @@ DTYPES = [np.float32, np.float64, np.float16, np.int8, np.uint8, np.int16, np.in
 
 def test_each_dtype(g, rng):
     path, names = g.path("old"), [f"t{i}" for i in range(len(DTYPES))]
-    tensors = [values(rng, dtype, shape) for dtype, shape in zip(DTYPES, [(2, 3), (), (0, 2)] * 4)]
+    tensors = [values(rng, dtype, shape) for dtype, shape in zip(DTYPES, [(2, 3), (), (1, 0)] * 4)]
     g.run(targets=[g.op("Save", path, names, tensors)])
     for source in path, path.swapped():
         restored = g.check("RestoreV2", source, names, [""] * len(names), dtypes=DTYPES)
