@@ -13,6 +13,7 @@
 
 /* A function has one for each view and each arrangement of its arguments. */
 #define VARIANTS_PER_FUNCTION 64
+#define IDENTITIES_MAX 64
 
 struct variants {
     struct object object;
@@ -68,6 +69,27 @@ static struct status *pin_arguments(struct partitioner *self)
         &(struct argument_homes){request->devices, request->widths, self->context->device->name});
 }
 
+static bool is_free_identity(const struct node *node)
+{
+    return !node->device[0] && string_equal(node->op, "Identity") && !attrs_find(node->attrs, "_class");
+}
+
+/* A result stays where it was asked to be made, though Python returns it through identities. */
+static void pin_results(struct graph *graph)
+{
+    for (struct node *result = graph->nodes; result < graph->nodes + graph->node_count; result++) {
+        if (result->role != NODE_RESULT)
+            continue;
+
+        struct node *first = &graph->nodes[result->sources[0].node], *source = first;
+        for (int hops = 0; hops < IDENTITIES_MAX && is_free_identity(source); hops++)
+            source = &graph->nodes[source->sources[0].node];
+        for (struct node *node = first; source->device[0] && is_free_identity(node);
+             node = &graph->nodes[node->sources[0].node])
+            node->device = source->device;
+    }
+}
+
 static struct status *count_results(const struct partitioner *self, size_t *count)
 {
     for (size_t i = 0; i < self->graph.node_count; i++) {
@@ -93,6 +115,7 @@ static struct status *place(struct partitioner *self)
     TRY(graph_from_function(self->arena, function, ATTRS_OF(call), self->library, &self->graph));
     TRY(graph_lower(self->arena, self->library, &self->graph, NULL));
     TRY(pin_arguments(self));
+    pin_results(&self->graph);
     TRY(list_devices(self));
     return graph_place(&self->graph,
                        &(struct placement){self->devices, self->device_count, .is_soft = true});

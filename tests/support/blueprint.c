@@ -233,6 +233,8 @@ static const char *kind_of(const Tensorflow__OpDef *signature, const char *name)
     for (size_t i = 0; signature && i < signature->n_attr; i++)
         if (string_equal(signature->attr[i]->name, name))
             return signature->attr[i]->type;
+    if (string_equal(name, "_lower_using_switch_merge"))
+        return "bool";
     return string_equal(name, "_class") ? "list(string)" : "type";
 }
 
@@ -273,7 +275,7 @@ static Tensorflow__NodeDef *add_node(struct blueprint *blueprint, struct span na
 
         if (is_attr)
             blueprint_attr(blueprint, node, head,
-                           head[0] == '_' ? "bool" : kind_of(signature, head), word);
+                           kind_of(signature, head), word);
         else if (head[0] == '@')
             node->device = head + 1;
         else
