@@ -1,6 +1,7 @@
 /* Feature crosses: for each example, every way to pick one feature from each column. */
 #include <inttypes.h>
 
+#include "kernels/ragged/splits.h"
 #include "kernels/registry.h"
 #include "kernels/strings/fingerprint.h"
 #include "kernels/strings/output.h"
@@ -14,6 +15,10 @@ struct recipe {
     int64_t hash_key;    /* of SparseCross */
     const int64_t *salt; /* of SparseCrossHashed */
     bool strong;
+
+    /* RaggedCross has the values and splits of its ragged columns before the other inputs. */
+    size_t ragged_count;
+    struct span order; /* a letter for the kind of each column; empty for the order of inputs */
 };
 
 struct column {
@@ -48,6 +53,48 @@ static struct status *prepare(struct kernel_setup *setup)
     return NULL;
 }
 
+static size_t count_letter(struct span text, char letter)
+{
+    size_t count = 0;
+
+    for (size_t i = 0; i < text.size; i++)
+        count += text.data[i] == letter;
+    return count;
+}
+
+static struct status *prepare_ragged(struct kernel_setup *setup)
+{
+    const struct span order = kernel_attr_string(setup, "input_order");
+    size_t ragged, splits, sparse, dense;
+    const enum dtype *types;
+
+    TRY(kernel_attr_types(setup, "ragged_values_types", &types, &ragged));
+    TRY(kernel_attr_types(setup, "ragged_splits_types", &types, &splits));
+    TRY(kernel_attr_types(setup, "sparse_values_types", &types, &sparse));
+    TRY(kernel_attr_types(setup, "dense_types", &types, &dense));
+    if (ragged != splits)
+        return invalid_argument("ragged values and splits must have the same length");
+    if ((int64_t)sparse != kernel_attr_int(setup, "Nsparse"))
+        return invalid_argument("sparse indices and values must have the same length");
+    if (order.size != ragged + sparse + dense || count_letter(order, 'R') != ragged ||
+        count_letter(order, 'S') != sparse || count_letter(order, 'D') != dense)
+        return invalid_argument("input_order '%.*s' must have %zu R, %zu S and %zu D",
+                                SPAN_ARGS(order), ragged, sparse, dense);
+    if (kernel_attr_bool(setup, "hashed_output") != (setup->output_types[0] == DT_INT64))
+        return invalid_argument("hashed_output must be set if and only if the values are int64");
+    *(struct recipe *)setup->state = (struct recipe){
+        .sparse_count = sparse,
+        .column_count = order.size,
+        .separator = span_of("_X_"),
+        .buckets = kernel_attr_int(setup, "num_buckets"),
+        .hash_key = kernel_attr_int(setup, "hash_key"),
+        .ragged_count = ragged,
+        .order = order,
+    };
+    return NULL;
+}
+
+/* `index` is the input with the indices; the values and the shape each come `count` later. */
 static struct status *read_sparse_column(struct kernel_call *call, size_t index, size_t count,
                                          struct column *column, int64_t *examples)
 {
@@ -66,20 +113,43 @@ static struct status *read_sparse_column(struct kernel_call *call, size_t index,
     return NULL;
 }
 
+/* Gives the column the rows that a sparse one would have. Its splits come `count` inputs later. */
+static struct status *read_ragged_column(struct kernel_call *call, size_t index, size_t count,
+                                         struct column *column, int64_t *examples)
+{
+    struct splits splits;
+
+    column->values = call->inputs[index];
+    TRY(kernel_check_rank(call, index, 1, "values"));
+    TRY(splits_read(call, call->inputs[index + count], column->values->count, SPLITS_COVER_ALL,
+                    &splits));
+    TRY(kernel_scratch(call, column->values->count, 2 * sizeof(int64_t), &column->indices));
+    for (int64_t row = 0; row < splits.rows; row++)
+        for (int64_t i = splits.at[row]; i < splits.at[row + 1]; i++)
+            column->indices[2 * i] = row;
+    *examples = splits.rows;
+    return NULL;
+}
+
 static struct status *read_columns(struct kernel_call *call, struct crossing *crossing)
 {
-    size_t sparse = crossing->recipe.sparse_count, count = crossing->recipe.column_count;
+    const struct recipe *recipe = &crossing->recipe;
+    size_t ragged = 0, sparse = 2 * recipe->ragged_count, dense = sparse + 3 * recipe->sparse_count;
 
-    TRY(kernel_scratch(call, (int64_t)count, sizeof(struct column), &crossing->columns));
-    for (size_t i = 0; i < count; i++) {
+    TRY(kernel_scratch(call, (int64_t)recipe->column_count, sizeof(struct column),
+                       &crossing->columns));
+    for (size_t i = 0; i < recipe->column_count; i++) {
         struct column *column = &crossing->columns[i];
         int64_t examples = 0;
 
-        *column = (struct column){.values = call->inputs[2 * sparse + i]};
-        if (i < sparse) {
-            TRY(read_sparse_column(call, i, sparse, column, &examples));
+        *column = (struct column){0};
+        if (recipe->order.size && recipe->order.data[i] == 'R') {
+            TRY(read_ragged_column(call, ragged++, recipe->ragged_count, column, &examples));
+        } else if (recipe->order.size ? recipe->order.data[i] == 'S' : i < recipe->sparse_count) {
+            TRY(read_sparse_column(call, sparse++, recipe->sparse_count, column, &examples));
         } else {
-            TRY(kernel_check_rank(call, 2 * sparse + i, 2, "a dense column"));
+            TRY(kernel_check_rank(call, dense, 2, "a dense column"));
+            column->values = call->inputs[dense++];
             examples = column->values->shape.dims[0];
         }
         if (column->values->dtype != DT_INT64 && column->values->dtype != DT_STRING)
@@ -190,30 +260,60 @@ static struct status *join_cross(const struct crossing *crossing, struct tensor 
     return status;
 }
 
-static struct status *output_crosses(struct kernel_call *call, struct crossing *crossing)
+/* Makes all the crosses an output, and gives their examples and positions if `indices` is set. */
+static struct status *output_values(struct kernel_call *call, size_t index,
+                                    struct crossing *crossing, int64_t total, int64_t *indices)
 {
-    int64_t crosses, total = 0, most = 0, at = 0;
-    struct tensor *indices, *values;
+    int64_t crosses, at = 0;
+    struct tensor *values;
 
-    TRY(read_columns(call, crossing));
-    for (rewind_examples(crossing); next_example(crossing, &crosses); most = MAX(most, crosses))
-        total += MIN(crosses, INT64_MAX - total);
-    TRY(kernel_output(call, 0, SHAPE_OF(total, 2), &indices));
-    TRY(kernel_output(call, 1, SHAPE_OF(total), &values));
-
+    TRY(kernel_output(call, index, SHAPE_OF(total), &values));
     for (rewind_examples(crossing); next_example(crossing, &crosses);) {
         for (int64_t cross = 0; cross < crosses; cross++, at++) {
             TRY(object_ref(cancellation_reason(call->cancellation)));
             pick_features(crossing, cross);
-            ((int64_t *)indices->data)[2 * at] = crossing->example;
-            ((int64_t *)indices->data)[2 * at + 1] = cross;
+            if (indices) {
+                indices[2 * at] = crossing->example;
+                indices[2 * at + 1] = cross;
+            }
             if (values->dtype == DT_STRING)
                 TRY(join_cross(crossing, values, at));
             else
                 ((int64_t *)values->data)[at] = hash_cross(crossing);
         }
     }
+    return NULL;
+}
+
+static struct status *output_crosses(struct kernel_call *call, struct crossing *crossing)
+{
+    int64_t crosses, total = 0, most = 0;
+    struct tensor *indices;
+
+    TRY(read_columns(call, crossing));
+    for (rewind_examples(crossing); next_example(crossing, &crosses); most = MAX(most, crosses))
+        total += MIN(crosses, INT64_MAX - total);
+    TRY(kernel_output(call, 0, SHAPE_OF(total, 2), &indices));
+    TRY(output_values(call, 1, crossing, total, indices->data));
     return kernel_output_integers(call, 2, SHAPE_OF(2), (int64_t[]){crossing->example_count, most});
+}
+
+static struct status *cross_ragged(struct kernel_call *call)
+{
+    struct crossing crossing = {.recipe = *(struct recipe *)call->state};
+    int64_t crosses, *splits;
+
+    TRY(read_columns(call, &crossing));
+
+    const int64_t rows = MIN(crossing.example_count, INT64_MAX - 1);
+    TRY(kernel_scratch(call, rows + 1, sizeof *splits, &splits));
+    elements_zero(DT_INT64, splits, rows + 1);
+    for (rewind_examples(&crossing); next_example(&crossing, &crosses);)
+        splits[crossing.example + 1] = crosses;
+    for (int64_t row = 0; row < rows; row++)
+        splits[row + 1] = splits[row] + MIN(splits[row + 1], INT64_MAX - splits[row]);
+    TRY(kernel_output_integers(call, 1, SHAPE_OF(rows + 1), splits));
+    return output_values(call, 0, &crossing, splits[rows], NULL);
 }
 
 static struct status *cross(struct kernel_call *call)
@@ -252,6 +352,9 @@ static const struct kernel kernels[] = {
      .types = {{"out_type", DT_BIT(DT_INT64) | DT_BIT(DT_STRING)}}},
     {"SparseCrossV2", cross_joined, prepare, sizeof(struct recipe)},
     {"SparseCrossHashed", cross_hashed, prepare, sizeof(struct recipe)},
+    {"RaggedCross", cross_ragged, prepare_ragged, sizeof(struct recipe),
+     .types = {{"out_values_type", DT_BIT(DT_INT64) | DT_BIT(DT_STRING)},
+               {"out_row_splits_type", DTYPES_INDEX}}},
 };
 
 const struct kernel_family string_cross_kernels = KERNEL_FAMILY("Strings", kernels);
