@@ -20,7 +20,7 @@ struct status *splits_read(struct kernel_call *call, const struct tensor *tensor
     for (int64_t i = 0; i <= rows; i++)
         at[i] = tensor_integer(tensor, i);
     if (cover == SPLITS_COVER_ALL ? at[0] != 0 : at[0] < 0)
-        return invalid_splits("the first must be %s, not %" PRId64,
+        return invalid_splits("First value of ragged splits must be %s, not %" PRId64,
                               cover == SPLITS_COVER_ALL ? "0" : "non-negative", at[0]);
     for (int64_t i = 0; i < rows; i++)
         if (at[i] > at[i + 1])
@@ -28,8 +28,8 @@ struct status *splits_read(struct kernel_call *call, const struct tensor *tensor
                                   at[i + 1]);
     if (items != SHAPE_UNKNOWN &&
         (cover == SPLITS_COVER_ALL ? at[rows] != items : at[rows] > items))
-        return invalid_splits("the last is %" PRId64 ", but there are %" PRId64 " values", at[rows],
-                              items);
+        return invalid_splits("Final value of ragged splits must %s %" PRId64 ", but is %" PRId64,
+                              cover == SPLITS_COVER_ALL ? "match" : "not exceed", items, at[rows]);
     *splits = (struct splits){rows, at};
     return NULL;
 }

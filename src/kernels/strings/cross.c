@@ -120,7 +120,10 @@ static struct status *read_ragged_column(struct kernel_call *call, size_t index,
     struct splits splits;
 
     column->values = call->inputs[index];
-    TRY(kernel_check_rank(call, index, 1, "values"));
+    if (column->values->shape.rank != 1)
+        return invalid_argument(
+            "tf.ragged.cross only supports inputs with rank=2, not values of shape %s",
+            SHAPE_STRING(&column->values->shape));
     TRY(splits_read(call, call->inputs[index + count], column->values->count, SPLITS_COVER_ALL,
                     &splits));
     TRY(kernel_scratch(call, column->values->count, 2 * sizeof(int64_t), &column->indices));
