@@ -31,7 +31,8 @@ def test_to_tensor(g, rng):
         row_ids = [np.repeat(np.arange(len(s) - 1), np.diff(s)).astype(s.dtype) for s in splits]
         size = splits[0].dtype.type(len(splits[0]) - 1)
         cropped = [*rng.integers(-1, 6, len(splits) + 1), *flat.shape[1:]]
-        for shape, filler in [(-1, ()), (cropped, flat.shape[1:][-1:] if flat.ndim < 3 else (2, 1))]:
+        broadcast = flat.shape[1:] if flat.ndim < 3 else (2, 1)
+        for shape, filler in [(-1, ()), (cropped, broadcast)]:
             arguments = np.int64(shape), flat, values(rng, flat.dtype, filler)
             g.check("RaggedTensorToTensor", *arguments, splits,
                     row_partition_types=["ROW_SPLITS"] * len(splits))
@@ -173,7 +174,8 @@ def test_variant_gradients(g, rng):
     splits, flat = ragged(rng, 1, np.float32, (2,))
     for batched in (False, True):
         variants = g.op("RaggedTensorToVariant", splits, flat, batched_input=batched)
-        g.check("RaggedTensorToVariantGradient", variants, splits[0], flat.shape, Tvalues=np.float32)
+        g.check("RaggedTensorToVariantGradient", variants, splits[0], flat.shape,
+                Tvalues=np.float32)
     g.check("RaggedTensorToVariantGradient", g.empty(VARIANT, [4]), splits[0], flat.shape,
             Tvalues=np.float32)
     for shape in ([len(flat) + 1, 2], [0, 2], [-1]):

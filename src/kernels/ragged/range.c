@@ -73,11 +73,12 @@ static void write_reals(const struct kernel_call *call, int64_t row, void *to, i
     const double delta = real_at(call, DELTAS, row);
     double value = real_at(call, STARTS, row);
 
-    for (int64_t i = 0; i < count; i++, value = rounded(call, value + delta)) {
+    for (int64_t i = 0; i < count; i++) {
         if (call->output_types[1] == DT_FLOAT)
             ((float *)to)[i] = (float)value;
         else
             ((double *)to)[i] = value;
+        value = rounded(call, value + delta);
     }
 }
 
