@@ -71,7 +71,8 @@ static struct status *pin_arguments(struct partitioner *self)
 
 static bool is_free_identity(const struct node *node)
 {
-    return !node->device[0] && string_equal(node->op, "Identity") && !attrs_find(node->attrs, "_class");
+    return !node->device[0] && string_equal(node->op, "Identity") &&
+           !attrs_find(node->attrs, "_class");
 }
 
 /* A result stays where it was asked to be made, though Python returns it through identities. */

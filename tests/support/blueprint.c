@@ -274,8 +274,7 @@ static Tensorflow__NodeDef *add_node(struct blueprint *blueprint, struct span na
         char *head = keep(blueprint, span_take_until(&word, '='));
 
         if (is_attr)
-            blueprint_attr(blueprint, node, head,
-                           kind_of(signature, head), word);
+            blueprint_attr(blueprint, node, head, kind_of(signature, head), word);
         else if (head[0] == '@')
             node->device = head + 1;
         else
