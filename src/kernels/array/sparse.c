@@ -1,21 +1,10 @@
-/* Sparse tensors: a matrix with the coordinates of one entry in each row, a vector of the entries'
- * values, and the dense shape. */
+/* Sparse tensors made dense, reshaped, put in order and filled. */
 #include <inttypes.h>
-#include <stdlib.h>
 
 #include "kernels/array/bins.h"
 #include "kernels/array/window.h"
 #include "kernels/registry.h"
-
-struct entries {
-    int64_t count, rank;
-    int64_t *coordinates; /* a copy */
-};
-
-static int64_t *coordinates_of(const struct entries *entries, int64_t entry)
-{
-    return entries->coordinates + entry * entries->rank;
-}
+#include "kernels/sparse_tensors/entries.h"
 
 /* Input 0 is the indices, and input `shape_index` the dense shape. */
 static struct status *read_entries(struct kernel_call *call, size_t shape_index,
@@ -48,23 +37,6 @@ static struct status *out_of_bounds(int64_t entry, const struct shape *dense)
                             SHAPE_STRING(dense));
 }
 
-static bool is_within(const int64_t *coordinates, const struct shape *dense)
-{
-    for (int axis = 0; axis < dense->rank; axis++)
-        if (coordinates[axis] < 0 || coordinates[axis] >= dense->dims[axis])
-            return false;
-    return true;
-}
-
-static int64_t flat_position(const int64_t *coordinates, const struct shape *dense)
-{
-    int64_t position = 0;
-
-    for (int axis = 0; axis < dense->rank; axis++)
-        position = position * dense->dims[axis] + coordinates[axis];
-    return position;
-}
-
 static struct status *prepare_sparse_to_dense(struct kernel_setup *setup)
 {
     *(bool *)setup->state = kernel_attr_bool(setup, "validate_indices");
@@ -93,9 +65,9 @@ static struct status *run_sparse_to_dense(struct kernel_call *call)
     TRY(kernel_input_integers(call, 0, "the indices", &entries.coordinates));
     TRY(output_filled(call, 0, &dense, call->inputs[3], &output));
     for (int64_t i = 0, previous = -1; i < entries.count; i++) {
-        int64_t position = flat_position(coordinates_of(&entries, i), &dense);
+        int64_t position = coordinates_flatten(coordinates_of(&entries, i), &dense);
 
-        if (!is_within(coordinates_of(&entries, i), &dense))
+        if (!coordinates_within(coordinates_of(&entries, i), &dense))
             return out_of_bounds(i, &dense);
         if (must_ascend && position <= previous)
             return invalid_argument("indices[%" PRId64 "] is %s", i,
@@ -146,30 +118,10 @@ static struct status *run_sparse_reshape(struct kernel_call *call)
     TRY(kernel_output(call, 0, SHAPE_OF(entries.count, after.rank), &output));
 
     const struct entries reshaped = {entries.count, after.rank, output->data};
-    for (int64_t i = 0; i < entries.count && after.rank > 0; i++) {
-        int64_t position = flat_position(coordinates_of(&entries, i), &before);
-        int64_t *coordinates = coordinates_of(&reshaped, i);
-
-        for (int axis = after.rank - 1; axis > 0; axis--) {
-            coordinates[axis] = position % after.dims[axis];
-            position /= after.dims[axis];
-        }
-        coordinates[0] = position;
-    }
+    for (int64_t i = 0; i < entries.count; i++)
+        coordinates_unflatten(coordinates_flatten(coordinates_of(&entries, i), &before), &after,
+                              coordinates_of(&reshaped, i));
     return NULL;
-}
-
-/* Entries at one place keep their order. */
-static int compare_entries(const void *left, const void *right, void *context)
-{
-    const struct entries *entries = context;
-    const int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    const int64_t *at_a = coordinates_of(entries, a), *at_b = coordinates_of(entries, b);
-
-    for (int64_t axis = 0; axis < entries->rank; axis++)
-        if (at_a[axis] != at_b[axis])
-            return at_a[axis] < at_b[axis] ? -1 : 1;
-    return (a > b) - (a < b);
 }
 
 /* Outputs 0 and 1: the indices and values of a sparse tensor that is being put together. */
@@ -199,21 +151,12 @@ static void copy_entry(const struct assembly *assembly, int64_t to, const struct
 
 static struct status *run_sparse_reorder(struct kernel_call *call)
 {
-    struct assembly sorted;
-    struct entries entries;
-    struct shape dense;
+    struct sparse sparse;
     int64_t *order;
 
-    TRY(read_entries(call, 2, &entries, &dense));
-    TRY(check_values(call->inputs[1], &entries));
-    TRY(kernel_scratch(call, entries.count, sizeof *order, &order));
-    TRY(start_assembly(call, entries.count, entries.rank, &sorted));
-    for (int64_t i = 0; i < entries.count; i++)
-        order[i] = i;
-    qsort_r(order, (size_t)entries.count, sizeof *order, compare_entries, &entries);
-    for (int64_t i = 0; i < entries.count; i++)
-        copy_entry(&sorted, i, &entries, call->inputs[1], order[i]);
-    return NULL;
+    TRY(sparse_input(call, 0, &sparse));
+    TRY(entries_sort(call, &sparse.entries, &order));
+    return output_picked(call, &sparse, order, sparse.entries.count);
 }
 
 /* Finds where each row's entries start once an empty row has one too; starts[rows] is the total. */
