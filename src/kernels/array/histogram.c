@@ -12,7 +12,7 @@ static struct status *place_values(int64_t *values, int64_t count, int64_t colum
     for (int64_t i = 0, first_bin = 0; i < count; first_bin += size) {
         for (int64_t end = i + columns; i < end; i++) {
             if (values[i] < 0)
-                return invalid_argument("cannot count the negative value %" PRId64, values[i]);
+                return invalid_argument("values must be non-negative, not %" PRId64, values[i]);
             values[i] = values[i] < size ? first_bin + values[i] : -1;
         }
     }

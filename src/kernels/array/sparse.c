@@ -85,13 +85,20 @@ static struct status *complete_shape(const struct shape *before, struct shape *a
     const struct shape given = *after;
     int64_t *unknown = NULL, wanted, count;
 
-    for (int axis = 0; axis < after->rank && !unknown; axis++)
+    for (int axis = 0; axis < after->rank; axis++) {
+        if (after->dims[axis] == -1 && unknown)
+            return invalid_argument("only one output dimension may be -1, unlike in %s",
+                                    SHAPE_STRING(&given));
         if (after->dims[axis] == -1)
             *(unknown = &after->dims[axis]) = 1;
+    }
     TRY(shape_count(before, &wanted));
     TRY(shape_count(after, &count));
     if (unknown ? count == 0 || wanted % count : count != wanted)
-        return invalid_argument("cannot reshape a sparse tensor of shape %s to %s",
+        return invalid_argument("Input to reshape is a tensor with %" PRId64
+                                " dense values, but the requested shape %s %" PRId64
+                                ": %s cannot become %s",
+                                wanted, unknown ? "requires a multiple of" : "has", count,
                                 SHAPE_STRING(before), SHAPE_STRING(&given));
     if (unknown)
         *unknown = wanted / count;
@@ -225,12 +232,16 @@ static struct status *run_sparse_fill_empty_rows_grad(struct kernel_call *call)
 
     TRY(kernel_check_rank(call, 0, 1, "reverse_index_map"));
     TRY(kernel_check_rank(call, 1, 1, "grad_values"));
-    TRY(kernel_input_indices(call, 0, "reverse_index_map", gradients->count, &destinations));
+    TRY(kernel_input_integers(call, 0, "reverse_index_map", &destinations));
     TRY(kernel_output(call, 0, &call->inputs[0]->shape, &of_values));
     TRY(output_filled(call, 1, SHAPE_SCALAR, NULL, &of_default));
     TRY(kernel_scratch(call, gradients->count, sizeof *bins, &bins));
     elements_zero(DT_INT64, bins, gradients->count);
     for (int64_t i = 0; i < of_values->count; i++) {
+        if (destinations[i] < 0 || destinations[i] >= gradients->count)
+            return invalid_argument("Elements in reverse index must be in [0, %" PRId64
+                                    "), unlike %" PRId64,
+                                    gradients->count, destinations[i]);
         elements_copy(gradients->dtype, tensor_element(of_values, i),
                       tensor_element(gradients, destinations[i]), 1);
         bins[destinations[i]] = -1;

@@ -116,13 +116,13 @@ struct status *entries_group(struct kernel_call *call, const struct entries *ent
 struct status *sparse_check_parts(const struct tensor *indices, const struct tensor *values,
                                   const struct tensor *shape)
 {
+    if (shape->shape.rank != 1)
+        return invalid_argument("Shape must be a 1D tensor, not one of shape %s",
+                                SHAPE_STRING(&shape->shape));
     TRY(check_matrix(indices));
     if (values->shape.rank != 1)
         return invalid_argument("the values must be a vector, not of shape %s",
                                 SHAPE_STRING(&values->shape));
-    if (shape->shape.rank != 1)
-        return invalid_argument("Shape must be a 1D tensor, not one of shape %s",
-                                SHAPE_STRING(&shape->shape));
 
     const int64_t count = indices->shape.dims[0], rank = indices->shape.dims[1];
     if (count != values->count)
