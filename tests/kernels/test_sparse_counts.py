@@ -22,7 +22,8 @@ def layouts(rng):
                                    itertools.cycle([(12,), (4, 6), (3, 2, 4), (2, 0), (5, 5)])):
         indices = np.argwhere(rng.random(shape) < 0.7)
         splits = np.searchsorted(indices[:, 0], np.arange(shape[0] + 1))
-        yield dtype, indices, rng.integers(0, 6, len(indices)).astype(index), np.int64(shape), splits
+        found = rng.integers(0, 6, len(indices)).astype(index)
+        yield dtype, indices, found, np.int64(shape), splits
 
 
 def test_bincount(g, rng):
