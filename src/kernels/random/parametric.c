@@ -1,16 +1,9 @@
 /* Gamma and Poisson numbers: a tensor of parameters, and several samples for each. Every sample has
  * its own place in the generator's sequence, and is computed in double. */
-#include "kernels/random/normal.h"
+#include "kernels/random/draws.h"
 #include "kernels/random/sample.h"
 #include "kernels/random/source.h"
 #include "kernels/registry.h"
-
-/* A block gives two numbers of either kind, and TensorFlow uses the second one first. */
-struct draws {
-    struct philox philox;
-    double uniform[2], normal[2];
-    int uniform_left, normal_left;
-};
 
 struct parametric_op {
     double (*sample)(struct draws *draws, double parameter);
@@ -23,30 +16,6 @@ struct sampling {
     const struct tensor *parameters;
     struct tensor *output;
 };
-
-static double draw_uniform(struct draws *draws)
-{
-    if (!draws->uniform_left) {
-        struct word_stream stream = {.philox = draws->philox};
-
-        while (draws->uniform_left < 2)
-            draws->uniform[draws->uniform_left++] = stream_double(&stream);
-        draws->philox = stream.philox;
-    }
-    return draws->uniform[--draws->uniform_left];
-}
-
-static double draw_normal(struct draws *draws)
-{
-    if (!draws->normal_left) {
-        uint32_t words[PHILOX_WORDS];
-
-        philox_next(&draws->philox, words);
-        normal_doubles(words, draws->normal);
-        draws->normal_left = 2;
-    }
-    return draws->normal[--draws->normal_left];
-}
 
 /* Marsaglia and Tsang (2000). A shape below 1 is raised by 1 and made up for at the end. */
 static double sample_gamma(struct draws *draws, double alpha)

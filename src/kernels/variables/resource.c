@@ -175,6 +175,17 @@ static struct status *run_destroy(struct kernel_call *call)
     return NULL;
 }
 
+/* An anonymous resource goes with its last handle, which one from the wire does not delay. */
+static struct status *run_is_counted(struct kernel_call *call)
+{
+    if (!call->inputs[0]->count)
+        return invalid_argument("the resource handle is empty");
+
+    const struct handle *handle = tensor_box(call->inputs[0], 0);
+    struct span name = span_of(handle && handle->binding ? handle->name : "");
+    return kernel_output_bool(call, 0, span_take_prefix(&name, "_AnonymousVar"));
+}
+
 static const struct kernel kernels[] = {
     {"VarHandleOp", run_handles, prepare_handle, sizeof(struct handles), .flags = KERNEL_CHEAP},
     {"_VarHandlesOp", run_handles, prepare_handles, sizeof(struct handles), .flags = KERNEL_CHEAP},
@@ -185,6 +196,7 @@ static const struct kernel kernels[] = {
      .flags = KERNEL_CHEAP | KERNEL_ASSIGNS},
     {"VarIsInitializedOp", run_is_initialized, .flags = KERNEL_CHEAP},
     {"VariableShape", run_shape, .flags = KERNEL_CHEAP, .types = {{"out_type", DTYPES_INDEX}}},
+    {"IsResourceHandleRefCounting", run_is_counted, .flags = KERNEL_CHEAP},
     {"DestroyResourceOp", run_destroy, prepare_destroy, sizeof(bool)},
 };
 
