@@ -3,12 +3,14 @@
 #include "base/memory.h"
 #include "exec/missing.h"
 #include "graph/chains.h"
+#include "graph/gradient.h"
+#include "graph/signature.h"
 
 /* A function's plans, of which there is nearly always one. */
 struct compiled {
     struct map_entry entry;
     struct arena *arena;
-    const Tensorflow__FunctionDef *function;
+    const Tensorflow__OpDef *signature;
     struct map plans;
 };
 
@@ -24,6 +26,7 @@ struct functions {
     pthread_mutex_t lock;
     struct map compiled;
     struct list under_way; /* compilations */
+    _Atomic uint64_t removals;
 };
 
 static void forget(struct functions *functions, struct compiled *compiled)
@@ -71,16 +74,36 @@ static struct compiled *find(struct functions *functions, const char *name)
     return MAP_FIND(&functions->compiled, name, strlen(name), struct compiled, entry);
 }
 
+/* What a plan was compiled from. */
+struct origin {
+    const Tensorflow__FunctionDef *function; /* NULL for a gradient */
+    const Tensorflow__OpDef *signature;
+    uint64_t removals; /* before it was looked up */
+};
+
+static struct status *find_origin(const struct functions *functions, const char *name,
+                                  struct arena *keeper, struct origin *origin)
+{
+    *origin = (struct origin){.removals = functions->removals};
+    if (string_equal(name, GRADIENT_OP))
+        return signature_find(name, &origin->signature);
+    TRY(library_find(functions->library, name, keeper, &origin->function));
+    if (!origin->function)
+        return not_found("Function %s is not defined.", name);
+    origin->signature = origin->function->signature;
+    return NULL;
+}
+
 static struct status *add(struct functions *functions, const char *name, struct arena *arena)
 {
     struct compiled *compiled;
+    struct origin origin;
 
     ARENA_TRY(arena, compiled, 1);
     compiled->arena = arena;
-    TRY(library_find(functions->library, name, arena, &compiled->function));
-    if (!compiled->function)
-        return not_found("Function %s is not defined.", name);
-    return map_insert(&functions->compiled, &compiled->entry, compiled->function->signature->name,
+    TRY(find_origin(functions, name, arena, &origin));
+    compiled->signature = origin.signature;
+    return map_insert(&functions->compiled, &compiled->entry, compiled->signature->name,
                       strlen(name));
 }
 
@@ -119,17 +142,18 @@ static struct status *copy_attrs(struct arena *arena, struct attrs *attrs)
 }
 
 static struct status *compile_in(const struct compilation *compilation, struct arena *home,
-                                 const Tensorflow__FunctionDef **function, struct plan **plan)
+                                 struct origin *origin, struct plan **plan)
 {
     const struct functions *functions = compilation->functions;
     struct attrs attrs = compilation->attrs;
     struct graph graph;
 
-    TRY(library_find(functions->library, compilation->name, home, function));
-    if (!*function)
-        return not_found("Function %s is not defined.", compilation->name);
+    TRY(find_origin(functions, compilation->name, home, origin));
     TRY(copy_attrs(home, &attrs));
-    TRY(graph_from_function(home, *function, attrs, functions->library, &graph));
+    if (origin->function)
+        TRY(graph_from_function(home, origin->function, attrs, functions->library, &graph));
+    else
+        TRY(graph_from_gradient(home, attrs, functions->library, &graph));
     TRY(graph_join_chains(home, &graph));
     return status_prefix(plan_compile(functions->device, &graph, home, false, plan),
                          "in function %s: ", compilation->name);
@@ -148,20 +172,22 @@ static struct status *add_instance(struct compiled *compiled, struct span key, s
     return map_insert(&compiled->plans, &new->entry, kept_key, key.size);
 }
 
-/* A function that was replaced meanwhile does not get the plan of the old one. */
-static struct status *keep_plan(const struct compilation *compilation,
-                                const Tensorflow__FunctionDef *function, struct plan *plan)
+/* A function that was replaced meanwhile does not get the plan of the old one, nor its
+ * gradient. */
+static struct status *keep_plan(const struct compilation *compilation, const struct origin *origin,
+                                struct plan *plan)
 {
     struct functions *functions = compilation->functions;
     struct wire_writer fingerprint = {0};
     struct compiled *compiled;
 
-    attrs_fingerprint(compilation->attrs, function->signature, &fingerprint);
+    attrs_fingerprint(compilation->attrs, origin->signature, &fingerprint);
     pthread_mutex_lock(&functions->lock);
     struct status *status = wire_writer_status(&fingerprint);
     if (!status)
         status = find_or_add(functions, compilation->name, &compiled);
-    if (!status && compiled->function == function)
+    if (!status && compiled->signature == origin->signature &&
+        (origin->function || origin->removals == functions->removals))
         status = add_instance(compiled, buffer_span(&fingerprint.own), plan);
     pthread_mutex_unlock(&functions->lock);
     wire_writer_done(&fingerprint);
@@ -176,7 +202,7 @@ struct plan *functions_find_plan(struct functions *functions, const char *name, 
     pthread_mutex_lock(&functions->lock);
     struct compiled *compiled = find(functions, name);
     if (compiled)
-        attrs_fingerprint(attrs, compiled->function->signature, &fingerprint);
+        attrs_fingerprint(attrs, compiled->signature, &fingerprint);
     if (compiled && !fingerprint.own.failure) {
         struct span key = buffer_span(&fingerprint.own);
 
@@ -190,7 +216,7 @@ struct plan *functions_find_plan(struct functions *functions, const char *name, 
 
 static struct status *compile(const struct compilation *compilation, struct plan **plan)
 {
-    const Tensorflow__FunctionDef *function;
+    struct origin origin;
     struct plan *new = NULL;
     struct arena *home;
 
@@ -198,9 +224,9 @@ static struct status *compile(const struct compilation *compilation, struct plan
              functions_find_plan(compilation->functions, compilation->name, compilation->attrs)))
         return NULL;
     TRY(arena_new(&home));
-    struct status *status = compile_in(compilation, home, &function, &new);
+    struct status *status = compile_in(compilation, home, &origin, &new);
     if (!status)
-        status = keep_plan(compilation, function, new);
+        status = keep_plan(compilation, &origin, new);
     object_unref(home);
     if (status)
         object_unref(new);
@@ -247,7 +273,11 @@ bool functions_remove(struct functions *functions, const char *name)
     struct compiled *compiled = find(functions, name);
     if (compiled)
         forget(functions, compiled);
+    /* Any of the gradients may have been derived from it. */
+    if ((compiled = find(functions, GRADIENT_OP)))
+        forget(functions, compiled);
     bool removed = library_remove(functions->library, name);
+    functions->removals++;
     pthread_mutex_unlock(&functions->lock);
     return removed;
 }

@@ -11,7 +11,8 @@ MUST_USE struct status *functions_new(struct device *device, struct library *lib
                                       struct functions **functions);
 struct library *functions_library(const struct functions *functions);
 
-/* A reference to the plan of a function under `attrs`, or NULL if it has yet to be compiled. */
+/* A reference to the plan of a function under `attrs`, or NULL if it has yet to be compiled. Here
+ * and in a compilation, GRADIENT_OP (graph/gradient.h) counts as a function. */
 struct plan *functions_find_plan(struct functions *functions, const char *name, struct attrs attrs);
 
 /* It must last until `done`, as must what it points to. */

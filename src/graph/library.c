@@ -8,19 +8,19 @@
 
 struct definition {
     struct map_entry entry;
-    const Tensorflow__FunctionDef *function;
+    const void *message; /* a FunctionDef or a GradientDef */
     struct arena *home;
 };
 
 struct library {
     struct object object;
     pthread_mutex_t lock;
-    struct map definitions;
+    struct map functions, gradients; /* both by the name of the function */
 };
 
-static void forget(struct library *library, struct definition *definition)
+static void forget(struct map *map, struct definition *definition)
 {
-    map_remove(&library->definitions, &definition->entry);
+    map_remove(map, &definition->entry);
     object_unref(definition->home);
     mem_free(definition);
 }
@@ -29,8 +29,10 @@ static void library_destroy(void *self)
 {
     struct library *library = self;
 
-    MAP_EACH (definition, &library->definitions, struct definition, entry)
-        forget(library, definition);
+    MAP_EACH (definition, &library->functions, struct definition, entry)
+        forget(&library->functions, definition);
+    MAP_EACH (definition, &library->gradients, struct definition, entry)
+        forget(&library->gradients, definition);
     pthread_mutex_destroy(&library->lock);
     mem_free(library);
 }
@@ -47,29 +49,33 @@ struct status *library_new(struct library **library)
     return NULL;
 }
 
-static struct definition *find(struct library *library, const char *name)
+static struct definition *find(struct map *map, const char *name)
 {
-    return MAP_FIND(&library->definitions, name, strlen(name), struct definition, entry);
+    return MAP_FIND(map, name, strlen(name), struct definition, entry);
 }
 
-struct status *library_add(struct library *library, const Tensorflow__FunctionDef *function,
-                           struct arena *home)
+static bool forget_name(struct map *map, const char *name)
 {
-    if (!function->signature || !function->signature->name[0])
-        return invalid_argument("a function has no name");
+    struct definition *definition = find(map, name);
+    bool found = definition;
 
-    const char *name = function->signature->name;
+    if (found)
+        forget(map, definition);
+    return found;
+}
+
+static struct status *define(struct library *library, struct map *map, const char *name,
+                             const void *message, struct arena *home)
+{
     struct definition *definition = mem_alloc(sizeof *definition);
+
     if (!definition)
         return status_no_memory();
-    *definition = (struct definition){.function = function, .home = home};
+    *definition = (struct definition){.message = message, .home = home};
 
     pthread_mutex_lock(&library->lock);
-    struct definition *replaced = find(library, name);
-    if (replaced)
-        forget(library, replaced);
-    struct status *status =
-        map_insert(&library->definitions, &definition->entry, name, strlen(name));
+    forget_name(map, name);
+    struct status *status = map_insert(map, &definition->entry, name, strlen(name));
     if (status)
         mem_free(definition);
     else
@@ -78,38 +84,71 @@ struct status *library_add(struct library *library, const Tensorflow__FunctionDe
     return status;
 }
 
+struct status *library_add(struct library *library, const Tensorflow__FunctionDef *function,
+                           struct arena *home)
+{
+    if (!function->signature || !function->signature->name[0])
+        return invalid_argument("a function has no name");
+    return define(library, &library->functions, function->signature->name, function, home);
+}
+
 struct status *library_add_all(struct library *library,
                                const Tensorflow__FunctionDefLibrary *functions, struct arena *home)
 {
     for (size_t i = 0; functions && i < functions->n_function; i++)
         TRY(library_add(library, functions->function[i], home));
+    for (size_t i = 0; functions && i < functions->n_gradient; i++)
+        TRY(define(library, &library->gradients, functions->gradient[i]->function_name,
+                   functions->gradient[i], home));
     return NULL;
 }
 
 bool library_remove(struct library *library, const char *name)
 {
     pthread_mutex_lock(&library->lock);
-    struct definition *definition = find(library, name);
-    bool found = definition;
-    if (found)
-        forget(library, definition);
+    forget_name(&library->gradients, name);
+    bool found = forget_name(&library->functions, name);
     pthread_mutex_unlock(&library->lock);
     return found;
+}
+
+static struct status *look_up(struct library *library, struct map *map, const char *name,
+                              struct arena *keeper, const void **message)
+{
+    pthread_mutex_lock(&library->lock);
+    const struct definition *definition = find(map, name);
+    *message = definition ? definition->message : NULL;
+    struct arena *home =
+        definition && definition->home != keeper ? object_ref(definition->home) : NULL;
+    pthread_mutex_unlock(&library->lock);
+
+    return home ? arena_adopt(keeper, home) : NULL;
 }
 
 struct status *library_find(struct library *library, const char *name, struct arena *keeper,
                             const Tensorflow__FunctionDef **function)
 {
-    pthread_mutex_lock(&library->lock);
-    const struct definition *definition = find(library, name);
-    const Tensorflow__FunctionDef *found = definition ? definition->function : NULL;
-    struct arena *home = found && definition->home != keeper ? object_ref(definition->home) : NULL;
-    pthread_mutex_unlock(&library->lock);
+    const void *found;
 
-    if (home)
-        TRY(arena_adopt(keeper, home));
+    TRY(look_up(library, &library->functions, name, keeper, &found));
     *function = found;
     return NULL;
+}
+
+struct status *library_find_gradient(struct library *library, const char *name,
+                                     struct arena *keeper, const Tensorflow__FunctionDef **function)
+{
+    const void *found;
+
+    *function = NULL;
+    TRY(look_up(library, &library->gradients, name, keeper, &found));
+    if (!found)
+        return NULL;
+
+    const char *given = ((const Tensorflow__GradientDef *)found)->gradient_func;
+    TRY(library_find(library, given, keeper, function));
+    return *function ? NULL
+                     : not_found("Function %s, the gradient of %s, is not defined.", given, name);
 }
 
 /* An op or a function that has been met. */

@@ -13,7 +13,7 @@ MUST_USE struct status *library_new(struct library **library);
 MUST_USE struct status *library_add(struct library *library,
                                     const Tensorflow__FunctionDef *function, struct arena *home);
 
-/* `functions` may be NULL. */
+/* Adds their gradients too. `functions` may be NULL. */
 MUST_USE struct status *library_add_all(struct library *library,
                                         const Tensorflow__FunctionDefLibrary *functions,
                                         struct arena *home);
@@ -25,6 +25,12 @@ bool library_remove(struct library *library, const char *name);
 MUST_USE struct status *library_find(struct library *library, const char *name,
                                      struct arena *keeper,
                                      const Tensorflow__FunctionDef **function);
+
+/* As library_find, for the function that was given as the gradient of `name`. It is NOT_FOUND if
+ * one was named but is not defined. */
+MUST_USE struct status *library_find_gradient(struct library *library, const char *name,
+                                              struct arena *keeper,
+                                              const Tensorflow__FunctionDef **function);
 
 /* The functions that the nodes call or name, and those that these do in turn, in `keeper`. */
 MUST_USE struct status *library_select(struct library *library, Tensorflow__NodeDef *const *nodes,
