@@ -44,7 +44,7 @@ static struct status *run_gradient(struct kernel_call *call)
         return invalid_argument("the gradient takes %zu tensor(s), not %zu", plan->arguments.count,
                                 call->input_count);
     if (plan->results.count != call->output_count)
-        return invalid_argument("SymGrad expects to return %zu tensor(s), but get %zu",
+        return invalid_argument("SymGrad expects to return %zu tensor(s), but get %zu instead",
                                 call->output_count, plan->results.count);
     run_start(&(struct run_request){.plan = plan,
                                     .scope = kernel_scope(call),
