@@ -39,5 +39,6 @@ def test_parameters_that_are_not_finite(g):
 def test_bad_arguments(g):
     two, three = np.ones(2), np.ones(3)
     for shape, seed, counts in [([3], [1, 2], two), ([2], [1, 2], three), ([], [1, 2], three),
-                                ([3], [1], three), ([[3]], [1, 2], three), ([-1, 3], [1, 2], three)]:
+                                ([3], [1], three), ([[3]], [1, 2], three),
+                                ([-1, 3], [1, 2], three)]:
         g.check("StatelessRandomBinomial", shape, seed, counts, three, fails=True)
