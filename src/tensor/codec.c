@@ -163,13 +163,8 @@ static struct status *decode_boxed_content(struct wire_reader content, struct te
     return content.left ? malformed("tensor: its content is longer than its elements") : NULL;
 }
 
-static struct status *too_many_values(const struct tensor *tensor)
-{
-    return invalid_argument("a %s tensor of shape %s has too many values",
-                            dtype_name(tensor->dtype), SHAPE_STRING(&tensor->shape));
-}
-
-/* One occurrence of the typed field, packed or not. `filled` counts the tensor's bytes. */
+/* One occurrence of the typed field, packed or not. `filled` counts the tensor's bytes. As in
+ * TensorFlow, values that the shape has no room for are ignored. */
 static struct status *decode_values(struct wire_field *field, enum wire_type type,
                                     struct tensor *tensor, size_t *filled)
 {
@@ -177,25 +172,20 @@ static struct status *decode_values(struct wire_field *field, enum wire_type typ
     uint64_t value;
 
     if (dtype_is_boxed(tensor->dtype)) {
-        if (*filled == room)
-            return too_many_values(tensor);
         *filled += width;
         return decode_box(field->bytes, tensor, (int64_t)(*filled / width) - 1);
     }
     if (type != WIRE_VARINT) {
-        size_t size = field->bytes.left;
+        size_t size = MIN(field->bytes.left, room - *filled);
 
-        if (size > room - *filled ||
-            !wire_read(&field->bytes, (char *)tensor->data + *filled, size))
-            return too_many_values(tensor);
+        if (!wire_read(&field->bytes, (char *)tensor->data + *filled, size))
+            return malformed("tensor");
         *filled += size;
         return NULL;
     }
-    for (; field->bytes.left; *filled += width) {
+    for (; field->bytes.left && *filled < room; *filled += width) {
         if (!wire_read_varint(&field->bytes, &value))
             return malformed("tensor");
-        if (*filled == room)
-            return too_many_values(tensor);
         value = tensor->dtype == DT_BOOL ? value != 0 : value;
         memcpy((char *)tensor->data + *filled, &value, width);
     }
@@ -208,7 +198,7 @@ static struct status *decode_typed(struct wire_reader message, struct tensor *te
     size_t width = dtype_size(tensor->dtype), filled = 0;
     struct wire_field field;
 
-    while (message.left && wire_read_field(&message, &field))
+    while (filled < tensor_bytes(tensor) && message.left && wire_read_field(&message, &field))
         if (field.number == typed.number && (field.type == typed.type || field.type == WIRE_BYTES))
             TRY(decode_values(&field, typed.type, tensor, &filled));
     if (filled % width)

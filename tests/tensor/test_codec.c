@@ -90,6 +90,17 @@ START_TEST(typed_fields_repeat_their_last_value)
 }
 END_TEST
 
+START_TEST(values_beyond_the_shape_are_ignored)
+{
+    check_values(BYTES(THREE("\x03") "\x3a\x04\x01\x02\x02\x04"), 1, 2);
+    check_values(BYTES(THREE("\x01") "\x2a\x10\0\0\x80\x3f\0\0\0\x40\0\0\0\x40\0\0\x80\x3f"), 1, 2);
+
+    struct tensor *strings = decoded(BYTES("\x08\x07\x12\x04\x12\x02\x08\x00\x42\x02xy"));
+    ck_assert_int_eq(strings->count, 0);
+    object_unref(strings);
+}
+END_TEST
+
 START_TEST(malformed_tensors_are_refused)
 {
     const enum status_code bad = STATUS_INVALID_ARGUMENT;
@@ -98,7 +109,6 @@ START_TEST(malformed_tensors_are_refused)
     assert_error(refusal(BYTES("\x08\x1f")), bad, "invalid dtype 31");
     assert_error(refusal(BYTES("\x08\x01\x12\x02\x18\x01")), bad, "rank must be known");
     assert_error(refusal(BYTES(THREE("\x04") "\x22\x02xy")), bad, "cannot have 2 bytes");
-    assert_error(refusal(BYTES(THREE("\x03") "\x3a\x04\x01\x02\x03\x04")), bad, "too many values");
     assert_error(refusal(BYTES(THREE("\x01") "\x2a\x03xyz")), bad, "cut short");
     assert_error(refusal(BYTES(THREE("\x07") "\x22\x04\x01\x01\x01x")), bad, "longer than its");
     ck_assert_uint_eq(budget_usage().used, 0);
@@ -175,5 +185,5 @@ START_TEST(short_floats_round_to_nearest_even)
 END_TEST
 
 TEST_SUITE("codec", every_dtype_reads_back, typed_fields_repeat_their_last_value,
-           malformed_tensors_are_refused, shapes_are_limited, a_tensor_must_fit_a_message,
-           short_floats_round_to_nearest_even)
+           values_beyond_the_shape_are_ignored, malformed_tensors_are_refused, shapes_are_limited,
+           a_tensor_must_fit_a_message, short_floats_round_to_nearest_even)
