@@ -7,6 +7,7 @@ import pytest
 
 from harness import (ALL_DTYPES, COMPLEX, FLOATS, INTEGERS, NUMBERS, QUANTIZED, REALS, SIGNED,
                      STRING, bfloat16, broadcast_pairs, values)
+from harness.tensors import DATA_TYPE
 
 INEXACT = FLOATS + COMPLEX
 NATIVE = [np.float32, np.float64]
@@ -152,6 +153,9 @@ def test_clip_by_value(g, rng):
         g.check("ClipByValue", values(rng, dtype, (3, 9)), dtype(1), dtype(3))
     for low, high in itertools.product([(), (5, 7)], repeat=2):
         g.check("ClipByValue", *(values(rng, np.float32, shape) for shape in [(5, 7), low, high]))
+    for dtype in COMPLEX:
+        g.check("ClipByValue", values(rng, dtype, (3, 9)), dtype(-1 + 0.5j), dtype(1 + 2j))
+        g.check("ClipByValue", *(values(rng, dtype, (3, 9)) for _ in range(3)))
     g.check("ClipByValue", np.float32(SPECIALS), -1.0, 2.0)
     g.check("ClipByValue", np.ones((2, 2), np.float32), [0.0, 1.0], 2.0, fails=True)
 
@@ -270,6 +274,37 @@ def test_cast_out_of_range_gives_the_lowest_integer(g):
         cast, = g.check("Cast", dtype([np.nan, np.inf, -np.inf, 1e30, -1e30]), DstT=target,
                         daemon_only=True)
         assert set(cast) == {np.iinfo(target).min}
+
+
+def type_named(name):
+    return DATA_TYPE.values_by_name[name].number
+
+
+@pytest.mark.parametrize("name", ["DT_FLOAT8_E5M2", "DT_FLOAT8_E4M3FN"])
+def test_cast_of_8_bit_floats(g, rng, name):
+    narrow = type_named(name)
+    every = g.op("Bitcast", np.arange(256, dtype=np.uint8), type=narrow)
+    g.run([g.op("Cast", every, DstT=target) for target in INEXACT + [np.bool_]], exact=True)
+
+    def narrowed(x, **attributes):
+        g.run(g.op("Cast", g.op("Cast", x, DstT=narrow, **attributes), DstT=np.float32), exact=True)
+
+    every_half = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    every_half = every_half[~np.isnan(every_half)]
+    for dtype in FLOATS:
+        narrowed(every_half.astype(dtype))
+        narrowed(values(rng, dtype, 99, special=True))
+        narrowed(values(rng, dtype, 99), Truncate=True)
+    for other in ["DT_FLOAT8_E5M2", "DT_FLOAT8_E4M3FN"]:
+        narrowed(g.op("Cast", every, DstT=type_named(other)))
+
+
+@pytest.mark.parametrize("name", ["DT_INT4", "DT_UINT4"])
+def test_cast_of_4_bit_integers(g, name):
+    for dtype in INTEGERS:
+        narrow = g.op("Cast", np.arange(-20, 20).astype(dtype), DstT=type_named(name))
+        other = g.op("Cast", narrow, DstT=type_named("DT_INT4"))
+        g.run([g.op("Cast", x, DstT=target) for x in (narrow, other) for target in INTEGERS])
 
 
 def test_cast_of_other_kinds(g, rng):

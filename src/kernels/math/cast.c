@@ -1,6 +1,7 @@
 #include "kernels/math/cast.h"
 
 #include "kernels/math/formula.h"
+#include "kernels/math/narrow.h"
 #include "kernels/registry.h"
 
 /* C leaves a float that is out of an integer's range undefined. These give what x86 does. */
@@ -107,8 +108,8 @@ struct status *cast_output_end(struct kernel_call *call, size_t index, struct te
 /* Truncating is rounding after the bits that the result has no room for are cleared. */
 
 static const int fraction_bits[DT_COUNT] = {
-    [DT_BFLOAT16] = 7,   [DT_HALF] = 10,   [DT_FLOAT] = 23,
-    [DT_COMPLEX64] = 23, [DT_DOUBLE] = 52, [DT_COMPLEX128] = 52};
+    [DT_FLOAT8_E5M2] = 2, [DT_FLOAT8_E4M3FN] = 3, [DT_BFLOAT16] = 7, [DT_HALF] = 10,
+    [DT_FLOAT] = 23,      [DT_COMPLEX64] = 23,    [DT_DOUBLE] = 52,  [DT_COMPLEX128] = 52};
 
 /* TensorFlow rounds to bfloat16 from anything but float, even when asked to truncate. */
 static bool can_truncate(enum dtype from, enum dtype to)
@@ -136,22 +137,44 @@ EACH_COMPLEX(UNARY, truncate,
                                keep_fraction_bits(cimag(x), parameter)))
 OP(truncate, EACH_INEXACT, );
 
+/* At most: widen a narrow source, truncate, convert, and narrow the result. */
 struct cast {
-    struct loop truncate, convert; /* `run` is NULL for a step that is not needed */
+    struct cast_step {
+        struct loop loop;
+        enum dtype result;
+    } steps[4];
+    size_t count;
 };
+
+static void add_step(struct cast *cast, struct loop loop, enum dtype result)
+{
+    cast->steps[cast->count++] = (struct cast_step){loop, result};
+}
 
 static struct status *prepare_cast(struct kernel_setup *setup)
 {
     enum dtype from = setup->input_types[0], to = setup->output_types[0];
+    const struct narrow_dtype *source = narrow_dtype_of(from), *target = narrow_dtype_of(to);
+    enum dtype wide_from = source ? source->wide : from, wide_to = target ? target->wide : to;
     struct cast *cast = setup->state;
+    struct loop loop;
 
     if (from == to)
         return NULL;
+    if (source)
+        add_step(cast, (struct loop){.run = source->widen}, wide_from);
     if (kernel_attr_bool(setup, "Truncate") && can_truncate(from, to)) {
-        TRY(loop_of(&truncate_op, from, &cast->truncate));
-        cast->truncate.parameter = (float)fraction_bits[to];
+        TRY(loop_of(&truncate_op, wide_from, &loop));
+        loop.parameter = (float)fraction_bits[to];
+        add_step(cast, loop, wide_from);
     }
-    return find_loop(from, to, &cast->convert);
+    if (wide_from != wide_to) {
+        TRY(find_loop(wide_from, wide_to, &loop));
+        add_step(cast, loop, wide_to);
+    }
+    if (target)
+        add_step(cast, (struct loop){.run = target->narrow}, to);
+    return NULL;
 }
 
 static struct status *run_cast(struct kernel_call *call)
@@ -159,16 +182,14 @@ static struct status *run_cast(struct kernel_call *call)
     const struct cast *cast = call->state;
     struct tensor *in = call->inputs[0], *out;
 
-    if (!cast->convert.run) {
+    if (!cast->count)
         kernel_forward(call, 0, in);
-        return NULL;
+    for (size_t i = 0; i < cast->count; i++, in = out) {
+        TRY(i + 1 < cast->count ? kernel_temporary(call, cast->steps[i].result, &in->shape, &out)
+                                : kernel_output(call, 0, &in->shape, &out));
+        TRY(elementwise_into(call, &cast->steps[i].loop, out, &in, 1));
     }
-    if (cast->truncate.run) {
-        TRY(kernel_temporary(call, in->dtype, &in->shape, &in));
-        TRY(elementwise_into(call, &cast->truncate, in, call->inputs, 1));
-    }
-    TRY(kernel_output(call, 0, &in->shape, &out));
-    return elementwise_into(call, &cast->convert, out, &in, 1);
+    return NULL;
 }
 
 static const struct kernel kernels[] = {

@@ -74,9 +74,13 @@ static struct status *run_select(struct kernel_call *call)
 /* As in TensorFlow, the lower bound wins where the bounds cross. */
 #define AT_MOST(x, limit) ((limit) < (x) ? (limit) : (x))
 #define AT_LEAST(x, limit) ((x) < (limit) ? (limit) : (x))
+#define CLIP(x, low, high) AT_LEAST(AT_MOST(x, high), low)
 
-EACH_REAL(TERNARY, clip, AT_LEAST(AT_MOST(x, z), y))
-OP(clip, EACH_REAL, );
+EACH_REAL(TERNARY, clip, CLIP(x, y, z))
+EACH_COMPLEX(TERNARY, clip,
+             __builtin_complex(CLIP(creal(x), creal(y), creal(z)),
+                               CLIP(cimag(x), cimag(y), cimag(z))))
+OP(clip, EACH_NUMBER, );
 
 static struct status *run_clip(struct kernel_call *call)
 {
