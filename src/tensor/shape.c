@@ -76,12 +76,12 @@ bool shape_is_compatible(const struct shape *a, const struct shape *b)
 struct status *shape_axis(int rank, int64_t given, int *axis)
 {
     if (given < -rank || given >= rank)
-        return invalid_argument("axis %" PRId64 " is not in [%d, %d)", given, -rank, rank);
+        return invalid_argument("axis %" PRId64 " is out of range [%d, %d)", given, -rank, rank);
     *axis = (int)(given < 0 ? given + rank : given);
     return NULL;
 }
 
-struct shape_text shape_format(const struct shape *shape)
+static struct shape_text format_dims(const struct shape *shape, bool is_partial)
 {
     struct shape_text text = {"<unknown>"};
     const size_t room = sizeof text.string - sizeof ",-9223372036854775808,...]";
@@ -92,8 +92,30 @@ struct shape_text shape_format(const struct shape *shape)
         return text;
     text.string[0] = '[';
     for (i = 0; i < shape->rank && size < room; i++)
-        size += (size_t)snprintf(text.string + size, sizeof text.string - size, "%s%" PRId64,
-                                 i ? "," : "", shape->dims[i]);
+        size += (size_t)(is_partial && shape->dims[i] == SHAPE_UNKNOWN
+                             ? snprintf(text.string + size, sizeof text.string - size, "%s?",
+                                        i ? "," : "")
+                             : snprintf(text.string + size, sizeof text.string - size, "%s%" PRId64,
+                                        i ? "," : "", shape->dims[i]));
     snprintf(text.string + size, sizeof text.string - size, "%s]", i < shape->rank ? ",..." : "");
     return text;
+}
+
+struct shape_text shape_format(const struct shape *shape)
+{
+    return format_dims(shape, false);
+}
+
+struct shape_text shape_format_partial(const struct shape *shape)
+{
+    return format_dims(shape, true);
+}
+
+struct shape_text shape_format_position(const struct shape *shape, int64_t index)
+{
+    struct shape position = {.rank = shape->rank};
+
+    for (int axis = shape->rank; axis--; index /= shape->dims[axis])
+        position.dims[axis] = index % shape->dims[axis];
+    return shape->rank ? shape_format(&position) : (struct shape_text){""};
 }

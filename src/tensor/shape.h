@@ -44,3 +44,11 @@ struct shape_text shape_format(const struct shape *shape);
 
 /* "[2,3]", as an argument to printf. */
 #define SHAPE_STRING(shape) (shape_format(shape).string)
+
+/* With "?" for an unknown dimension. */
+struct shape_text shape_format_partial(const struct shape *shape);
+#define PARTIAL_SHAPE_STRING(shape) (shape_format_partial(shape).string)
+
+/* The subscript of an element that the shape has: "[0,2]", or nothing for a scalar. */
+struct shape_text shape_format_position(const struct shape *shape, int64_t index);
+#define POSITION_STRING(shape, index) (shape_format_position(shape, index).string)

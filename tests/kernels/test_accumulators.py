@@ -56,7 +56,8 @@ def test_bad_dense_gradients(g):
     handle = g.op("ConditionalAccumulator", dtype=np.float32, shape=[None], shared_name="gradients")
     g.check("AccumulatorApplyGradient", handle, step(0), 1.0, fails=True)
     g.check("AccumulatorApplyGradient", handle, step(0), [1.0])
-    g.check("AccumulatorApplyGradient", handle, step(0), [1.0, 2.0], fails=True)
+    g.check("AccumulatorApplyGradient", handle, step(0), [1.0, 2.0], fails=True,
+            message="Shape mismatch")
     g.check("AccumulatorTakeGradient", handle, 0, dtype=np.float32, fails=True)
     for op, inputs, attrs in [
             ("AccumulatorApplyGradient", (step(0), np.ones(1)), {}),

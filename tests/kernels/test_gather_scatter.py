@@ -85,7 +85,9 @@ def test_gather_nd(g, rng):
             g.check("GatherNd", params, tuples(rng, params.shape, outer, depth, dtype))
     for indices in [[[0, 3]], [[-1, 0]], [[0, 0, 0]], 0]:
         g.check("GatherNd", TABLE, indices, fails="INVALID_ARGUMENT")
-    g.check("GatherNd", ones(2, 0), [[0]], fails=True)
+    g.check("GatherNd", TABLE, [[[0], [9]]], fails=True, message="indices[0,1] = [9] does not")
+    g.check("GatherNd", TABLE, [9, 0], fails=True, message="indices = [9,0] does not")
+    g.check("GatherNd", ones(2, 0), [[0]], fails=True, message="params is empty")
     g.check("GatherNd", TABLE, [[1], [9], [-1], [2]], bad_indices_policy="IGNORE")
     g.check("GatherNd", TABLE, [[1]], bad_indices_policy="SOMETIMES", fails=True)
 

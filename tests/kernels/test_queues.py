@@ -81,7 +81,7 @@ def test_queue_without_shapes(g):
     queue = Queue(g, shapes=[])
     g.run(queue.put([[1, 2]]))
     g.run(queue.put_many([3, 4]))
-    g.run(queue.take(1), fails=True)
+    g.run(queue.take(1), fails=True, message="specified shapes")
     for _ in range(3):
         g.run(queue.take())
 
@@ -92,7 +92,8 @@ def test_padding(g, rng, version):
     for a, b, c in [(1, 3, 2), (4, 1, 0), (0, 2, 5), (2, 2, 1), (3, 3, 3), (3, 3, 3)]:
         g.run(queue.put(*[values(rng, t, s) for t, s in zip(types, [(a, 2, b), (c,), ()])]))
     g.run(queue.put_many(*[values(rng, t, s) for t, s in zip(types, [(2, 1, 2, 4), (2, 3), (2,)])]))
-    g.run(queue.put(np.zeros((1, 3, 1), np.float32), ["a"], 1), fails=True)
+    g.run(queue.put(np.zeros((1, 3, 1), np.float32), ["a"], 1), fails=True,
+          message="got [1,3,1]")
     for count in (0, None, 3, 2):
         g.run(queue.take(count), exact=True)
     g.run(queue.op("Close"))
@@ -203,6 +204,12 @@ def test_cancellations_racing_with_enqueues(g, rng):
                if outcome.code not in ("OK", "OUT_OF_RANGE")}
     assert aborted <= doomed and len(batches) + len(aborted) >= total // 5
     assert queue.size(daemon_only=True) == 0
+
+
+def test_a_misshapen_batch_is_described_whole(g):
+    queue = Queue(g, "PaddingFIFO", shapes=[[None, 3]])
+    g.run(queue.put_many(np.zeros((2, 1, 4), np.int32)), fails=True,
+          message="Expected [2,?,3], got [2,1,4]")
 
 
 def test_waiter_fails_when_its_queue_is_deleted(g):

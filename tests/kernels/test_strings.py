@@ -121,8 +121,8 @@ def test_join(g, rng):
             g.check("ReduceJoin", a, axes.astype(np.int32), separator="|", keep_dims=count % 2 == 1)
     g.check("StringJoin", [strings("ab"), strings("abc")], fails=INVALID)
     g.check("ReduceJoin", strings("ab"), 0)
-    g.check("ReduceJoin", strings("ab"), [1], fails="OUT_OF_RANGE")
-    g.check("ReduceJoin", strings("ab"), [0, -1], fails=INVALID)
+    g.check("ReduceJoin", strings("ab"), [1], fails="OUT_OF_RANGE", message="dimension 1")
+    g.check("ReduceJoin", strings("ab"), [0, -1], fails=INVALID, message="Duplicate reduction")
 
 
 def test_split(g):

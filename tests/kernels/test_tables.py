@@ -73,7 +73,7 @@ def test_misuse_of_a_static_table(g):
     table("LookupTableInsert", keys, [1, 2, 3], fails="UNIMPLEMENTED")
     table("LookupTableRemove", keys, fails="UNIMPLEMENTED")
     table("LookupTableFind", ["a"], 0, fails=INVALID)
-    table("LookupTableFind", keys, [0, 0], fails=INVALID)
+    table("LookupTableFind", keys, [0, 0], fails=INVALID, message="for default value, got [2]")
     Table(g, "MutableHashTableV2", np.int64, np.int32)("InitializeTable", keys, [1, 2, 3],
                                                        fails=INVALID)
 
@@ -129,7 +129,8 @@ def test_misuse_of_a_dense_table(g):
     for attrs in [dict(initial_num_buckets=6), dict(initial_num_buckets=2),
                   dict(max_load_factor=1.0), dict(value_shape=[2, 2])]:
         g.run(dense_table(g, np.int64, np.int64, **attrs).keep, fails=INVALID)
-    g.run(Table(g, "MutableDenseHashTableV2", np.int64, np.int64, one, one).keep, fails=INVALID)
+    g.run(Table(g, "MutableDenseHashTableV2", np.int64, np.int64, one, one).keep, fails=INVALID,
+          message="Empty and deleted keys")
     g.run(dense_table(g, np.int64, np.int64, initial_num_buckets=2**62).keep, fails=True,
           daemon_only=True)
 

@@ -67,7 +67,7 @@ static struct status *read_padding(const struct kernel_call *call, size_t index,
 static struct status *check_matrices(const struct shape *shape)
 {
     if (shape->rank < 2)
-        return invalid_argument("the input must have at least two dimensions, not shape %s",
+        return invalid_argument("the input must be at least 2-dim, but has shape %s",
                                 SHAPE_STRING(shape));
     return NULL;
 }
@@ -162,6 +162,8 @@ static struct status *run_matrix_diag(struct kernel_call *call)
 
     TRY(read_band(call, 1, &band));
     TRY(read_padding(call, 4, &padding));
+    if (!shape.rank)
+        return invalid_argument("the diagonal must be at least 1-dim, but is a scalar");
     shape.rank -= diagonal_count(&band) > 1 ? 2 : 1;
     if (shape.rank < 0 ||
         (diagonal_count(&band) > 1 && shape.dims[shape.rank] != diagonal_count(&band)))

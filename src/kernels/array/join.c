@@ -56,6 +56,8 @@ static struct status *concatenate(struct kernel_call *call, struct tensor *const
 
     if (count == 0)
         return invalid_argument("there is nothing to concatenate");
+    if (!parts[0]->shape.rank)
+        return invalid_argument("Can't concatenate scalars (use tf.stack instead)");
 
     struct shape shape = parts[0]->shape;
     TRY(read_axis(call, axis_index, shape.rank, &axis));

@@ -16,8 +16,9 @@ static struct status *read_margins(const struct kernel_call *call, struct margin
 
     *margins = (struct margins){.padded = *shape};
     if (!shape_equal(&paddings->shape, SHAPE_OF(shape->rank, 2)))
-        return invalid_argument("paddings must have shape [%d,2], not %s", shape->rank,
-                                SHAPE_STRING(&paddings->shape));
+        return invalid_argument(
+            "paddings must have shape [%d,2], a row for each axis of the input, not %s",
+            shape->rank, SHAPE_STRING(&paddings->shape));
     for (int axis = 0; axis < shape->rank; axis++) {
         int64_t before = tensor_integer(paddings, 2 * axis);
         int64_t after = tensor_integer(paddings, 2 * axis + 1);

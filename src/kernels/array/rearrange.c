@@ -146,7 +146,10 @@ static struct status *prepare_reverse_sequence(struct kernel_setup *setup)
     axes->batch = kernel_attr_int(setup, "batch_dim");
     axes->sequence = kernel_attr_int(setup, "seq_dim");
     if (axes->batch < 0 || axes->sequence < 0 || axes->batch == axes->sequence)
-        return invalid_argument("batch_dim and seq_dim must differ and not be negative");
+        return invalid_argument(
+            "batch_dim and seq_dim must differ and not be negative, but are %" PRId64
+            " and %" PRId64,
+            axes->batch, axes->sequence);
     return NULL;
 }
 
@@ -213,10 +216,12 @@ static struct status *run_roll(struct kernel_call *call)
     int axis;
 
     if (input->shape.rank == 0)
-        return invalid_argument("cannot roll a scalar");
-    if (amounts->shape.rank > 1 || !shape_equal(&amounts->shape, &axes->shape))
-        return invalid_argument("shift and axis must be scalars or vectors of one length, not of "
-                                "shapes %s and %s",
+        return invalid_argument("cannot roll a scalar: the input must be 1-D or higher");
+    if (amounts->shape.rank > 1 || axes->shape.rank > 1)
+        return invalid_argument("%s must be a scalar or a 1-D vector",
+                                amounts->shape.rank > 1 ? "shift" : "axis");
+    if (!shape_equal(&amounts->shape, &axes->shape))
+        return invalid_argument("shift and axis must have the same size, not shapes %s and %s",
                                 SHAPE_STRING(&amounts->shape), SHAPE_STRING(&axes->shape));
     for (int64_t i = 0; i < axes->count; i++) {
         TRY(shape_axis(input->shape.rank, tensor_integer(axes, i), &axis));

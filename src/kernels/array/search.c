@@ -128,7 +128,8 @@ static struct status *prepare_bucketize(struct kernel_setup *setup)
 
     for (size_t i = 1; i < count; i++)
         if (boundaries[i] < boundaries[i - 1])
-            return invalid_argument("the boundaries must be sorted");
+            return invalid_argument("Expected sorted boundaries, but %g follows %g", boundaries[i],
+                                    boundaries[i - 1]);
     TRY(tensor_of(DT_FLOAT, SHAPE_OF((int64_t)count), boundaries, state));
     return arena_adopt(setup->arena, *state);
 }

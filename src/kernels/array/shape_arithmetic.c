@@ -114,6 +114,9 @@ static struct status *run_unravel_index(struct kernel_call *call)
                                 SHAPE_STRING(&input->shape));
     TRY(read_dimensions(call, 1, &dims));
     TRY(shape_count(&dims, &limit));
+    if (!limit)
+        return invalid_argument("dims cannot contain a dim of zero, but are %s",
+                                SHAPE_STRING(&dims));
     TRY(kernel_input_indices(call, 0, "indices", limit, &indices));
     TRY(kernel_scratch(call, dims.rank * input->count, sizeof *coordinates, &coordinates));
     for (int axis = dims.rank - 1; axis >= 0; axis--) {

@@ -41,8 +41,8 @@ static struct status *open_list(struct kernel_call *call, size_t input, int64_t 
 
     TRY(tensor_list_open(call, tensor_box(call->inputs[input], index), &list_type, list));
     if (dtype && dtype != (*list)->header.dtype)
-        return invalid_argument("the list holds %s, not %s", dtype_name((*list)->header.dtype),
-                                dtype_name(dtype));
+        return invalid_argument("Invalid data type: the list holds %s, not %s",
+                                dtype_name((*list)->header.dtype), dtype_name(dtype));
     return NULL;
 }
 
@@ -126,20 +126,21 @@ static struct status *edit_input_list(struct kernel_call *call, struct tensor_li
     return edit(call, 0, list);
 }
 
-static struct status *check_index(const struct tensor_list *list, int64_t index)
+static struct status *check_index(const struct tensor_list *list, const char *verb, int64_t index)
 {
     if (index < 0 || index >= list->pieces.count)
-        return invalid_argument("Trying to access element %" PRId64 " in a list with %" PRId64
+        return invalid_argument("Trying to %s element %" PRId64 " in a list with %" PRId64
                                 " elements.",
-                                index, list->pieces.count);
+                                verb, index, list->pieces.count);
     return NULL;
 }
 
 static struct status *check_fits(const struct tensor_list *list, const struct shape *shape)
 {
     if (!shape_is_compatible(&list->header.element_shape, shape))
-        return invalid_argument("an element of shape %s does not fit a list of element shape %s",
-                                SHAPE_STRING(shape), SHAPE_STRING(&list->header.element_shape));
+        return invalid_argument(
+            "cannot give an element of incompatible shape to a list: %s does not fit %s",
+            SHAPE_STRING(shape), PARTIAL_SHAPE_STRING(&list->header.element_shape));
     return NULL;
 }
 
@@ -148,7 +149,7 @@ static struct status *put(struct tensor_list *list, int64_t index, const struct 
 {
     if (index >= list->pieces.count)
         TRY(pieces_resize(&list->pieces, index + 1));
-    TRY(check_index(list, index));
+    TRY(check_index(list, "modify", index));
     return tensor_list_set(list, index, element);
 }
 
@@ -220,13 +221,13 @@ static struct status *scatter_rows(struct kernel_call *call, size_t input, struc
 
     TRY(cut_into_rows(call, input, &rows));
     if (rows->count != indices->count)
-        return invalid_argument("%" PRId64 " rows need as many indices, not %" PRId64, rows->count,
-                                indices->count);
+        return invalid_argument("Invalid number of rows: %" PRId64 " for %" PRId64 " indices",
+                                rows->count, indices->count);
     for (int64_t i = 0; i < rows->count; i++) {
         int64_t index = tensor_integer(indices, i);
 
         if (!may_grow)
-            TRY(check_index(list, index));
+            TRY(check_index(list, "scatter to", index));
         TRY(put(list, index, rows->items[i]));
     }
     return NULL;
@@ -311,7 +312,7 @@ static struct status *set_item(struct kernel_call *call)
     TRY(edit_input_list(call, &list));
     TRY(check_fits(list, &call->inputs[2]->shape));
     if (!attributes_of(call)->may_grow)
-        TRY(check_index(list, index));
+        TRY(check_index(list, "modify", index));
     return put(list, index, call->inputs[2]);
 }
 
@@ -377,7 +378,7 @@ static struct status *get_item(struct kernel_call *call)
 
     TRY(input_list(call, &list));
     TRY(kernel_input_integer(call, 1, "index", &index));
-    TRY(check_index(list, index));
+    TRY(check_index(list, "access", index));
     kernel_forward(call, 0, list->pieces.items[index]);
     if (call->outputs[0])
         return NULL;
@@ -410,10 +411,12 @@ static struct status *gather(struct kernel_call *call)
 
     TRY(input_list(call, &list));
     TRY(merged_element_shape(call, 2, list, &shape));
-    TRY(kernel_input_indices(call, 1, "indices", list->pieces.count, &indices));
+    TRY(kernel_input_integers(call, 1, "indices", &indices));
     TRY(kernel_pieces(call, call->inputs[1]->count, &chosen));
-    for (int64_t i = 0; i < chosen->count; i++)
+    for (int64_t i = 0; i < chosen->count; i++) {
+        TRY(check_index(list, "gather", indices[i]));
         chosen->items[i] = object_ref(list->pieces.items[indices[i]]);
+    }
     return output_stacked(call, chosen, shape);
 }
 

@@ -10,7 +10,8 @@
 static struct status *check_count(int64_t count)
 {
     if (count < 0 || count > MOST_PIECES)
-        return invalid_argument("cannot hold %" PRId64 " elements", count);
+        return invalid_argument(
+            "cannot hold %" PRId64 " elements: a size must be non-negative and below 2^31", count);
     return NULL;
 }
 
@@ -75,11 +76,20 @@ struct status *shape_of_row(const struct shape *shape, struct shape *row)
     return NULL;
 }
 
+static struct status *incompatible(const struct shape *a, const struct shape *b)
+{
+    if (a->rank != b->rank)
+        return invalid_argument(
+            "Incompatible ranks during merge: %d vs. %d, of element shapes %s and %s", a->rank,
+            b->rank, PARTIAL_SHAPE_STRING(a), PARTIAL_SHAPE_STRING(b));
+    return invalid_argument("Incompatible shapes during merge: %s vs. %s, as element shapes",
+                            PARTIAL_SHAPE_STRING(a), PARTIAL_SHAPE_STRING(b));
+}
+
 struct status *shape_merge(struct shape *partial, const struct shape *other)
 {
     if (!shape_is_compatible(partial, other))
-        return invalid_argument("element shapes %s and %s are incompatible", SHAPE_STRING(partial),
-                                SHAPE_STRING(other));
+        return incompatible(partial, other);
     if (partial->rank == SHAPE_UNKNOWN)
         *partial = *other;
     for (int axis = 0; axis < other->rank; axis++)
@@ -162,12 +172,14 @@ struct status *cut_by_lengths(struct kernel_call *call, size_t input, size_t len
     TRY(kernel_pieces(call, lengths->count, runs));
     for (; i < lengths->count; i++, done += shape.dims[0]) {
         shape.dims[0] = tensor_integer(lengths, i);
-        if (shape.dims[0] < 0 || shape.dims[0] > whole->shape.dims[0] - done)
+        if (shape.dims[0] < 0)
+            return invalid_argument("Invalid value in lengths: %" PRId64, shape.dims[0]);
+        if (shape.dims[0] > whole->shape.dims[0] - done)
             break;
         TRY(copy_part(whole, done, &shape, &(*runs)->items[i]));
     }
     if (i < lengths->count || done != whole->shape.dims[0])
-        return invalid_argument("lengths must not be negative, and must add up to %" PRId64 " rows",
+        return invalid_argument("the sum of lengths must be the tensor's %" PRId64 " rows",
                                 whole->shape.dims[0]);
     return NULL;
 }
@@ -177,8 +189,9 @@ struct status *cut_by_lengths(struct kernel_call *call, size_t input, size_t len
 static struct status *check_known(const struct shape *shape)
 {
     if (!shape_is_known(shape))
-        return invalid_argument("element shape %s is not fully defined, and no element is set",
-                                SHAPE_STRING(shape));
+        return invalid_argument(
+            "no element is set, so none completes the non-fully-defined element_shape: %s",
+            PARTIAL_SHAPE_STRING(shape));
     return NULL;
 }
 

@@ -125,12 +125,14 @@ struct status *tensor_array_write(struct kernel_call *call, struct tensor_array 
     struct shape shape = settings->element_shape;
     struct array_element *element;
 
-    TRY(shape_merge(&shape, &value->shape));
+    struct status *mismatch = shape_merge(&shape, &value->shape);
+    if (mismatch)
+        return status_prefix(mismatch, "Could not write to TensorArray index %" PRId64 ": ", index);
     TRY(find(array, index, settings->grows, &element));
     if (element->was_read || (element->dimensions && !settings->is_gradient))
-        return invalid_argument("cannot write index %" PRId64
-                                " of a TensorArray: it was already %s",
-                                index, element->was_read ? "read" : "written");
+        return invalid_argument("Could not write to TensorArray index %" PRId64
+                                " because it has already been %s",
+                                index, element->was_read ? "read." : "written to.");
     if (settings->has_identical_shapes)
         settings->element_shape = shape;
     if (element->dimensions)
@@ -147,9 +149,10 @@ struct status *tensor_array_read(struct tensor_array *array, int64_t index, stru
 
     TRY(find(array, index, settings->is_gradient, &element));
     if (element->was_read && settings->clears_after_read)
-        return invalid_argument("index %" PRId64 " of a TensorArray was cleared when it was first "
-                                "read; see clear_after_read",
-                                index);
+        return invalid_argument(
+            "Could not read index %" PRId64
+            " twice: the TensorArray cleared it when it was first read; see clear_after_read",
+            index);
     if (!element->dimensions && !shape_is_known(&settings->element_shape))
         return invalid_argument("index %" PRId64 " of a TensorArray was never written, and element "
                                 "shape %s does not say what zeros to give",

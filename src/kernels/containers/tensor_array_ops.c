@@ -58,7 +58,7 @@ static struct status *find_gradient(struct kernel_call *call, struct tensor_arra
 static struct status *check_dtype(const struct tensor_array *array, enum dtype dtype)
 {
     if (dtype != array->settings.dtype)
-        return invalid_argument("the TensorArray holds %s, not %s",
+        return invalid_argument("the TensorArray dtype is %s, not %s",
                                 dtype_name(array->settings.dtype), dtype_name(dtype));
     return NULL;
 }

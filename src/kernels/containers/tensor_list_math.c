@@ -37,9 +37,11 @@ static struct status *add_bundles(struct kernel_call *call, const struct tensor_
         header.has_value != b->header.has_value)
         return invalid_argument("cannot add lists or optionals that hold different things");
     if (a->pieces.count != b->pieces.count)
-        return invalid_argument("cannot add lists of %" PRId64 " and %" PRId64 " elements",
+        return invalid_argument("cannot add two lists of tensors with different lengths, %" PRId64
+                                " and %" PRId64,
                                 a->pieces.count, b->pieces.count);
-    TRY(shape_merge(&header.element_shape, &b->header.element_shape));
+    TRY(status_prefix(shape_merge(&header.element_shape, &b->header.element_shape),
+                      "cannot add lists with incompatible element shapes: "));
     header.max_count = -1;
     TRY(tensor_list_new(a->variant.type, &header, a->pieces.count, sum));
     for (int64_t i = 0; i < a->pieces.count; i++) {

@@ -133,7 +133,7 @@ static struct status *read_axes(const struct tensor *list, int rank, axis_set *a
 
         TRY(shape_axis(rank, tensor_integer(list, i), &axis));
         if (*axes & AXIS(axis))
-            return invalid_argument("axis %d is to be reduced twice", axis);
+            return invalid_argument("Axes contains duplicate dimension: %d", axis);
         *axes |= AXIS(axis);
     }
     return NULL;

@@ -156,7 +156,8 @@ static struct status *run_search(struct kernel_call *call)
 
     TRY(read_axis(call, &axis));
     if (shape->dims[axis] == 0)
-        return invalid_argument("axis %d of shape %s is empty", axis, SHAPE_STRING(shape));
+        return invalid_argument("Reduction axis %d is empty in shape %s", axis,
+                                SHAPE_STRING(shape));
     TRY(shape_append_range(&others, shape, 0, axis));
     TRY(shape_append_range(&others, shape, axis + 1, shape->rank));
     TRY(kernel_scratch(call, shape_product(&others, 0, others.rank), sizeof *positions,

@@ -123,8 +123,8 @@ static struct status *check_use(const struct kernel_call *call, const struct set
 static struct status *check_shape(const struct shape *expected, const struct shape *given)
 {
     if (!shape_is_compatible(expected, given))
-        return invalid_argument("Shape mismatch: expected %s, got %s", SHAPE_STRING(expected),
-                                SHAPE_STRING(given));
+        return invalid_argument("Shape mismatch: expected %s, got %s",
+                                PARTIAL_SHAPE_STRING(expected), PARTIAL_SHAPE_STRING(given));
     return NULL;
 }
 
@@ -157,10 +157,14 @@ static struct status *check_sparse(struct kernel_call *call, const struct accumu
     int64_t count = call->inputs[2]->count, limit = declared->rank > 0 ? declared->dims[0] : -1;
     bool has_known_shape = *(const bool *)call->state;
 
-    TRY(kernel_check_rank(call, 2, 1, "gradient_indices"));
+    if (call->inputs[2]->shape.rank != 1)
+        return invalid_argument("Input indices should be vector but received shape: %s",
+                                SHAPE_STRING(&call->inputs[2]->shape));
     TRY(kernel_input_integers(call, 2, "gradient_indices", indices));
-    if (!shape.rank || shape.dims[0] != count)
-        return invalid_argument("%" PRId64 " indices need as many rows of values, not shape %s",
+    if (!shape.rank)
+        return invalid_argument("Values cannot be 0-dimensional: each index needs a row");
+    if (shape.dims[0] != count)
+        return invalid_argument("the indices need %" PRId64 " non-empty input values, got shape %s",
                                 count, SHAPE_STRING(&shape));
     for (int64_t i = 0; limit != SHAPE_UNKNOWN && i < count; i++)
         if ((*indices)[i] >= limit)

@@ -95,16 +95,16 @@ static const char *disagreement(const struct queue_layout *made, const struct qu
     if (made->min_after_dequeue != asked->min_after_dequeue)
         return "min_after_dequeue";
     if ((asked->seed || asked->seed2) && (made->seed != asked->seed || made->seed2 != asked->seed2))
-        return "seed";
+        return "pair of random seeds";
     if (made->component_count != asked->component_count)
-        return "number of components";
+        return "number of component types";
     for (size_t i = 0; i < made->component_count; i++) {
         const struct component *a = &made->components[i], *b = &asked->components[i];
 
         if (a->dtype != b->dtype)
-            return "component type";
+            return "list of component types";
         if (a->shape.rank != b->shape.rank || !shape_is_compatible(&a->shape, &b->shape))
-            return "component shape";
+            return "list of component shapes";
     }
     return NULL;
 }

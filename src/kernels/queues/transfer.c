@@ -126,6 +126,19 @@ static struct status *complete_enqueue(struct waiter *waiter)
     return add_entries(transfer, transfer->count);
 }
 
+/* It shows the shapes as the client gives them: with the batch's length, if there is one. */
+static struct status *shape_mismatch(const struct kernel_call *call, size_t component,
+                                     const struct shape *declared)
+{
+    const struct shape *given = &call->inputs[1 + component]->shape;
+    struct shape expected = *given;
+
+    expected.rank = amount_of(call) == MANY;
+    TRY(shape_append_range(&expected, declared, 0, declared->rank));
+    return invalid_argument("Shape mismatch in tuple component %zu. Expected %s, got %s", component,
+                            PARTIAL_SHAPE_STRING(&expected), SHAPE_STRING(given));
+}
+
 static struct status *check_components(const struct kernel_call *call,
                                        const struct queue_layout *layout)
 {
@@ -142,9 +155,7 @@ static struct status *check_components(const struct kernel_call *call,
                 return invalid_argument("components 0 and %zu differ in their first dimension", i);
         }
         if (!shape_is_compatible(&layout->components[i].shape, &shape))
-            return invalid_argument("Shape mismatch in tuple component %zu. Expected %s, got %s", i,
-                                    SHAPE_STRING(&layout->components[i].shape),
-                                    SHAPE_STRING(&shape));
+            return shape_mismatch(call, i, &layout->components[i].shape);
     }
     return NULL;
 }
@@ -302,7 +313,8 @@ static struct status *check_batch(const struct kernel_call *call, const struct q
     if (*count < 0)
         return invalid_argument("cannot dequeue %" PRId64 " elements", *count);
     if (layout->components[layout->component_count - 1].shape.rank == SHAPE_UNKNOWN)
-        return invalid_argument("dequeueing several elements needs shapes, and queue '%s' has none",
+        return invalid_argument("DequeueMany and DequeueUpTo require the components to have "
+                                "specified shapes, and queue '%s' has none",
                                 layout->name);
     return NULL;
 }

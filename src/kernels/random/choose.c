@@ -127,8 +127,9 @@ static struct status *multinomial(struct kernel_call *call)
     int64_t rows = job.logits->shape.dims[0];
     job.classes = job.logits->shape.dims[1];
     if (job.classes < 1 || job.classes > INT32_MAX)
-        return invalid_argument("logits must have from 1 to 2^31 - 1 classes, not %" PRId64,
-                                job.classes);
+        return invalid_argument(
+            "num_classes should be positive and below 2^31, but the logits have %" PRId64,
+            job.classes);
     TRY(kernel_output(call, 0, SHAPE_OF(rows, job.samples), &job.output));
 
     uint64_t words_per_row = 2 * PHILOX_WORDS * DIVIDE_UP(job.samples, PHILOX_WORDS);

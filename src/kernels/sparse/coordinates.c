@@ -18,6 +18,19 @@ struct status *prepare_coordinate_policy(struct kernel_setup *setup)
     return NULL;
 }
 
+static struct status *outside(const struct tensor *indices, int64_t index,
+                              const struct shape *tuple, const struct shape *shape)
+{
+    struct shape tuples = indices->shape;
+
+    /* A vector of indices can be so many tuples of one. */
+    if (tuples.rank > 1 || tuples.dims[0] == tuple->rank)
+        tuples.rank--;
+    return invalid_argument("indices%s = %s does not index into shape %s",
+                            POSITION_STRING(&tuples, index), SHAPE_STRING(tuple),
+                            SHAPE_STRING(shape));
+}
+
 struct status *coordinates_to_rows(struct kernel_call *call, const struct tensor *indices,
                                    int64_t count, int depth, const struct shape *shape,
                                    int64_t **rows)
@@ -38,8 +51,7 @@ struct status *coordinates_to_rows(struct kernel_call *call, const struct tensor
             row = row * shape->dims[axis] + coordinate;
         }
         if (!inside && !policy->ignore_bad)
-            return invalid_argument("indices[%" PRId64 "] = %s does not index into shape %s", i,
-                                    SHAPE_STRING(&tuple), SHAPE_STRING(shape));
+            return outside(indices, i, &tuple, shape);
         found[i] = inside ? row : -1;
     }
     *rows = found;

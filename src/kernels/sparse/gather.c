@@ -152,7 +152,7 @@ static struct status *gather_slices(struct kernel_call *call, const struct tenso
     if (!picks)
         return NULL;
     if (!params->count)
-        return invalid_argument("nothing can be gathered from params of shape %s",
+        return invalid_argument("there are entries to gather, but params is empty: it has shape %s",
                                 SHAPE_STRING(from));
     TRY(coordinates_to_rows(call, indices, picks, depth, from, &rows));
     if (policy->ignore_bad)

@@ -22,7 +22,9 @@ static struct status *pair_slices(struct kernel_call *call, const struct tensor 
     int64_t depth = indices->shape.rank > 1 ? indices->shape.dims[outer_rank] : 1, *rows;
     struct shape expected = {.rank = 0};
 
-    if (shape->rank < 1 || indices->shape.rank < 1 || depth > shape->rank)
+    if (shape->rank < 1)
+        return invalid_argument("Output must be at least 1-D, but is a scalar");
+    if (indices->shape.rank < 1 || depth > shape->rank)
         return mismatch(shape, &indices->shape, &updates->shape);
     TRY(shape_append_range(&expected, &indices->shape, 0, outer_rank));
     TRY(shape_append_range(&expected, shape, depth, shape->rank));
@@ -33,7 +35,10 @@ static struct status *pair_slices(struct kernel_call *call, const struct tensor 
         *pairs = (struct row_pairs){.count = 0};
         return NULL;
     }
-    if (!indices->count || !target->count)
+    if (!target->count)
+        return invalid_argument("Indices and updates specified for empty output of shape %s",
+                                SHAPE_STRING(shape));
+    if (!indices->count)
         return mismatch(shape, &indices->shape, &updates->shape);
     TRY(coordinates_to_rows(call, indices, indices->count / depth, depth, shape, &rows));
     *pairs =

@@ -99,9 +99,8 @@ static struct status *run_unsorted(struct kernel_call *call)
 
     for (int64_t i = 0; i < id_tensor->count; i++)
         if (ids[i] >= segments)
-            return invalid_argument("segment_ids[%" PRId64 "] = %" PRId64
-                                    " is out of range [0, %" PRId64 ")",
-                                    i, ids[i], segments);
+            return invalid_argument("segment_ids%s = %" PRId64 " is out of range [0, %" PRId64 ")",
+                                    POSITION_STRING(&id_tensor->shape, i), ids[i], segments);
     combine_rows(call, kernel_combination(call), output, data,
                  &(struct row_pairs){id_tensor->count, row_width(output), ids});
     return NULL;

@@ -9,7 +9,7 @@ struct status *segments_check_sorted(const int64_t *ids, int64_t count, int64_t 
 {
     for (int64_t i = 0; i < count; i++) {
         if (ids[i] < 0 || ids[i] == INT64_MAX)
-            return invalid_argument("segment id %" PRId64 " is out of range", ids[i]);
+            return invalid_argument("Segment id %" PRId64 " out of range", ids[i]);
         if (i && ids[i] < ids[i - 1])
             return invalid_argument("segment ids are not increasing: %" PRId64 " follows %" PRId64,
                                     ids[i], ids[i - 1]);

@@ -47,7 +47,7 @@ static struct status *take_quoted(const struct dialect *dialect, struct record *
 
     for (;;) {
         if (!memchr(rest->data, '"', rest->size))
-            return invalid_argument("a quoted field does not end");
+            return invalid_argument("Quoted field has to end with quote");
         text_append_span(field, span_take_until(rest, '"'));
         if (!span_take_prefix(rest, "\""))
             break;
@@ -72,7 +72,7 @@ static struct status *take_field(const struct dialect *dialect, struct record *r
     for (size_t i = 0; i < plain.size; i++)
         if (plain.data[i] == '\n' || plain.data[i] == '\r' ||
             (plain.data[i] == '"' && dialect->has_quotes))
-            return invalid_argument("only a quoted field may hold quotes and line ends");
+            return invalid_argument("Unquoted fields cannot have quotes or line ends");
     text_append_span(field, plain);
     return buffer_status(field);
 }
@@ -89,7 +89,7 @@ static struct status *store_field(struct kernel_call *call, size_t index, int64_
                    ? tensor_set_string(output, row, field)
                    : number_parse(field, output->dtype, tensor_element(output, row));
     if (!fallback->count)
-        return invalid_argument("field %zu is required, but missing", index);
+        return invalid_argument("Field %zu is required but missing", index);
     elements_copy(output->dtype, tensor_element(output, row), fallback->data, 1);
     return NULL;
 }

@@ -108,10 +108,11 @@ static struct status *reduce_join(struct kernel_call *call)
         int64_t axis = given < 0 ? given + shape->rank : given;
 
         if (axis < 0 || axis >= shape->rank)
-            return status_new(STATUS_OUT_OF_RANGE, "shape %s has no axis %" PRId64,
-                              SHAPE_STRING(shape), given);
+            return status_new(STATUS_OUT_OF_RANGE,
+                              "Invalid reduction dimension %" PRId64 " for shape %s", given,
+                              SHAPE_STRING(shape));
         if (is_joined[axis])
-            return invalid_argument("axis %" PRId64 " is given twice", given);
+            return invalid_argument("Duplicate reduction dimension %" PRId64, given);
         is_joined[axis] = true;
         add_axis(&reduction.joined, shape, (int)axis);
     }

@@ -70,8 +70,13 @@ static struct status *string_to_number(struct kernel_call *call)
     struct tensor *output;
 
     TRY(kernel_output(call, 0, &input->shape, &output));
-    for (int64_t i = 0; i < input->count; i++)
-        TRY(number_parse(tensor_string(input, i), output->dtype, tensor_element(output, i)));
+    for (int64_t i = 0; i < input->count; i++) {
+        struct status *status =
+            number_parse(tensor_string(input, i), output->dtype, tensor_element(output, i));
+
+        if (status)
+            return status_prefix(status, "could not correctly convert string: ");
+    }
     return NULL;
 }
 
@@ -93,10 +98,11 @@ static struct status *prepare_style(struct kernel_setup *setup)
 
     if (dtype_in(dtype, DTYPES_INTEGER | DT_BIT(DT_BOOL)) &&
         (scientific || shortest || precision >= 0))
-        return invalid_argument("scientific, shortest and precision do not apply to %s",
+        return invalid_argument("%s not supported for %s",
+                                scientific || shortest ? "scientific and shortest" : "precision",
                                 dtype_name(dtype));
     if (scientific && shortest)
-        return invalid_argument("only one of scientific and shortest can be chosen");
+        return invalid_argument("Cannot select both scientific and shortest");
     if (fill.size > 1 || (fill.size && !(fill.data[0] && strchr(" +-0#", fill.data[0]))))
         return invalid_argument("fill must be one of the characters \" +-0#\", or none");
     if (width > WIDTH_MAX || precision > WIDTH_MAX)

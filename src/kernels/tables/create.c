@@ -16,7 +16,7 @@ static struct status *prepare_value_shape(const struct kernel_setup *setup, stru
     TRY(kernel_attr_shape(setup, "value_shape", shape));
     TRY(shape_count(shape, &count));
     if (shape->rank > 1 || (shape->rank == 0 && !is_dense))
-        return invalid_argument("value_shape must be a vector%s, not %s",
+        return invalid_argument("Default value must be a vector%s, but value_shape is %s",
                                 is_dense ? " or a scalar" : "", SHAPE_STRING(shape));
     return NULL;
 }

@@ -268,17 +268,21 @@ static struct status *set_up(struct dense_table *dense, const struct dense_optio
         return invalid_argument("max_load_factor must be between 0 and 1, not %g",
                                 options->max_load);
     if (options->buckets < 4 || !is_power_of_two(options->buckets))
-        return invalid_argument(
-            "initial_num_buckets must be a power of two from 4 on, not %" PRId64, options->buckets);
+        return invalid_argument("Number of buckets must be a power of two from 4 on, but "
+                                "initial_num_buckets is %" PRId64,
+                                options->buckets);
     if (options->empty_key->shape.rank > 1 || !options->empty_key->count)
         return invalid_argument("empty_key must be a scalar or a vector, but has shape %s",
                                 SHAPE_STRING(&options->empty_key->shape));
     TRY(tensor_copy(options->empty_key, &dense->empty_key));
     if (options->deleted_key) {
         TRY(tensor_copy(options->deleted_key, &dense->deleted_key));
-        if (!shape_equal(&dense->deleted_key->shape, &dense->empty_key->shape) ||
-            is_key(&dense->table, dense->deleted_key->data, dense->empty_key))
-            return invalid_argument("empty_key and deleted_key must differ, but not in shape");
+        if (!shape_equal(&dense->deleted_key->shape, &dense->empty_key->shape))
+            return invalid_argument("Empty and deleted keys must have same shape, not %s and %s",
+                                    SHAPE_STRING(&dense->empty_key->shape),
+                                    SHAPE_STRING(&dense->deleted_key->shape));
+        if (is_key(&dense->table, dense->deleted_key->data, dense->empty_key))
+            return invalid_argument("Empty and deleted keys cannot be equal");
     }
     dense->max_load = options->max_load;
     TRY(rebuild(&dense->table, options->buckets, NULL));

@@ -82,8 +82,11 @@ static struct status *find(struct kernel_call *call)
 
     TRY(kernel_input_resource(call, 0, &table_type, &table));
     TRY(input_batch(call, table, &batch, &shape));
-    if (!shape_equal(&call->inputs[2]->shape, &shape))
-        TRY(status_prefix(check_values(&batch, &table->options.value_shape), "default_value: "));
+    if (!shape_equal(&batch.values->shape, &shape) &&
+        !shape_equal(&batch.values->shape, &table->options.value_shape))
+        return invalid_argument("Expected shape %s or %s for default value, got %s",
+                                SHAPE_STRING(&table->options.value_shape), SHAPE_STRING(&shape),
+                                SHAPE_STRING(&batch.values->shape));
     TRY(kernel_output(call, 0, &shape, &output));
 
     TRY(resource_acquire(&table->resource, LATCH_SHARED));

@@ -60,7 +60,7 @@ static struct status *set_element(const struct layout *layout, int64_t source, s
     }
     for (int64_t column = 0; column < source; column++) {
         if (!memchr(field.data, layout->delimiter, field.size))
-            return invalid_argument("it has no column %" PRId64, source);
+            return invalid_argument("Invalid number of columns: it has no column %" PRId64, source);
         span_take_until(&field, layout->delimiter);
     }
     if (source != WHOLE_LINE)
@@ -103,7 +103,8 @@ static struct status *fill_table(struct kernel_call *call, struct table *table, 
     for (struct span rest = without_return(text); rest.size && count != layout->line_count; count++)
         span_take_until(&rest, '\n');
     if (count < layout->line_count)
-        return invalid_argument("vocab_size is %" PRId64 ", but there are only %" PRId64 " lines",
+        return invalid_argument("Invalid vocab_size: it is %" PRId64 ", but there are only %" PRId64
+                                " lines",
                                 layout->line_count, count);
     if (!count)
         return status_new(STATUS_OUT_OF_RANGE, "there are no lines to fill the table with");
