@@ -22,6 +22,15 @@ def test_const_repeats_its_last_value(g, dtype, listed):
     g.run(g.const(TensorProto(dtype=dtype, tensor_shape=dict(dim=[dict(size=5)]), **listed)))
 
 
+def test_const_ignores_values_beyond_its_shape(g):
+    for dtype, listed in [("DT_STRING", dict(string_val=[b"a", b"b", b"c"])),
+                          ("DT_FLOAT", dict(float_val=[1, 2, 3])),
+                          ("DT_INT64", dict(int64_val=[1, 2, 3]))]:
+        for dims in [[0, 4], [2], []]:
+            shape = dict(dim=[dict(size=size) for size in dims])
+            g.run(g.const(TensorProto(dtype=dtype, tensor_shape=shape, **listed)))
+
+
 def test_const_that_contradicts_itself(g):
     g.check("Const", value=np.float32(1), dtype=np.int32, fails=True)
     short = TensorProto(dtype="DT_FLOAT", tensor_shape=dict(dim=[dict(size=2)]),
@@ -42,6 +51,13 @@ def test_value_is_passed_on(g, rng, op):
             g.check(op, values(rng, dtype, shape, special=True), exact=True)
 
 
+def test_a_variable_is_not_guaranteed_constant(g):
+    g.check("GuaranteeConst", 1.0)
+    handle = g.op("VarHandleOp", dtype=np.float32, shape=[], shared_name="v")
+    g.run(g.op("VarIsInitializedOp", g.op("GuaranteeConst", handle)), fails="INVALID_ARGUMENT",
+          message="cannot be a resource variable")
+
+
 def test_identity_n(g, rng):
     g.check("IdentityN", [values(rng, dtype, (2, 3)) for dtype in ALL_DTYPES], exact=True)
 
@@ -58,7 +74,8 @@ def test_placeholder_with_default(g, rng):
 
 @pytest.mark.parametrize("op", ["Placeholder", "PlaceholderV2"])
 def test_placeholder_must_be_fed(g, op):
-    g.check(op, dtype=np.float32, shape=[2], fails="INVALID_ARGUMENT")
+    g.check(op, dtype=np.float32, shape=[None, 2], fails="INVALID_ARGUMENT",
+            message="float and shape [?,2]")
 
 
 def test_fed_values_come_back(g, rng):

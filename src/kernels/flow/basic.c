@@ -55,11 +55,24 @@ static struct status *run_snapshot(struct kernel_call *call)
     return tensor_copy(call->inputs[0], &call->outputs[0]);
 }
 
+static struct status *prepare_guarantee(struct kernel_setup *setup)
+{
+    if (setup->input_types[0] == DT_RESOURCE)
+        return invalid_argument("the input cannot be a resource variable: its value may change");
+    return NULL;
+}
+
+static struct status *prepare_placeholder(struct kernel_setup *setup)
+{
+    return kernel_attr_shape(setup, "shape", setup->state);
+}
+
 /* A placeholder that was fed has been replaced by a receive. */
 static struct status *run_placeholder(struct kernel_call *call)
 {
-    return invalid_argument("You must feed a value for placeholder tensor '%s' with dtype %s",
-                            call->name, dtype_name(call->output_types[0]));
+    return invalid_argument(
+        "You must feed a value for placeholder tensor '%s' with dtype %s and shape %s", call->name,
+        dtype_name(call->output_types[0]), PARTIAL_SHAPE_STRING(call->state));
 }
 
 #define CONSTANT(op)                                                                               \
@@ -76,12 +89,14 @@ static const struct kernel kernels[] = {
     {"RefIdentity", run_identity, .flags = KERNEL_CHEAP},
     {"StopGradient", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
     {"PreventGradient", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
-    {"GuaranteeConst", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
+    {"GuaranteeConst", run_identity, prepare_guarantee, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
     {"PlaceholderWithDefault", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
     {"_EagerConst", run_identity, .flags = KERNEL_CHEAP | KERNEL_FORWARDS},
     {"Snapshot", run_snapshot},
-    {"Placeholder", run_placeholder, .flags = KERNEL_CHEAP},
-    {"PlaceholderV2", run_placeholder, .flags = KERNEL_CHEAP},
+    {"Placeholder", run_placeholder, prepare_placeholder, sizeof(struct shape),
+     .flags = KERNEL_CHEAP},
+    {"PlaceholderV2", run_placeholder, prepare_placeholder, sizeof(struct shape),
+     .flags = KERNEL_CHEAP},
 };
 
 const struct kernel_family basic_kernels = KERNEL_FAMILY("Constants and identities", kernels);
