@@ -164,8 +164,9 @@ struct status *kernel_input_indices(struct kernel_call *call, size_t index, cons
     TRY(kernel_input_integers(call, index, what, &values));
     for (int64_t i = 0; i < call->inputs[index]->count; i++)
         if (values[i] < 0 || values[i] >= limit)
-            return invalid_argument("%s[%" PRId64 "] = %" PRId64 " is not in [0, %" PRId64 ")",
-                                    what, i, values[i], limit);
+            return invalid_argument("%s%s = %" PRId64 " is not in [0, %" PRId64 ")", what,
+                                    POSITION_STRING(&call->inputs[index]->shape, i), values[i],
+                                    limit);
     *indices = values;
     return NULL;
 }

@@ -62,7 +62,8 @@ static void cancel(struct call_group *group, struct status *reason)
 
 static struct status *describe_timeout(struct call_group *group)
 {
-    struct status *status = status_new(STATUS_DEADLINE_EXCEEDED, "the timeout has passed");
+    struct status *status = status_new(
+        STATUS_DEADLINE_EXCEEDED, "Timed out waiting for notification: the timeout has passed");
     size_t count = 0;
 
     pthread_mutex_lock(&group->lock);
@@ -92,7 +93,8 @@ static void time_is_up(struct timer *timer)
 static struct status *enlist(struct master *master, struct call_group *group)
 {
     static struct status stopped = STATUS_CONSTANT(STATUS_UNAVAILABLE, "the master has stopped");
-    static struct status closed = STATUS_CONSTANT(STATUS_CANCELLED, "Session has been closed.");
+    static struct status closed =
+        STATUS_CONSTANT(STATUS_CANCELLED, "Session has been closed, and its step was cancelled.");
     struct status *status = NULL;
 
     pthread_mutex_lock(&master->lock);

@@ -26,7 +26,8 @@ static struct status *extend_session(void *master, struct rpc_call *rpc)
 
 static struct status *close_session(void *context, struct rpc_call *rpc)
 {
-    static struct status closed = STATUS_CONSTANT(STATUS_CANCELLED, "Session has been closed.");
+    static struct status closed =
+        STATUS_CONSTANT(STATUS_CANCELLED, "Session has been closed, and its step was cancelled.");
     const Tensorflow__CloseSessionRequest *request = rpc_message(rpc);
     struct master *master = context;
     struct master_session *session =

@@ -32,6 +32,20 @@ def test_renamed_ops_are_their_twins(g, rng):
     same(g, "_While", "While", [F(1)], cond=is_small, body=double)
 
 
+def test_renamed_batch_normalisations(g, rng):
+    x, ones = rng.random((2, 3, 3, 2), F), np.ones(2, F)
+    for version in "", "V2", "V3":
+        forward = f"FusedBatchNorm{version}"
+        backward = f"FusedBatchNormGrad{version}"
+        saved = [ones] * (4 if version == "V3" else 3)
+        for op, inputs in (forward, [x, *[ones] * 4]), (backward, [x, x, *saved]):
+            np.testing.assert_equal(g.check(f"_MklNative{op}", *inputs, daemon_only=True),
+                                    g.check(op, *inputs, daemon_only=True))
+    fused, plain = (g.check(op, x, *[ones] * 4, [], activation_mode="Relu", daemon_only=True)
+                    for op in ("_MklNativeFusedBatchNormEx", "_FusedBatchNormEx"))
+    np.testing.assert_equal(fused, plain)
+
+
 def test_a_cluster_runs_uncompiled(g):
     subtract = g.function([F, F], lambda f, x, y: [f.op("Sub", x, y)])
     for must_compile in False, True:

@@ -256,6 +256,7 @@ static const struct kernel kernels[] = {
     {"SparseReshape", run_sparse_reshape},
     {"SparseReorder", run_sparse_reorder},
     {"SparseFillEmptyRows", run_sparse_fill_empty_rows},
+    {"RaggedFillEmptyRowsGrad", run_sparse_fill_empty_rows_grad, .types = {{"T", DTYPES_NUMBER}}},
     {"SparseFillEmptyRowsGrad", run_sparse_fill_empty_rows_grad, .types = {{"T", DTYPES_NUMBER}}},
 };
 

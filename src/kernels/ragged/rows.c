@@ -72,33 +72,9 @@ static struct status *fill_empty_rows(struct kernel_call *call)
     return NULL;
 }
 
-/* The default value's gradient is the sum over the places that no value went to. */
-static struct status *fill_empty_rows_grad(struct kernel_call *call)
-{
-    const struct tensor *gradients = call->inputs[1];
-    struct tensor *of_values, *of_default;
-    int64_t *places, *bins;
-
-    TRY(kernel_check_rank(call, 0, 1, "reverse_index_map"));
-    TRY(kernel_check_rank(call, 1, 1, "grad_values"));
-    TRY(kernel_input_indices(call, 0, "reverse_index_map", gradients->count, &places));
-    TRY(kernel_output(call, 0, &call->inputs[0]->shape, &of_values));
-    TRY(output_filled(call, 1, SHAPE_SCALAR, NULL, &of_default));
-    TRY(kernel_scratch(call, gradients->count, sizeof *bins, &bins));
-    elements_zero(DT_INT64, bins, gradients->count);
-    for (int64_t i = 0; i < of_values->count; i++) {
-        elements_copy(gradients->dtype, tensor_element(of_values, i),
-                      tensor_element(gradients, places[i]), 1);
-        bins[places[i]] = -1;
-    }
-    bins_add(of_default, bins, gradients->count, gradients);
-    return NULL;
-}
-
 static const struct kernel kernels[] = {
     {"RaggedGather", gather, .types = {{"Tindices", DTYPES_INDEX}, {"Tsplits", DTYPES_INDEX}}},
     {"RaggedFillEmptyRows", fill_empty_rows},
-    {"RaggedFillEmptyRowsGrad", fill_empty_rows_grad, .types = {{"T", DTYPES_NUMBER}}},
 };
 
 const struct kernel_family ragged_row_kernels = KERNEL_FAMILY("Ragged tensors", kernels);

@@ -36,7 +36,7 @@ static struct status *prepare_buckets(struct kernel_setup *setup)
     if (buckets->count < 1)
         return invalid_argument("num_buckets must be at least 1");
     if (setup->kernel->detail == &strong && kernel_attr_ints(setup, "key", &buckets->key) != 2)
-        return invalid_argument("key must have 2 elements");
+        return invalid_argument("Key must have 2 elements");
     return NULL;
 }
 
