@@ -114,7 +114,7 @@ static struct status *place(struct partitioner *self)
     if (!function)
         return not_found("Function %s is not defined.", call->op);
     TRY(graph_from_function(self->arena, function, ATTRS_OF(call), self->library, &self->graph));
-    TRY(graph_lower(self->arena, self->library, &self->graph, NULL));
+    TRY(graph_lower(self->arena, self->library, &self->graph, false, NULL));
     TRY(pin_arguments(self));
     pin_results(&self->graph);
     TRY(list_devices(self));

@@ -20,6 +20,7 @@ struct history {
 };
 
 struct lowering {
+    bool keeps_control_flow;
     struct editor editor;
     struct library *library;
     struct buffer histories; /* a struct history for each node */
@@ -312,13 +313,15 @@ static struct status *check_callee(struct call *call, const char *name, bool *ma
 
 /* Control flow is lowered if the client asks for it. One with several resources is in any case,
  * since they may be on several devices. */
-static bool wants_lowering(const struct node *node)
+static bool wants_lowering(const struct call *call)
 {
+    const struct node *node = &call->node;
     size_t resources = 0;
 
     for (size_t i = 0; i < node->inputs.count; i++)
         resources += node->inputs.types[i] == DT_RESOURCE;
-    return resources > 1 || attrs_flag(node->attrs, "_lower_using_switch_merge");
+    return resources > 1 || (attrs_flag(node->attrs, "_lower_using_switch_merge") &&
+                             !call->lowering->keeps_control_flow);
 }
 
 static struct status *check_callees(struct call *call, bool *may_inline)
@@ -347,7 +350,7 @@ static struct status *expand(struct call *call, struct status *(*lower)(struct c
     bool may_inline;
 
     TRY(check_callees(call, &may_inline));
-    if (!may_inline || (lower != lower_call && !wants_lowering(&call->node)))
+    if (!may_inline || (lower != lower_call && !wants_lowering(call)))
         return NULL;
     ARENA_TRY(editor->arena, call->outputs, count);
     TRY(lower(call));
@@ -461,9 +464,9 @@ static struct status *lower_all(struct lowering *lowering, struct moved_outputs 
 }
 
 struct status *graph_lower(struct arena *arena, struct library *library, struct graph *graph,
-                           struct moved_outputs **moved)
+                           bool keeps_control_flow, struct moved_outputs **moved)
 {
-    struct lowering lowering = {.library = library};
+    struct lowering lowering = {.library = library, .keeps_control_flow = keeps_control_flow};
 
     editor_open(&lowering.editor, arena, graph);
     struct status *status = lower_all(&lowering, moved);

@@ -17,6 +17,8 @@ struct moved_outputs {
 };
 
 /* Replaces `graph` by one in `arena` in which its nodes have the same indices. Unless `moved` is
- * NULL, it gets an array with an element for each node that there was. */
+ * NULL, it gets an array with an element for each node that there was. `keeps_control_flow`
+ * overrides the marks. */
 MUST_USE struct status *graph_lower(struct arena *arena, struct library *library,
-                                    struct graph *graph, struct moved_outputs **moved);
+                                    struct graph *graph, bool keeps_control_flow,
+                                    struct moved_outputs **moved);

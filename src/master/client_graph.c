@@ -123,18 +123,19 @@ static struct status *place(struct client_graph *graph, const struct client_grap
 }
 
 static struct status *build(struct client_graph *graph, const struct client_graph *previous,
-                            const Tensorflow__GraphDef *more, struct library *library)
+                            const Tensorflow__GraphDef *more, struct library *library,
+                            bool keeps_control_flow)
 {
     TRY(arena_new(&graph->arena));
     TRY(inherit(graph, previous));
     TRY(add_definitions(graph, library, more));
     TRY(graph_from_def(graph->arena, &graph->def, library, &graph->graph));
-    return graph_lower(graph->arena, library, &graph->graph, &graph->moved);
+    return graph_lower(graph->arena, library, &graph->graph, keeps_control_flow, &graph->moved);
 }
 
 struct status *client_graph_extend(const struct client_graph *previous,
                                    const Tensorflow__GraphDef *more, struct placement placement,
-                                   struct client_graph **graph)
+                                   bool keeps_control_flow, struct client_graph **graph)
 {
     static const Tensorflow__GraphDef nothing = TENSORFLOW__GRAPH_DEF__INIT;
     struct client_graph *new = mem_zalloc(1, sizeof *new);
@@ -145,7 +146,7 @@ struct status *client_graph_extend(const struct client_graph *previous,
         return status_no_memory();
     object_init(&new->object, client_graph_destroy);
     if ((status = library_new(&library)) ||
-        (status = build(new, previous, more ? more : &nothing, library)) ||
+        (status = build(new, previous, more ? more : &nothing, library, keeps_control_flow)) ||
         (status = place(new, previous, placement)))
         object_unref(new);
     else

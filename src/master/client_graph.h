@@ -24,7 +24,7 @@ struct client_graph {
  * Nodes with state stay on their devices. This may take long. */
 MUST_USE struct status *client_graph_extend(const struct client_graph *previous,
                                             const Tensorflow__GraphDef *more,
-                                            struct placement placement,
+                                            struct placement placement, bool keeps_control_flow,
                                             struct client_graph **graph);
 
 /* "node", or "node:1" for its second output. */

@@ -157,7 +157,7 @@ static struct status *extend(struct master_session *session, struct client_graph
     struct status *status = NULL;
     struct client_graph *next;
 
-    TRY(client_graph_extend(previous, more, placement, &next));
+    TRY(client_graph_extend(previous, more, placement, session->config.keeps_control_flow, &next));
     if (session->config.fields->log_device_placement)
         log_placement(next, previous ? previous->def.n_node : 0);
 

@@ -50,14 +50,15 @@ struct status *session_config_read(struct arena *arena, struct span encoded,
                        &fields));
     const Tensorflow__SessionConfigExperimental *more =
         fields->experimental ? fields->experimental : &defaults;
-    *config = (struct session_config){encoded,
-                                      fields,
-                                      more->collective_group_leader,
-                                      span_of_bytes(more->coordination_config),
-                                      more->share_session_state_in_clusterspec_propagation,
-                                      fields->share_cluster_devices_in_session ||
-                                          more->share_cluster_devices_in_session,
-                                      fields->operation_timeout_in_ms};
+    *config = (struct session_config){
+        encoded,
+        fields,
+        more->collective_group_leader,
+        span_of_bytes(more->coordination_config),
+        more->share_session_state_in_clusterspec_propagation,
+        fields->share_cluster_devices_in_session || more->share_cluster_devices_in_session,
+        fields->operation_timeout_in_ms,
+        string_equal(more->executor_type, "SINGLE_THREADED_EXECUTOR")};
     return NULL;
 }
 

@@ -21,6 +21,7 @@ struct session_config {
     bool shares_state;             /* with other sessions, though it brings its own cluster */
     bool shares_devices;
     int64_t timeout_ms;
+    bool keeps_control_flow; /* it asks for an executor that needs If and While unlowered */
 };
 
 /* `encoded` is borrowed, and the rest belongs to `arena`. */

@@ -24,7 +24,7 @@ static struct step *step;
 
 static struct status *cut_graph(struct graph graph, bool by_device)
 {
-    TRY(graph_lower(test_arena(), test_library(), &graph, NULL));
+    TRY(graph_lower(test_arena(), test_library(), &graph, false, NULL));
     TRY(graph_place(&graph, &(struct placement){devices, ARRAY_SIZE(devices)}));
     return graph_partition(test_arena(), &graph,
                            &(struct partitioning){devices, ARRAY_SIZE(devices), by_device}, &parts,

@@ -216,3 +216,10 @@ def test_debug_watches_are_refused_by_name(cluster):
     options = tf.RunOptions(debug_options=dict(debug_tensor_watch_opts=[dict(node_name="v")]))
     with connect(cluster) as session, pytest.raises(tf.errors.UnimplementedError, match="debug_"):
         session.run(variable(1).initializer, options=options)
+
+
+def test_the_servers_timeout_is_for_sessions_that_set_none(cluster):
+    cluster.restart("worker", 0, settings='server = { operation_timeout = "1s"; };')
+    blocked = dequeue()
+    with pytest.raises(tf.errors.DeadlineExceededError), connect(cluster) as session:
+        session.run(blocked)

@@ -8,8 +8,10 @@ UNDER_TEST = ("ps",)
 RTOL = ATOL = 0
 
 
-def is_lowered(target, wanted):
-    with tf.Graph().as_default(), tf.Session(target, config=unoptimized()) as session:
+def is_lowered(target, wanted, executor=""):
+    config = unoptimized()
+    config.experimental.executor_type = executor
+    with tf.Graph().as_default(), tf.Session(target, config=config) as session:
         x = tf.placeholder(tf.float32, [])
         y = tf.cond(x > 0, lambda: x + 1, lambda: x - 1)
         y.op.inputs[0].op._set_attr("_lower_using_switch_merge", tf.AttrValue(b=wanted))
@@ -29,6 +31,7 @@ def run(cluster):
     cluster.start("ps", "worker")
     target = f"grpc://{cluster.spec['ps'][0]}"
     results = {"lowered": [is_lowered(target, wanted) for wanted in (False, True)]}
+    results["single_threaded"] = is_lowered(target, True, "SINGLE_THREADED_EXECUTOR")
     with tf.device("/job:ps"):
         fed = tf.placeholder(tf.float32, [3])
     with tf.device("/job:worker"):

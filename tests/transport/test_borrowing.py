@@ -1,5 +1,6 @@
 """Who lends, and what happens when a lender goes."""
 
+import os
 import signal
 
 import numpy as np
@@ -21,7 +22,7 @@ def cluster(tmp_path_factory):
         cluster.stop_daemons()
 
 
-def connect(cluster, settings="", **config):
+def connect(cluster, settings=""):
     """The master sees no other task, so only borrowing can reach one."""
     cluster.restart("ps", 0, settings=settings)
     with tf.Graph().as_default():
@@ -29,7 +30,7 @@ def connect(cluster, settings="", **config):
         tf.linalg.cross(tf.placeholder(tf.float32, name="any"), Y, name="odd")
         tf.raw_ops.Abort(name="abort")
         return tf.Session(f"grpc://{cluster.spec['ps'][0]}",
-                          config=tf.ConfigProto(device_filters=["/job:ps/task:0"], **config))
+                          config=tf.ConfigProto(device_filters=["/job:ps/task:0"]))
 
 
 def test_it_is_counted_and_logged_once_and_errors_are_the_lenders(cluster):
@@ -53,14 +54,17 @@ def test_without_a_lender_the_error_names_the_op_and_the_setting(cluster, lender
 
 
 def test_it_is_cancelled_with_its_step(cluster):
-    with connect(cluster, 'ops = { borrow_from = "/job:worker/task:0"; };'
-                          'server = { operation_timeout = "2s"; };') as session:
+    lender = cluster.processes["worker", 0]
+    with connect(cluster, 'ops = { borrow_from = "/job:worker/task:0"; };') as session:
         session.run("cross:0")
-        cluster.processes["worker", 0].send_signal(signal.SIGSTOP)
-        with pytest.raises(tf.errors.DeadlineExceededError):
-            session.run("cross:0")
-        until(lambda: not Daemon(cluster).ask("waits")["waits"])
-        cluster.processes["worker", 0].send_signal(signal.SIGCONT)
+        lender.send_signal(signal.SIGSTOP)
+        try:
+            os.waitid(os.P_PID, lender.pid, os.WSTOPPED)
+            with pytest.raises(tf.errors.DeadlineExceededError):
+                session.run("cross:0", options=tf.RunOptions(timeout_in_ms=500))
+            until(lambda: not Daemon(cluster).ask("waits")["waits"])
+        finally:
+            lender.send_signal(signal.SIGCONT)
 
 
 def test_it_moves_on_when_a_lender_dies_and_returns_to_one_that_restarts(cluster):
