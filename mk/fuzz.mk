@@ -18,8 +18,8 @@ $(BUILD)/tests/fuzz/test_seeded: %: %.o $(BUILD)/tests/fuzz.a $(BUILD)/tests/sup
 
 .PHONY: fuzz fuzzer
 fuzzer:
-	@$(MAKE) --no-print-directory BUILD=build/fuzz CC='$(FUZZ_CC)' SANITIZE=address,undefined \
-		DEVELOPER= CFLAGS='-g -w -fsanitize=fuzzer-no-link' build/fuzz/fuzzer
+	@$(MAKE) --no-print-directory BUILD=build/fuzz CC='$(FUZZ_CC)' CXX='$(FUZZ_CC)' \
+		SANITIZE=address,undefined DEVELOPER= CFLAGS='-g -w -fsanitize=fuzzer-no-link' build/fuzz/fuzzer
 fuzz: fuzzer
 	@for target in $(FUZZ_TARGETS); do \
 		corpus=$(CURDIR)/build/fuzz/corpus/$$target && mkdir -p "$$corpus" && \
