@@ -223,3 +223,13 @@ def test_the_servers_timeout_is_for_sessions_that_set_none(cluster):
     blocked = dequeue()
     with pytest.raises(tf.errors.DeadlineExceededError), connect(cluster) as session:
         session.run(blocked)
+
+
+def test_peers_are_found_by_the_systems_resolver(cluster):
+    """Only getaddrinfo knows this spelling of the loopback address."""
+    spec = {**cluster.spec, "ps": [cluster.spec["ps"][0].replace("127.0.0.1", "127.1")]}
+    value = variable(7)
+    with connect(cluster, cluster_def=tf.train.ClusterSpec(spec).as_cluster_def(),
+                 operation_timeout_in_ms=30_000) as session:
+        session.run(value.initializer)
+        assert session.run(value) == 7
