@@ -22,7 +22,7 @@ static struct status *check(const ProtobufCMessageDescriptor *descriptor, struct
 
         const ProtobufCFieldDescriptor *known =
             protobuf_c_message_descriptor_get_field(descriptor, field.number);
-        struct span value = {field.bytes.current.data, field.bytes.left};
+        struct span value = wire_span(field.bytes);
 
         if (known && known->type == PROTOBUF_C_TYPE_MESSAGE)
             TRY(check(known->descriptor, value, depth + 1));
@@ -71,7 +71,7 @@ struct status *message_decode(struct arena *arena, const ProtobufCMessageDescrip
                               struct wire_reader bytes, void *message)
 {
     if (bytes.left <= bytes.current.size)
-        return unpack(arena, descriptor, (struct span){bytes.current.data, bytes.left}, message);
+        return unpack(arena, descriptor, wire_span(bytes), message);
 
     struct buffer flat = {0};
     char *room = buffer_extend(&flat, bytes.left);

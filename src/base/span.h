@@ -32,6 +32,9 @@ static inline bool string_equal(const char *a, const char *b)
 /* Bytewise order, as memcmp gives it. */
 int span_compare(struct span a, struct span b);
 
+/* The same, for qsort and bsearch on an array of spans. */
+int span_order(const void *a, const void *b);
+
 /* Removes from `rest` and returns what precedes `separator`, or all of it if there is none. */
 struct span span_take_until(struct span *rest, char separator);
 

@@ -33,6 +33,12 @@ static inline struct wire_reader wire_reader_of(struct span bytes)
     return (struct wire_reader){.current = bytes, .left = bytes.size};
 }
 
+/* What is left of a reader whose bytes lie in one piece. */
+static inline struct span wire_span(struct wire_reader reader)
+{
+    return (struct span){reader.current.data, reader.left};
+}
+
 /* `pieces` must outlive the reader. */
 struct wire_reader wire_reader_of_pieces(const struct span *pieces, size_t count);
 

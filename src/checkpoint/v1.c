@@ -53,9 +53,7 @@ static struct wire_field field_in(struct span message, uint32_t number, enum wir
 
 static struct span bytes_in(struct span message, uint32_t number)
 {
-    struct wire_reader bytes = field_in(message, number, WIRE_BYTES).bytes;
-
-    return (struct span){bytes.current.data, bytes.left};
+    return wire_span(field_in(message, number, WIRE_BYTES).bytes);
 }
 
 /* Reading */
@@ -82,7 +80,7 @@ static struct status *read_list(struct arena *arena, const struct storage *stora
         if (!wire_read_field(&rest, &field))
             return data_loss("the list of tensors in %s is malformed", path);
 
-        struct span encoded = {field.bytes.current.data, field.bytes.left};
+        struct span encoded = wire_span(field.bytes);
         if (wire_field_is(&field, LIST_TENSOR, WIRE_BYTES))
             buffer_append(listed, &(struct listed){bytes_in(encoded, TENSOR_NAME), encoded, path},
                           sizeof(struct listed));

@@ -92,11 +92,6 @@ static struct status *read_input(struct arena *arena, struct wire_reader bytes, 
     return malformed();
 }
 
-static int compare_spans(const void *a, const void *b)
-{
-    return span_compare(*(const struct span *)a, *(const struct span *)b);
-}
-
 /* A client writes a map's entries in any order, so they are sorted to make a key of them. */
 static struct status *read_node(struct arena *arena, const struct outline *operation,
                                 struct span *node)
@@ -110,7 +105,7 @@ static struct status *read_node(struct arena *arena, const struct outline *opera
     ARENA_TRY(arena, attrs, count);
     for (size_t i = 0; i < count; i++)
         TRY(read_text(arena, next_field(&rest, OPERATION_ATTR).bytes, &attrs[i]));
-    qsort(attrs, count, sizeof *attrs, compare_spans);
+    qsort(attrs, count, sizeof *attrs, span_order);
 
     wire_write_bytes_field(&writer, OPERATION_NAME, name);
     for (size_t i = 0; i < count; i++)

@@ -136,11 +136,6 @@ uint64_t rendezvous_key_incarnation(struct span text)
     return span_to_unsigned(span_take_until(&text, ';'), 16, &incarnation) ? incarnation : 0;
 }
 
-static int compare_spans(const void *a, const void *b)
-{
-    return span_compare(*(const struct span *)a, *(const struct span *)b);
-}
-
 static struct status *check_distinct(const struct span *keys, size_t count)
 {
     struct span *sorted = mem_resize(NULL, count, sizeof *sorted);
@@ -149,7 +144,7 @@ static struct status *check_distinct(const struct span *keys, size_t count)
     if (!sorted)
         return status_no_memory();
     memcpy(sorted, keys, count * sizeof *sorted);
-    qsort(sorted, count, sizeof *sorted, compare_spans);
+    qsort(sorted, count, sizeof *sorted, span_order);
     for (size_t i = 1; i < count && !status; i++)
         if (span_equal(sorted[i - 1], sorted[i]))
             status = invalid_argument("a fused receive repeats the key %.*s", SPAN_ARGS(sorted[i]));

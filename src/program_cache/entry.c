@@ -138,7 +138,7 @@ static bool parse_blob(struct wire_reader blob, struct span *data)
         if (!wire_read_field(&blob, &field))
             return false;
         if (wire_field_is(&field, BLOB_DATA, WIRE_BYTES))
-            *data = (struct span){field.bytes.current.data, field.bytes.left};
+            *data = wire_span(field.bytes);
     }
     return true;
 }

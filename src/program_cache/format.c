@@ -90,7 +90,7 @@ static struct status *read_fields(struct wire_reader body, struct program_entry 
         if (!wire_read_field(&body, &field))
             return damaged("a field is malformed");
 
-        struct span bytes = {field.bytes.current.data, field.bytes.left};
+        struct span bytes = wire_span(field.bytes);
         if (field.type == WIRE_VARINT) {
             take_number(entry, &field);
         } else if (wire_field_is(&field, FIELD_KEY, WIRE_BYTES)) {

@@ -26,11 +26,6 @@ static const unsigned char descriptors[] = {
 #include "proto/descriptors.inc"
 };
 
-static struct span bytes_of(const struct wire_field *field)
-{
-    return (struct span){field->bytes.current.data, field->bytes.left};
-}
-
 static struct span first_field(struct span message, uint32_t number)
 {
     struct wire_reader reader = wire_reader_of(message);
@@ -38,7 +33,7 @@ static struct span first_field(struct span message, uint32_t number)
 
     while (wire_read_field(&reader, &field))
         if (wire_field_is(&field, number, WIRE_BYTES))
-            return bytes_of(&field);
+            return wire_span(field.bytes);
     return span_of("");
 }
 
@@ -60,7 +55,7 @@ static bool declares(struct span file, struct span symbol)
     struct span outermost = span_take_until(&symbol, '.');
     while (wire_read_field(&reader, &field))
         if (field.number >= FILE_MESSAGE && field.number <= FILE_SERVICE &&
-            has_name(bytes_of(&field), outermost))
+            has_name(wire_span(field.bytes), outermost))
             return true;
     return false;
 }
@@ -84,8 +79,8 @@ static void write_file(struct wire_writer *reply,
     struct wire_field file;
 
     while (wire_read_field(&set, &file)) {
-        if (matches(bytes_of(&file), span_of(name))) {
-            wire_write_bytes_field(&files, ITEM, bytes_of(&file));
+        if (matches(wire_span(file.bytes), span_of(name))) {
+            wire_write_bytes_field(&files, ITEM, wire_span(file.bytes));
             wire_write_nested(reply, RESPONSE_FILES, &files);
             return;
         }

@@ -143,7 +143,7 @@ static struct status *open_envelope(struct span message, struct envelope *envelo
         if (!wire_read_field(&reader, &field))
             return malformed();
         if (wire_field_is(&field, FIELD_TYPE_NAME, WIRE_BYTES))
-            envelope->type_name = (struct span){field.bytes.current.data, field.bytes.left};
+            envelope->type_name = wire_span(field.bytes);
         if (wire_field_is(&field, FIELD_METADATA, WIRE_BYTES))
             envelope->metadata = field.bytes;
         envelope->tensor_count += wire_field_is(&field, FIELD_TENSORS, WIRE_BYTES);

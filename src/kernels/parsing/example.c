@@ -72,18 +72,13 @@ static size_t group_size(const struct request *request, int group)
     return request->starts[group + 1] - request->starts[group];
 }
 
-static int compare_spans(const void *a, const void *b)
-{
-    return span_compare(*(const struct span *)a, *(const struct span *)b);
-}
-
 /* Sorts `keys`. */
 static void allow_missing(const struct request *request, struct span *keys, size_t count)
 {
-    qsort(keys, count, sizeof *keys, compare_spans);
+    qsort(keys, count, sizeof *keys, span_order);
     for (size_t i = request->starts[DENSE_LISTS]; i < request->starts[DENSE_LISTS + 1]; i++)
         request->features[i].may_be_missing =
-            bsearch(&request->features[i].key, keys, count, sizeof *keys, compare_spans);
+            bsearch(&request->features[i].key, keys, count, sizeof *keys, span_order);
 }
 
 /* Preparing */

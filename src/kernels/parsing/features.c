@@ -12,19 +12,13 @@ enum {
     FEATURE_INTEGERS = 3
 };
 
-/* Every reader here is of one piece. */
-static struct span payload(const struct wire_field *field)
-{
-    return (struct span){field->bytes.current.data, field->bytes.left};
-}
-
 static bool read_item(struct wire_reader *reader, struct span *item)
 {
     struct wire_field field;
 
     if (!wire_read_field(reader, &field) || !wire_field_is(&field, FIELD_ITEM, WIRE_BYTES))
         return false;
-    *item = payload(&field);
+    *item = wire_span(field.bytes);
     return true;
 }
 
@@ -56,7 +50,7 @@ static bool read_entry(struct span entry, struct span *key, struct span *value)
             field.number > ENTRY_VALUE)
             return false;
         if (field.bytes.left)
-            *(field.number == ENTRY_KEY ? key : value) = payload(&field);
+            *(field.number == ENTRY_KEY ? key : value) = wire_span(field.bytes);
     }
     return !reader.left;
 }
@@ -145,7 +139,7 @@ static struct status *read_values(struct span list, enum dtype dtype, struct ten
             return malformed();
         if (dtype == DT_STRING) {
             if (to)
-                TRY(tensor_set_string(to, *at, payload(&field)));
+                TRY(tensor_set_string(to, *at, wire_span(field.bytes)));
             ++*at;
         } else if (dtype == DT_FLOAT) {
             const size_t size = field.bytes.left;
@@ -187,7 +181,7 @@ static struct status *read_cell(struct span message, enum dtype dtype, struct ce
     if (kinds[field.number] != dtype)
         return invalid_argument("Data types don't match. Expected type: %s, Actual type: %s",
                                 dtype_name(dtype), dtype_name(kinds[field.number]));
-    cell->list = payload(&field);
+    cell->list = wire_span(field.bytes);
     return read_values(cell->list, dtype, NULL, &cell->count);
 }
 

@@ -65,7 +65,7 @@ static struct status *decode(struct kernel_call *call, const struct encoded_vari
         if (!wire_read_field(&reader, &field))
             return invalid_argument("a variant that came from another task is malformed");
         if (wire_field_is(&field, FIELD_TYPE_NAME, WIRE_BYTES))
-            type_name = (struct span){field.bytes.current.data, field.bytes.left};
+            type_name = wire_span(field.bytes);
         if (wire_field_is(&field, FIELD_TENSORS, WIRE_BYTES)) {
             TRY(pieces_append(decoded, NULL));
             TRY(tensor_decode(field.bytes, &decoded->items[decoded->count - 1]));

@@ -64,9 +64,9 @@ static struct status *open_variant(struct span message, struct span *tensor)
         if (!wire_read_field(&reader, &field))
             return invalid_argument("the variant is malformed");
         if (wire_field_is(&field, VARIANT_TYPE_NAME, WIRE_BYTES))
-            type_name = (struct span){field.bytes.current.data, field.bytes.left};
+            type_name = wire_span(field.bytes);
         if (wire_field_is(&field, VARIANT_TENSORS, WIRE_BYTES)) {
-            found = (struct span){field.bytes.current.data, field.bytes.left};
+            found = wire_span(field.bytes);
             tensors++;
         }
     }

@@ -209,11 +209,6 @@ static bool collect_tags(struct span summary, struct buffer *tags)
     return true;
 }
 
-static int compare_tags(const void *a, const void *b)
-{
-    return span_compare(*(const struct span *)a, *(const struct span *)b);
-}
-
 /* Messages merge by being put end to end. */
 static struct status *concatenate(const struct kernel_call *call, struct buffer *merged,
                                   struct buffer *tags)
@@ -229,7 +224,7 @@ static struct status *concatenate(const struct kernel_call *call, struct buffer 
     struct span *sorted = (void *)tags->data;
     size_t count = tags->size / sizeof *sorted;
     if (count)
-        qsort(sorted, count, sizeof *sorted, compare_tags);
+        qsort(sorted, count, sizeof *sorted, span_order);
     for (size_t i = 1; i < count; i++)
         if (span_equal(sorted[i - 1], sorted[i]))
             return invalid_argument("Duplicate tag %.*s found in summary inputs",
