@@ -10,7 +10,8 @@
 MAKEFLAGS += --no-builtin-rules
 
 CONFIG := config.mk
-ifeq ($(filter clean distclean,$(MAKECMDGOALS)),)
+# The wheel and the image install what they need, and have a configuration of their own.
+ifneq ($(filter-out clean distclean wheel image,$(or $(MAKECMDGOALS),all)),)
 include $(CONFIG)
 endif
 -include local.mk
@@ -25,14 +26,14 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla -Wstrict-prototypes 
 LANGUAGE := -std=c11 -pthread -fwrapv -ffp-contract=off -fno-math-errno -fno-trapping-math
 CXX_LANGUAGE := -std=c++17 -fno-rtti -Wall -Wextra $(if $(DEVELOPER),-Werror)
 SANITIZERS := $(if $(SANITIZE),-O1 -fsanitize=$(SANITIZE) -fno-sanitize-recover=all \
-	-fno-omit-frame-pointer)
+	-fno-omit-frame-pointer -g1)
 ALL_CPPFLAGS = -D_GNU_SOURCE -Isrc -Itests -isystem $(BUILD) -DVERSION='"$(VERSION)"' \
 	$(patsubst -I%,-isystem %,$(DEPS_CFLAGS)) $(CPPFLAGS)
 ALL_CFLAGS = $(LANGUAGE) $(WARNINGS) $(CFLAGS) $(SANITIZERS)
 LIBS = -Wl,--as-needed $(DEPS_LIBS) -lm
 
 # A *.isa.c file is compiled once more for each of these; see src/kernels/simd/isa.h.
-ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine)),avx2 avx512)
+ISAS := $(if $(filter x86_64-%,$(shell $(CC) -dumpmachine 2>/dev/null)),avx2 avx512)
 VECTORIZE := $(if $(SANITIZE),,-O3)
 FLAGS_avx2 := -DBUILD_AVX2 -mavx2
 FLAGS_avx512 := -DBUILD_AVX512 -mavx512f -mavx512vl -mavx512bw -mavx512dq

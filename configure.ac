@@ -10,11 +10,17 @@ AC_CHECK_HEADER([uthash.h], [], [AC_MSG_ERROR([uthash.h is missing (Debian: utha
 
 PKG_CHECK_MODULES([DEPS],
     [grpc >= 29 libprotobuf-c >= 1.4 libconfig libsystemd jansson libisal libmicrohttpd openblas lapacke
-     zlib snappy re2 absl_synchronization])
+     libsodium zlib snappy re2 absl_synchronization expat])
+# Only its header: the library is loaded when a bucket is configured.
+AC_CHECK_HEADER([curl/curl.h], [],
+    [AC_MSG_ERROR([curl/curl.h is missing (Debian: libcurl4-openssl-dev)])])
 AC_CHECK_LIB([unistring], [u8_tolower], [DEPS_LIBS="$DEPS_LIBS -lunistring"],
     [AC_MSG_ERROR([libunistring is missing (Debian: libunistring-dev)])])
 AC_CHECK_LIB([farmhash], [main], [DEPS_LIBS="$DEPS_LIBS -lfarmhash -lstdc++"],
     [AC_MSG_ERROR([libfarmhash is missing (Debian: libfarmhash-dev)])])
+
+# Before glibc 2.34 this is a library of its own.
+AC_CHECK_LIB([dl], [dlopen], [DEPS_LIBS="$DEPS_LIBS -ldl"])
 
 # Newer releases of gRPC log through Abseil.
 given_cppflags=$CPPFLAGS

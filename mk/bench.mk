@@ -1,23 +1,37 @@
 # make bench [ARGS="--json pull_scalar"]    the daemon's cost beside stock's and a bare gRPC
-#                                           server's, and without ARGS the three below too
+#                                           server's, and without ARGS the five below too
 # make bench-growth                         its cost at ten times the size
 # make bench-memory [ARGS="--mib 1024"]     memory and stalls with a large model, beside stock
+# make bench-restart [ARGS="--mib 400"]     the pause that trainers see in a restart, beside stock
 # make bench-programs [ARGS=--json]         the program cache beside a bare gRPC server
+# make bench-bucket [ARGS="--mib 1024"]     a save to MinIO beside a plain upload; see tools/minio
+# make bench-tables [ARGS=--json]           growing tables beside TFRA's; see tools/tfra-python
+# make bench-stream                         100 million ids through a table of 1 GiB
 
-BENCHMARK = $(TF_ENVIRONMENT) PYTHONPATH=tests/support TF_CPP_MIN_LOG_LEVEL=2 tools/tf-python
+BENCH_ENVIRONMENT = $(TF_ENVIRONMENT) PYTHONPATH=tests/support TF_CPP_MIN_LOG_LEVEL=2
+BENCHMARK = $(BENCH_ENVIRONMENT) tools/tf-python
 FLOOR := $(BUILD)/bench/floor
 
 $(FLOOR): $(FLOOR).o $(LIBRARY)
 	$(call link,$(STATIC_GRPC))
 
-.PHONY: bench bench-growth bench-memory bench-programs
+.PHONY: bench bench-bucket bench-growth bench-memory bench-restart bench-programs bench-tables bench-stream
 bench: $(PROGRAMS) $(FLOOR)
 	@$(BENCHMARK) bench/compare.py $(ARGS)
 	@$(if $(ARGS),:,echo && $(BENCHMARK) bench/growth.py && echo && $(BENCHMARK) bench/programs.py)
-	@$(if $(ARGS),:,echo && $(BENCHMARK) bench/memory.py)
+	@$(if $(ARGS),:,echo && $(BENCHMARK) bench/memory.py && echo && $(BENCHMARK) bench/restart.py)
+	@$(if $(ARGS),:,echo && $(BENCHMARK) bench/bucket.py)
 bench-growth: $(PROGRAMS)
 	@$(BENCHMARK) bench/growth.py
 bench-memory: $(PROGRAMS)
 	@$(BENCHMARK) bench/memory.py $(ARGS)
+bench-restart: $(PROGRAMS)
+	@$(BENCHMARK) bench/restart.py $(ARGS)
 bench-programs: $(PROGRAMS) $(FLOOR)
 	@$(BENCHMARK) bench/programs.py $(ARGS)
+bench-bucket: $(PROGRAMS)
+	@$(BENCHMARK) bench/bucket.py $(ARGS)
+bench-tables: $(PROGRAMS)
+	@$(BENCH_ENVIRONMENT) tools/tfra-python bench/tables.py $(ARGS)
+bench-stream: $(PROGRAMS)
+	@$(BENCHMARK) bench/stream.py $(ARGS)

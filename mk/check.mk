@@ -13,8 +13,9 @@ $(BUILD)/tests/support.a: $(TEST_SUPPORT)
 $(filter-out $(BUILD)/tests/fuzz/%,$(TEST_PROGRAMS)): %: %.o $(BUILD)/tests/support.a $(LIBRARY)
 	$(link) $(CHECK_LIBS)
 
-.PHONY: check check-programs $(TEST_RUNS)
+.PHONY: check check-programs check-tables $(TEST_RUNS)
 check-programs: $(PROGRAMS) $(TEST_PROGRAMS)
 check: $(TEST_RUNS)
+check-tables: $(filter $(BUILD)/tests/table/% $(BUILD)/tests/eviction/%,$(TEST_RUNS))
 $(TEST_RUNS): %.run: % $(PROGRAMS)
 	@TENSORWORKER_BUILD=$(abspath $(BUILD)) TSAN_OPTIONS="$(TSAN_OPTIONS)" $<

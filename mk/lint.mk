@@ -3,7 +3,7 @@
 #
 # clang-tidy takes most of the time. It runs on every core, and again only on what has changed.
 
-LINTED = $(or $(FILES),$(shell find .ci bench examples src tests tools $(wildcard completion debian etc) \
+LINTED = $(or $(FILES),$(shell find .ci bench examples python src tests tools $(wildcard completion debian etc) \
 	-type f ! -name '*.pyc'))
 starting_with = $(shell awk 'FNR == 1 && /^\043!.*$(1)/ { print FILENAME } { nextfile }' $(LINTED))
 LINTED_C = $(filter %.c %.cc %.h,$(LINTED))

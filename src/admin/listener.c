@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/heritage.h"
 #include "base/memory.h"
 
 #define SOCKET_MODE 0660
@@ -62,9 +63,8 @@ static struct status *claim(struct listener *listener)
     return NULL;
 }
 
-struct status *listener_open(struct listener *listener, const char *path)
+static struct status *open_at(struct listener *listener, const char *path)
 {
-    *listener = (struct listener){.fd = -1};
     TRY(admin_address(path, &listener->address));
 
     int lock = lock_folder_of(listener->address);
@@ -76,21 +76,73 @@ struct status *listener_open(struct listener *listener, const char *path)
     return status;
 }
 
-struct status *listener_open_for_user(struct listener *listener, const char *stem)
+static struct status *open_for_user(struct listener *listener, const char *stem)
 {
     char folder[ADMIN_PATH_SIZE], path[4 * ADMIN_PATH_SIZE];
 
-    *listener = (struct listener){.fd = -1};
     TRY(admin_user_folder(true, folder));
     snprintf(path, sizeof path, "%s/%s.sock", folder, stem);
     for (int next = 2;; next++) {
-        struct status *status = listener_open(listener, path);
+        struct status *status = open_at(listener, path);
 
         if (status_code(status) != STATUS_ALREADY_EXISTS || next > MAX_DAEMONS_PER_STEM)
             return status;
         object_unref(status);
         snprintf(path, sizeof path, "%s/%s.%d.sock", folder, stem, next);
     }
+}
+
+/* One whose file has been deleted is of no use. */
+static bool inherit(struct listener *listener, const char *key)
+{
+    socklen_t size = sizeof listener->address;
+    int fd = heritage_take(key);
+
+    if (fd >= 0 && getsockname(fd, (struct sockaddr *)&listener->address, &size) == 0 &&
+        lstat(listener->address.sun_path, &listener->file) == 0)
+        listener->fd = fd;
+    else if (fd >= 0)
+        close(fd);
+    return listener->fd >= 0;
+}
+
+static struct status *inherit_or(struct status *(*open_new)(struct listener *, const char *),
+                                 struct listener *listener, const char *name)
+{
+    char key[sizeof "admin " + ADMIN_PATH_SIZE];
+
+    *listener = (struct listener){.fd = -1};
+    snprintf(key, sizeof key, "admin %s", name);
+    if (!inherit(listener, key))
+        TRY(open_new(listener, name));
+    return heritage_offer(key, listener->fd);
+}
+
+struct status *listener_open(struct listener *listener, const char *path)
+{
+    return inherit_or(open_at, listener, path);
+}
+
+struct status *listener_open_for_user(struct listener *listener, const char *stem)
+{
+    return inherit_or(open_for_user, listener, stem);
+}
+
+static void close_socket(struct listener *listener)
+{
+    heritage_withdraw(listener->fd);
+    close(listener->fd);
+    listener->fd = -1;
+}
+
+void listener_leave(struct listener *listener)
+{
+    close_socket(listener);
+
+    int lock = lock_folder_of(listener->address);
+    object_unref(remove_if_stale(&listener->address));
+    if (lock >= 0)
+        close(lock);
 }
 
 void listener_close(struct listener *listener)
@@ -103,8 +155,7 @@ void listener_close(struct listener *listener)
     if (lstat(listener->address.sun_path, &file) == 0 && file.st_dev == listener->file.st_dev &&
         file.st_ino == listener->file.st_ino)
         unlink(listener->address.sun_path);
-    close(listener->fd);
-    listener->fd = -1;
+    close_socket(listener);
 }
 
 static bool peer_is_in_group(int connection, gid_t group)

@@ -13,6 +13,7 @@
 
 static const struct admin_option variables_options[] = {{"--check"}, {0}};
 static const struct admin_option contexts_options[] = {{"--drop", .word = "ID"}, {0}};
+static const struct admin_option timeout_options[] = {{"--timeout", .word = "DURATION"}, {0}};
 static const struct admin_option get_options[] = {
     {"--sharding"}, {"--unsharding"}, {"--metadata"}, {0}};
 static const struct admin_option put_options[] = {

@@ -38,8 +38,9 @@ struct admin_command {
         VIEW_LISTS, /* each member of the result as a titled list of words */
         VIEW_SCREEN /* tables, redrawn at each report of progress */
     } view;
-    bool waits;   /* it may take any time */
-    bool is_slow; /* its handler blocks, and has a thread of its own */
+    bool waits;      /* it may take any time */
+    bool only_looks; /* and is quick, so a restart need not postpone it */
+    bool is_slow;    /* its handler blocks, and has a thread of its own */
 };
 
 extern const struct admin_command admin_commands[];

@@ -340,6 +340,11 @@ struct status *admin_socket_new(sd_event *loop, const struct listener *listener,
     return NULL;
 }
 
+void admin_socket_stop_accepting(struct admin_socket *admin)
+{
+    sd_event_source_set_enabled(admin->source, SD_EVENT_OFF);
+}
+
 void admin_socket_free(struct admin_socket *admin)
 {
     if (!admin)

@@ -29,6 +29,9 @@ MUST_USE struct status *admin_socket_new(sd_event *loop, const struct listener *
                                          admin_handler *handler, void *context,
                                          struct admin_socket **admin);
 
+/* The connections that it has go on. Call it before the listener is closed. */
+void admin_socket_stop_accepting(struct admin_socket *admin);
+
 /* Every request must have had its reply. Accepts NULL. */
 void admin_socket_free(struct admin_socket *admin);
 

@@ -1,7 +1,6 @@
 #include "base/buffer.h"
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -37,19 +36,25 @@ void buffer_append(struct buffer *buffer, const void *data, size_t size)
         memcpy(room, data, size);
 }
 
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments)
+{
+    va_list copy;
+
+    va_copy(copy, arguments);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, copy);
+    va_end(copy);
+
+    char *room = buffer_extend(buffer, size);
+    if (room)
+        vsnprintf(room, size + 1, format, arguments);
+}
+
 void buffer_printf(struct buffer *buffer, const char *format, ...)
 {
     va_list arguments;
 
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments);
-    va_end(arguments);
-
-    char *room = buffer_extend(buffer, size);
-    if (!room)
-        return;
-    va_start(arguments, format);
-    vsnprintf(room, size + 1, format, arguments);
+    buffer_vprintf(buffer, format, arguments);
     va_end(arguments);
 }
 

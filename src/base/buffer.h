@@ -1,6 +1,8 @@
 /* Bytes that grow: a message, a text, or an array of anything. It takes no locks. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/span.h"
 
 /* Starts zeroed and counts against the memory limit. After a failed append, later ones do nothing
@@ -15,6 +17,7 @@ struct buffer {
 char *buffer_extend(struct buffer *buffer, size_t size);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
+PRINTF_LIKE(2, 0) void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments);
 
 /* Appends what `fd` has, to its end or until the buffer is larger than `limit`. False, with errno
  * set, if it cannot be read. */

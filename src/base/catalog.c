@@ -184,6 +184,35 @@ struct status *catalog_list(struct catalog *catalog, struct arena *arena, void *
     return NULL;
 }
 
+static struct status *list_entries(struct catalog *catalog, struct arena *arena,
+                                   struct catalog_entry **entries, size_t *count)
+{
+    struct catalog_entry *listed;
+    size_t used = 0;
+
+    ARENA_TRY(arena, listed, map_count(&catalog->entries));
+    LIST_EACH (item, &catalog->by_use, struct item, link) {
+        const char *key = arena_string(arena, (struct span){item->key, item->key_size});
+
+        if (!key)
+            return arena_failure(arena);
+        TRY(arena_adopt(arena, object_ref(item->counted)));
+        listed[used++] = (struct catalog_entry){{key, item->key_size}, item->counted};
+    }
+    *entries = listed;
+    *count = used;
+    return NULL;
+}
+
+struct status *catalog_list_entries(struct catalog *catalog, struct arena *arena,
+                                    struct catalog_entry **entries, size_t *count)
+{
+    pthread_mutex_lock(&catalog->lock);
+    struct status *status = list_entries(catalog, arena, entries, count);
+    pthread_mutex_unlock(&catalog->lock);
+    return status;
+}
+
 void catalog_sweep(struct catalog *catalog, bool (*is_due)(void *counted, void *context),
                    void *context, struct list *swept)
 {

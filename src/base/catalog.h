@@ -55,6 +55,15 @@ size_t catalog_visit(struct catalog *catalog, size_t (*visit)(void *counted, voi
 MUST_USE struct status *catalog_list(struct catalog *catalog, struct arena *arena, void *array,
                                      size_t *count);
 
+struct catalog_entry {
+    struct span key;
+    void *object;
+};
+
+/* The same with their keys, and the least recently used first. */
+MUST_USE struct status *catalog_list_entries(struct catalog *catalog, struct arena *arena,
+                                             struct catalog_entry **entries, size_t *count);
+
 /* Moves to `swept` the entries that `is_due` picks, or all if that is NULL. It is called with the
  * lock held, so an object that is unique then stays so. */
 void catalog_sweep(struct catalog *catalog, bool (*is_due)(void *counted, void *context),

@@ -98,3 +98,19 @@ void handover_give(handover *handover, int listening, int fd)
 {
     handover->handle(listening, fd, nullptr);
 }
+
+/* The C interface sends GOAWAY only in a shutdown, which cancels the calls that still arrive. This
+ * has no installed header either; a grpc_server is one of these. */
+namespace grpc_core
+{
+class Server
+{
+  public:
+    void SendGoaways();
+};
+} /* namespace grpc_core */
+
+void server_send_goaways(grpc_server *server)
+{
+    reinterpret_cast<grpc_core::Server *>(server)->SendGoaways();
+}

@@ -39,3 +39,8 @@ struct handover;
 
 /* gRPC takes over `fd`, which came from `listening`. */
 void handover_give(struct handover *handover, int listening, int fd);
+
+/* Asks each client of the server to make its next calls on a new connection, and fails none. It
+ * needs one of gRPC's execution contexts on this thread. */
+struct grpc_server;
+void server_send_goaways(struct grpc_server *server);

@@ -1,7 +1,7 @@
 /* Hashes and random ids, for any thread. */
 #pragma once
 
-#include "base/macros.h"
+#include "base/span.h"
 
 /* With this seed, hash_bytes is TensorFlow's Hash64. */
 #define HASH_TENSORFLOW_SEED 0xDECAFCAFFEULL
@@ -17,6 +17,16 @@ static inline uint64_t hash_combine(uint64_t a, uint64_t b)
 
 /* A seed that differs from run to run, for tables whose keys come from clients. */
 uint64_t hash_secret(void);
+
+/* For keys that a client may have crafted to collide, as it can for hash_bytes whatever the seed.
+ * They differ from run to run. The first is SipHash, and the second a bijection. */
+uint64_t hash_secretly(struct span bytes);
+uint64_t hash_word_secretly(uint64_t word);
+
+/* The key of those two. A process that takes over another's tables sets it, before any use. */
+extern struct hash_key {
+    uint64_t words[2];
+} hash_key;
 
 /* Never zero, and never the same twice in one process. Not for cryptography. */
 uint64_t random_id(void);

@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -27,11 +28,40 @@ void heap_tune(void)
     keep_at_top(TOP_KEPT_MAX);
 }
 
+void heap_give_back(void)
+{
+    keep_at_top(0);
+    bulk_release();
+    malloc_trim(0);
+}
+
+/* The last element of a kind is the sum over all arenas. */
+static size_t total_size(const char *report, const char *element)
+{
+    const char *size = NULL;
+
+    while ((report = strstr(report, element)))
+        size = strstr(report++, "size=\"");
+    return size ? strtoull(size + strlen("size=\""), NULL, 10) : 0;
+}
+
+/* The wheel's glibc lacks mallinfo2, and the figures of mallinfo wrap at 4 GiB. */
 size_t heap_in_use(void)
 {
-    struct mallinfo2 heap = mallinfo2();
+    char *report = NULL;
+    size_t size, in_use = 0;
+    FILE *stream = open_memstream(&report, &size);
 
-    return heap.uordblks + heap.hblkhd;
+    if (!stream)
+        return 0;
+    malloc_info(0, stream);
+    if (fclose(stream) == 0 && report)
+        in_use = total_size(report, "<system type=\"current\"") +
+                 total_size(report, "<total type=\"mmap\"") -
+                 total_size(report, "<total type=\"fast\"") -
+                 total_size(report, "<total type=\"rest\"");
+    free(report);
+    return in_use;
 }
 
 size_t heap_resident_size(void)

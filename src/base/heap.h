@@ -8,6 +8,10 @@
 /* Sets malloc up for a server. */
 void heap_tune(void);
 
+/* For a process that has little more to do: returns what is free to the system, and keeps nothing
+ * of what is freed later. Call it both before and after freeing much. */
+void heap_give_back(void);
+
 /* After enough of these, checks the resident size, and has malloc give pages back if it is high. */
 void heap_note_allocation(size_t size);
 

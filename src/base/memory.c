@@ -7,8 +7,9 @@
 
 #include "base/heap.h"
 #include "base/list.h"
+#include "base/mapping.h"
+#include "base/sharing.h"
 
-#define HUGE_PAGE (2 * MIB)
 #define LARGE_CHARGE (16 * KIB)
 #define POOL_MAX_BYTES (512 * MIB)
 #define POOL_MAX_BLOCKS 256
@@ -18,13 +19,6 @@
 #define UNCOUNTED (32 * MIB)
 
 #define REFUSAL "server.memory_limit is"
-
-/* AddressSanitizer can guard only what comes from malloc. */
-#ifdef __SANITIZE_ADDRESS__
-#define MAPPED_MIN (64 * MIB)
-#else
-#define MAPPED_MIN (256 * KIB)
-#endif
 
 /* Written over the start of a block while it is in the pool. */
 struct pooled_block {
@@ -165,7 +159,7 @@ static void *pool_take(size_t size)
 }
 
 /* Sizes are rounded up by at most a sixteenth, so that batches of varying size share blocks. */
-static size_t mapped_size(size_t size)
+size_t mapped_size(size_t size)
 {
     size_t power = (size_t)1 << (63 - __builtin_clzll(size));
     size_t granule = MIN(power / 16, HUGE_PAGE);
@@ -173,7 +167,7 @@ static size_t mapped_size(size_t size)
     return DIVIDE_UP(size, granule) * granule;
 }
 
-static void *map_block(size_t size)
+void *map_block(size_t size)
 {
     size_t slack = size >= HUGE_PAGE ? HUGE_PAGE : 0;
     char *start =
@@ -252,13 +246,48 @@ static void *grow_block(void *block, size_t size, size_t new_size)
 
 struct status *bulk_grow(void **block, size_t size, size_t new_size)
 {
+    bool is_shared;
+
     TRY(budget_charge(new_size - size));
     heap_note_allocation(new_size - size);
+
+    struct status *status = sharing_grow(block, new_size, &is_shared);
+    if (status)
+        budget_refund(new_size - size);
+    if (status || is_shared)
+        return status;
 
     void *grown = failure_is_due() ? NULL : grow_block(*block, size, new_size);
     if (!grown)
         return refused_by_system(new_size - size);
     *block = grown;
+    return NULL;
+}
+
+static void *shrink_block(void *block, size_t size, size_t new_size)
+{
+    if (size < MAPPED_MIN)
+        return mem_resize(block, new_size, 1);
+
+    size_t kept = new_size < MAPPED_MIN ? 0 : mapped_size(new_size);
+    void *shrunk = kept ? block : mem_alloc(new_size);
+
+    if (shrunk && !kept)
+        memcpy(shrunk, block, new_size);
+    if (shrunk && kept < mapped_size(size))
+        munmap((char *)block + kept, mapped_size(size) - kept);
+    return shrunk;
+}
+
+struct status *bulk_shrink(void **block, size_t size, size_t new_size)
+{
+    TRY(sharing_end(*block));
+
+    void *shrunk = shrink_block(*block, size, new_size);
+    if (!shrunk)
+        return status_no_memory();
+    budget_refund(size - new_size);
+    *block = shrunk;
     return NULL;
 }
 
@@ -269,6 +298,10 @@ void bulk_free(void *block, size_t size)
     budget_refund(size);
     if (size < MAPPED_MIN) {
         free(block);
+        return;
+    }
+    if (sharing_forget(block)) {
+        munmap(block, mapped_size(size));
         return;
     }
 

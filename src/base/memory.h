@@ -24,6 +24,9 @@ void bulk_free(void *block, size_t size);
 /* Makes a block larger without holding it twice. It may move; on failure it is as it was. */
 MUST_USE struct status *bulk_grow(void **block, size_t size, size_t new_size);
 
+/* Gives back the end of a block, likewise. */
+MUST_USE struct status *bulk_shrink(void **block, size_t size, size_t new_size);
+
 /* Returns the pooled blocks that nobody has used since the last call to the system. */
 void bulk_trim(void);
 

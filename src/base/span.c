@@ -1,5 +1,6 @@
 #include "base/span.h"
 
+#include <ctype.h>
 #include <unistr.h>
 
 int span_compare(struct span a, struct span b)
@@ -34,6 +35,15 @@ bool span_take_prefix(struct span *rest, const char *prefix)
         return false;
     *rest = (struct span){rest->data + size, rest->size - size};
     return true;
+}
+
+struct span span_trim(struct span span)
+{
+    while (span.size && isspace((unsigned char)span.data[span.size - 1]))
+        span.size--;
+    while (span.size && isspace((unsigned char)span.data[0]))
+        span = (struct span){span.data + 1, span.size - 1};
+    return span;
 }
 
 bool span_to_unsigned(struct span digits, unsigned base, uint64_t *value)

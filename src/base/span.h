@@ -41,6 +41,9 @@ struct span span_take_until(struct span *rest, char separator);
 /* Removes `prefix` from `rest` if it starts so. */
 bool span_take_prefix(struct span *rest, const char *prefix);
 
+/* Without the ASCII blanks and line ends at either end. */
+struct span span_trim(struct span span);
+
 /* The whole span must be digits of `base`, 10 or 16, and fit. */
 bool span_to_unsigned(struct span digits, unsigned base, uint64_t *value);
 

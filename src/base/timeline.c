@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/map.h"
@@ -54,7 +55,7 @@ void timeline_record(enum timeline_kind kind, const char *name, const char *deta
     char text[256];
 
     if (!thread) {
-        thread = gettid();
+        thread = (pid_t)syscall(SYS_gettid);
         pthread_getname_np(pthread_self(), thread_name, sizeof thread_name);
     }
     event.thread = thread;

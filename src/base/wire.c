@@ -79,6 +79,16 @@ bool wire_read_field(struct wire_reader *reader, struct wire_field *field)
     return whole;
 }
 
+struct wire_field wire_last_field(struct wire_reader message, uint32_t number)
+{
+    struct wire_field field, last = {0};
+
+    while (wire_read_field(&message, &field))
+        if (field.number == number)
+            last = field;
+    return last;
+}
+
 void wire_write(struct wire_writer *writer, const void *data, size_t size)
 {
     buffer_append(&writer->own, data, size);

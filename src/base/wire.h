@@ -47,6 +47,9 @@ MUST_USE bool wire_read(struct wire_reader *reader, void *destination, size_t si
 MUST_USE bool wire_read_varint(struct wire_reader *reader, uint64_t *value);
 MUST_USE bool wire_read_field(struct wire_reader *reader, struct wire_field *field);
 
+/* The last occurrence of a field, as far as the message can be read; all zero if there is none. */
+struct wire_field wire_last_field(struct wire_reader message, uint32_t number);
+
 /* The failure that another task has described. A code that is no failure's becomes UNKNOWN. */
 NEVER_NULL MUST_USE struct status *status_from_peer(uint64_t code, struct wire_reader message);
 

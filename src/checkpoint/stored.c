@@ -1,6 +1,7 @@
 #include "checkpoint/stored.h"
 
 #include "base/memory.h"
+#include "checkpoint/whereabouts.h"
 
 struct piece {
     const struct shard *shard;
@@ -71,7 +72,11 @@ static struct status *read_pieces(const struct stored *stored,
 /* It cannot be cancelled, since it may be writing over the only copy of a variable. */
 static struct status *fill(struct deferred *deferred, struct tensor *target)
 {
-    return read_pieces(stored_of(&deferred->tensor), NULL, target);
+    const struct cancellation *heeded = storage_heed(NULL);
+    struct status *status = read_pieces(stored_of(&deferred->tensor), NULL, target);
+
+    storage_heed(heeded);
+    return status;
 }
 
 static void release(struct deferred *deferred)
@@ -82,14 +87,15 @@ static void release(struct deferred *deferred)
         object_unref(stored->pieces[i].shard);
 }
 
+static const struct deferred_source stored_source = {.fill = fill, .release = release};
+
 struct status *stored_new(enum dtype dtype, const struct shape *shape, const struct slice *wanted,
                           size_t piece_count, struct tensor **stored)
 {
-    static const struct deferred_source source = {.fill = fill, .release = release};
     size_t slices_at = sizeof(struct stored) + piece_count * sizeof(struct piece);
     struct stored *new;
 
-    TRY(deferred_new(&source, dtype, shape,
+    TRY(deferred_new(&stored_source, dtype, shape,
                      slices_at + (wanted ? 1 + piece_count : 0) * sizeof *wanted, &new));
     if (wanted)
         new->slices = memcpy((char *)new + slices_at, wanted, sizeof *wanted);
@@ -115,4 +121,40 @@ struct status *stored_check(struct tensor *stored, const struct cancellation *ca
     TRY(read_pieces(stored_of(stored), cancellation, NULL));
     stored_of(stored)->deferred.was_checked = true;
     return NULL;
+}
+
+bool whereabouts_of(const struct tensor *tensor, struct whereabouts *where)
+{
+    const struct stored *stored = stored_of(tensor);
+
+    if (!tensor_is_deferred(tensor) || stored->deferred.source != &stored_source ||
+        stored->slices || dtype_is_boxed(tensor->dtype))
+        return false;
+    file_present_path(&stored->pieces[0].shard->file, where->path);
+    where->offset = stored->pieces[0].offset;
+    where->checksum = stored->pieces[0].checksum;
+    where->was_checked = stored->deferred.was_checked;
+    return true;
+}
+
+struct status *whereabouts_open(const struct whereabouts *where, const struct storage *storage,
+                                enum dtype dtype, const struct shape *shape, struct tensor **tensor)
+{
+    struct shard *shard;
+    struct file file;
+
+    TRY(file_open(storage, span_of(where->path), &file));
+    TRY(shard_new(&file, &shard));
+
+    struct status *status = stored_new(dtype, shape, NULL, 1, tensor);
+    if (!status) {
+        stored_add_piece(*tensor, shard,
+                         &(struct entry){.offset = where->offset,
+                                         .size = tensor_bytes(*tensor),
+                                         .checksum = where->checksum},
+                         NULL);
+        stored_of(*tensor)->deferred.was_checked = where->was_checked;
+    }
+    object_unref(shard);
+    return status;
 }

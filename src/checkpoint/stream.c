@@ -5,14 +5,12 @@
 #include "base/checksum.h"
 #include "base/memory.h"
 
-/* Small enough to be checksummed while it is in the cache. */
-#define CHUNK_SIZE (256 * KIB)
-
 struct stream {
     const struct file *file;
     const struct cancellation *cancellation;
     size_t offset, end; /* of what has yet to be fetched */
-    char *buffer;
+    size_t stride;
+    char *buffer; /* holds one stride */
     struct span buffered;
     uint32_t checksum;
 };
@@ -29,15 +27,17 @@ static size_t bytes_left(const struct stream *stream)
     return stream->buffered.size + (stream->end - stream->offset);
 }
 
-static struct status *fetch(struct stream *stream, char *destination, struct span *fetched)
+/* The next bytes go straight to `to`, unless that is NULL or has too little room. */
+static struct status *fetch(struct stream *stream, char *to, size_t room)
 {
-    size_t size = MIN(stream->end - stream->offset, CHUNK_SIZE);
+    size_t size = MIN(stream->end - stream->offset, stream->stride);
+    char *destination = to && room >= size ? to : stream->buffer;
 
     if (stream->cancellation)
         TRY(object_ref(cancellation_reason(stream->cancellation)));
     TRY(file_read(stream->file, stream->offset, destination, size));
     stream->offset += size;
-    *fetched = (struct span){destination, size};
+    stream->buffered = (struct span){destination, size};
     return NULL;
 }
 
@@ -51,7 +51,7 @@ static struct status *get_bytes(struct stream *stream, void *destination, size_t
         struct span *buffered = &stream->buffered;
 
         if (!buffered->size)
-            TRY(fetch(stream, to && size - done >= CHUNK_SIZE ? to : stream->buffer, buffered));
+            TRY(fetch(stream, to, size - done));
 
         size_t taken = MIN(size - done, buffered->size);
         stream->checksum = checksum_extend(stream->checksum, buffered->data, taken);
@@ -191,7 +191,7 @@ struct status *stream_read(const struct file *file, const struct entry *entry,
                            const struct slice *source, const struct slice *target,
                            const struct cancellation *cancellation, struct tensor *tensor)
 {
-    size_t buffer_size = MIN(entry->size, CHUNK_SIZE);
+    size_t stride = file_stride(file), buffer_size = MIN(entry->size, stride);
     struct slice common;
     void *buffer;
 
@@ -203,6 +203,7 @@ struct status *stream_read(const struct file *file, const struct entry *entry,
                             .cancellation = cancellation,
                             .offset = entry->offset,
                             .end = entry->offset + entry->size,
+                            .stride = stride,
                             .buffer = buffer};
     struct status *status =
         get_elements(&stream, entry->dtype, slice_walk_start(source, target, &common), tensor);

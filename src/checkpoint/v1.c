@@ -402,9 +402,8 @@ struct status *v1_write(const struct storage *storage, struct span path, struct 
     TRY(arena_new(&arena));
     if (!(status = encode_file(arena, items, count, &file)) &&
         !(status = draft_new(storage, path, 0, &draft)) &&
-        !(status = draft_write(draft, file.own.data, file.own.size, NULL)) &&
-        !(status = draft_finish(draft)))
-        status = drafts_publish(&draft, 1);
+        !(status = draft_write(draft, file.own.data, file.own.size, NULL)))
+        status = draft_commit(draft);
     object_unref(draft);
     wire_writer_done(&file);
     object_unref(arena);

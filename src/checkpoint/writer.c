@@ -248,7 +248,7 @@ static struct status *point_held_at_file(const struct checkpoint_writer *writer)
     struct shard *shard;
     struct file file;
 
-    TRY(draft_open(writer->data, &file));
+    TRY(file_open(writer->storage, span_of(draft_place(writer->data)->path), &file));
     TRY(shard_new(&file, &shard));
     for (const struct held *held = writer->held; held && !status; held = held->next) {
         struct tensor *stored;
@@ -268,11 +268,11 @@ struct status *checkpoint_commit(struct checkpoint_writer *writer)
     struct draft *index;
 
     TRY(draft_finish(writer->data));
-    if (writer->held)
-        object_unref(point_held_at_file(writer)); /* they are right without it, too */
     TRY(index_store(&writer->index, writer->storage, string_span(writer->prefix), &index));
 
     struct status *status = drafts_publish((struct draft *[]){writer->data, index}, 2);
     object_unref(index);
+    if (!status && writer->held)
+        object_unref(point_held_at_file(writer)); /* they are right without it, too */
     return status;
 }

@@ -147,5 +147,8 @@ const struct feature collectives_feature = {
     .configure = configure,
     .stop = stop,
     .done = done,
+    .name = "collectives",
+    .save = collectives_save,
+    .load = collectives_load,
     .list_waits = list_waits,
 };

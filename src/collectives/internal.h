@@ -36,6 +36,12 @@ MUST_USE struct status *handle_recv_buf(void *self, struct rpc_call *call);
 /* UNAVAILABLE while draining, once no step is left that could need its peers to be served. */
 MUST_USE struct status *collectives_check_serving(const struct collectives *collectives);
 
+/* image.c, for the feature's row, and sequences.c for that. */
+void collectives_save(void *self, struct image_writer *writer);
+MUST_USE struct status *collectives_load(void *self, struct image_reader *reader);
+void sequences_put(struct image_writer *writer, struct collectives *collectives);
+MUST_USE struct status *sequences_get(struct image_reader *reader, struct collectives *collectives);
+
 /* The leader's answer to GetStepSequence. */
 MUST_USE struct status *collectives_step_sequence(struct collectives *collectives,
                                                   int64_t graph_key, int64_t *step_id);

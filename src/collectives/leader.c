@@ -1,35 +1,14 @@
 #include "collectives/leader.h"
 
-#include "base/catalog.h"
 #include "base/memory.h"
 #include "collectives/collectives.h"
+#include "collectives/leader_state.h"
 
 /* Beyond these, what was asked about longest ago is forgotten. */
 #define GROUPS_MAX 10000
 #define INSTANCES_MAX 100000
 
 #define WAITING_MAX 100000
-
-struct group_leader {
-    pthread_mutex_t lock;
-    struct catalog groups, instances;
-    struct list for_group,
-        for_source; /* the questions that wait; a group being formed is no more */
-    size_t waiting_count;
-    struct status *stopped;
-};
-
-struct instance_key {
-    int64_t step_id;
-    int32_t group, instance;
-};
-
-/* A counted object, used under the leader's lock. */
-struct instance {
-    struct object object;
-    struct terms terms;
-    int source_rank;
-};
 
 struct status *group_leader_new(struct group_leader **leader)
 {
@@ -278,9 +257,8 @@ static void instance_destroy(void *self)
     bulk_free(self, sizeof(struct instance));
 }
 
-/* A reference. The first member to ask sets the terms. */
-static struct status *find_instance(struct group_leader *leader, const struct question *question,
-                                    struct instance **instance)
+struct status *instance_find(struct group_leader *leader, const struct question *question,
+                             struct instance **instance)
 {
     struct instance_key key = {question->step_id, question->group_key, question->instance_key};
     void *block;
@@ -379,7 +357,7 @@ static struct status *consider_instance(struct group_leader *leader, struct ques
     if (group_rank(group, question->member.device) == NO_RANK)
         refusal =
             invalid_argument("%s is not in group %d", question->member.device, question->group_key);
-    else if ((refusal = find_instance(leader, question, &instance)) ||
+    else if ((refusal = instance_find(leader, question, &instance)) ||
              (refusal = agree(leader, group, instance, question, settled)))
         settle_instance(leader, question, NO_RANK, refusal, settled);
     object_unref(instance);

@@ -185,3 +185,46 @@ void collectives_take_step_id(const struct task *task, const struct step_id_requ
         status = read_id(collectives, key, random_start(), true, &step_id);
     request->done(request->context, status, step_id);
 }
+
+/* In an image */
+
+static void save_sequence(struct image_writer *writer, void *item)
+{
+    const struct catalog_entry *entry = item;
+    const struct sequence *sequence = entry->object;
+    struct sequence_key key;
+
+    memcpy(&key, entry->key.data, sizeof key);
+    image_put_number(writer, key.kind);
+    image_put_number(writer, key.leader);
+    image_put_number(writer, key.value);
+    image_put_number(writer, sequence->next);
+    image_put_number(writer, sequence->unfinished);
+}
+
+void sequences_put(struct image_writer *writer, struct collectives *collectives)
+{
+    pthread_mutex_lock(&collectives->lock);
+    image_put_catalog(writer, &collectives->sequences, save_sequence);
+    pthread_mutex_unlock(&collectives->lock);
+}
+
+static struct status *load_sequence(struct image_reader *reader, void *collectives)
+{
+    struct sequence_key key = {image_get_below(reader, FOLLOWED_BY_GRAPH + 1)};
+    struct sequence *sequence;
+
+    key.leader = (uint32_t)image_get_number(reader);
+    key.value = (int64_t)image_get_number(reader);
+    if (key.kind == LED_BY_STEP) /* it comes with the one by graph */
+        return NULL;
+    TRY(add(collectives, key, (int64_t)image_get_number(reader), &sequence));
+    sequence->unfinished = (int64_t)image_get_number(reader);
+    object_unref(sequence);
+    return NULL;
+}
+
+struct status *sequences_get(struct image_reader *reader, struct collectives *collectives)
+{
+    return image_get_list(reader, load_sequence, collectives);
+}

@@ -255,6 +255,8 @@ static const struct agent_action *next_action(const struct agent *agent)
                                      sign_off = {send_sign_off, farewell_answered},
                                      loss = {send_loss, farewell_answered};
 
+    if (agent->task->lives_elsewhere)
+        return NULL;
     if (agent->goal == AGENT_STAYS && agent->state == TASK_DISCONNECTED)
         return agent->must_reset ? &reset : &registration;
     if (agent->state != TASK_CONNECTED)
@@ -295,6 +297,15 @@ void agent_join(struct agent *agent, const struct cluster_spec *cluster)
             start_registering(agent);
         proceed_after(agent, 0);
     }
+    pthread_mutex_unlock(&agent->lock);
+}
+
+void agent_start(struct agent *agent)
+{
+    pthread_mutex_lock(&agent->lock);
+    if (agent->state == TASK_DISCONNECTED)
+        start_registering(agent);
+    proceed_after(agent, 0);
     pthread_mutex_unlock(&agent->lock);
 }
 

@@ -12,6 +12,9 @@ MUST_USE struct status *agent_new(struct coordination_settings *settings, struct
 /* Registers, unless it is registered and well. `cluster` may give the leader a new address. */
 void agent_join(struct agent *agent, const struct cluster_spec *cluster);
 
+/* Goes on from the state that an image gave it. */
+void agent_start(struct agent *agent);
+
 /* Signs off, because no client needs this task any more. */
 void agent_leave(struct agent *agent);
 

@@ -15,7 +15,7 @@ static size_t barrier_size(const struct leader *leader, const char *id)
     return sizeof(struct barrier) + leader->task_count + strlen(id) + 1;
 }
 
-static struct status *barrier_new(struct leader *leader, const char *id, struct barrier **barrier)
+struct status *barrier_new(struct leader *leader, const char *id, struct barrier **barrier)
 {
     void *block;
 

@@ -4,26 +4,9 @@
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "coordination/agent.h"
-#include "coordination/leader.h"
+#include "coordination/roles.h"
 
 #define FAREWELL_TIME SECOND
-
-/* A reference to each. All are NULL until coordination is first turned on. */
-struct roles {
-    struct coordination_settings *settings;
-    struct agent *agent;
-    struct leader *leader; /* NULL if another task leads */
-};
-
-struct coordination {
-    struct task *task;
-
-    pthread_mutex_t lock;
-    struct roles roles;
-    size_t enrolments;
-    bool is_stopped;
-};
 
 struct enrolment {
     struct object object;
@@ -34,7 +17,7 @@ struct enrolment {
 static struct status not_enabled =
     STATUS_CONSTANT(STATUS_INTERNAL, "Coordination service is not enabled.");
 
-static struct roles borrow_roles(struct coordination *coordination)
+struct roles roles_borrow(struct coordination *coordination)
 {
     pthread_mutex_lock(&coordination->lock);
     struct roles roles = {object_ref(coordination->roles.settings),
@@ -44,7 +27,7 @@ static struct roles borrow_roles(struct coordination *coordination)
     return roles;
 }
 
-static void roles_done(const struct roles *roles)
+void roles_done(const struct roles *roles)
 {
     object_unref(roles->leader);
     object_unref(roles->agent);
@@ -92,14 +75,23 @@ static void stop(void *self)
     pthread_mutex_unlock(&coordination->lock);
 
     if (!was_stopped) {
-        struct roles roles = borrow_roles(coordination);
+        struct roles roles = roles_borrow(coordination);
 
         roles_stop(&roles, FAREWELL_TIME);
     }
 }
 
 const struct feature coordination_feature = {
-    {&coordination_service}, sizeof(struct coordination), init, .stop = stop, .done = done};
+    .services = {&coordination_service},
+    .size = sizeof(struct coordination),
+    .init = init,
+    .start = coordination_start,
+    .stop = stop,
+    .done = done,
+    .name = "coordination",
+    .save = coordination_save,
+    .load = coordination_load,
+};
 
 /* Enrolling */
 
@@ -114,9 +106,8 @@ static void enrolment_destroy(void *self)
     mem_free(self);
 }
 
-/* With the lock held. Sets `retired` to the roles that the caller must stop. */
-static struct status *take_roles(struct coordination *coordination,
-                                 struct coordination_settings *settings, struct roles *retired)
+struct status *roles_take(struct coordination *coordination, struct coordination_settings *settings,
+                          struct roles *retired)
 {
     struct roles new = {object_ref(settings)};
     struct status *status = agent_new(settings, coordination->task, &new.agent);
@@ -146,7 +137,7 @@ static struct status *join(struct coordination *coordination,
         if (coordination->enrolments)
             log_warning("coordination keeps its settings, although a client has brought others");
         else
-            TRY(take_roles(coordination, settings, retired));
+            TRY(roles_take(coordination, settings, retired));
     }
     if (roles->leader)
         leader_set_cluster(roles->leader, settings->cluster);
@@ -173,6 +164,21 @@ static struct status *enrol(struct coordination *coordination,
     TRY(status);
     object_init(&new->object, enrolment_destroy);
     new->coordination = coordination;
+    *enrolment = new;
+    return NULL;
+}
+
+struct status *enrolment_restore(struct coordination *coordination, struct enrolment **enrolment)
+{
+    struct enrolment *new = mem_alloc(sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    object_init(&new->object, enrolment_destroy);
+    new->coordination = coordination;
+    pthread_mutex_lock(&coordination->lock);
+    coordination->enrolments++;
+    pthread_mutex_unlock(&coordination->lock);
     *enrolment = new;
     return NULL;
 }
@@ -208,7 +214,7 @@ bool coordination_announce_preemption(const struct task *task)
     if (!coordination_is_on(task))
         return false;
 
-    struct roles roles = borrow_roles(coordination_of(task));
+    struct roles roles = roles_borrow(coordination_of(task));
     agent_announce_preemption(roles.agent);
     roles_done(&roles);
     return true;
@@ -225,7 +231,7 @@ struct status *coordination_leader(struct coordination *coordination, struct lea
 struct status *coordination_take_error(struct coordination *coordination, const char *job,
                                        int index, struct status *error)
 {
-    struct roles roles = borrow_roles(coordination);
+    struct roles roles = roles_borrow(coordination);
 
     if (!roles.agent)
         return &not_enabled;
@@ -237,7 +243,7 @@ struct status *coordination_take_error(struct coordination *coordination, const 
 struct status *coordination_report(const struct task *task, struct arena *arena,
                                    struct coordination_report *report)
 {
-    struct roles roles = borrow_roles(coordination_of(task));
+    struct roles roles = roles_borrow(coordination_of(task));
 
     *report = (struct coordination_report){0};
     if (!roles.agent)

@@ -19,6 +19,7 @@ struct coordination_request {
 /* A counted object that an eager context or a master's session holds for as long as it lives. When
  * the last one goes, the task signs off. */
 struct enrolment;
+extern const struct image_type enrolment_image;
 
 /* Turns coordination on if the configuration asks for it, and otherwise sets `enrolment` to NULL.
  * It does not wait: registering goes on in the background, and starts afresh if it had failed.

@@ -36,6 +36,11 @@ struct waiter {
 MUST_USE struct status *leader_new(struct coordination_settings *settings, struct timers *timers,
                                    struct peers *peers, struct leader **leader);
 
+/* In an image. The second fills a new leader, and the third starts the clocks of such a one. */
+void leader_put(struct image_writer *writer, struct leader *leader);
+MUST_USE struct status *leader_get(struct image_reader *reader, struct leader *leader);
+void leader_start(struct leader *leader);
+
 /* Ends what waits, and what would wait from now on, with UNAVAILABLE. */
 void leader_stop(struct leader *leader);
 

@@ -16,6 +16,7 @@ struct task_record {
     struct list poll; /* at most one waiter */
 };
 
+/* Images have these numbers, and those of the built-in barriers. */
 enum attendance {
     NOT_INVITED,
     EXPECTED,
@@ -115,6 +116,10 @@ void task_states_check(struct leader *leader, int64_t now);
 
 /* barriers.c */
 
+/* An open one to which nobody is invited, and that is under no name yet. */
+MUST_USE struct status *barrier_new(struct leader *leader, const char *id,
+                                    struct barrier **barrier);
+
 /* A barrier of all tasks that no client can name. It has begun, and may have failed already. */
 MUST_USE struct status *barrier_new_private(struct leader *leader, const char *id, int64_t timeout,
                                             bool with_recoverable, struct barrier **barrier);
@@ -144,3 +149,5 @@ void alive_queries_fail(struct leader *leader, struct status *status);
 MUST_USE struct status *record_new(struct span key, size_t value_size, char **room,
                                    struct record **record);
 void store_clear(struct leader *leader);
+void store_each(const struct leader *leader,
+                void (*visit)(const struct record *record, void *context), void *context);

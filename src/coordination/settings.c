@@ -119,7 +119,11 @@ static struct status *interpret(struct coordination_settings *settings,
 
     settings->cluster = object_ref(request->cluster);
     settings->self.index = request->index;
-    if (!(settings->self.job = arena_string(settings->arena, span_of(request->job))))
+    settings->self.job = arena_string(settings->arena, span_of(request->job));
+    settings->named_leader =
+        arena_string(settings->arena, span_of(request->config->collective_leader));
+    settings->is_for_master = request->is_master;
+    if (!settings->self.job || !settings->named_leader)
         return arena_failure(settings->arena);
     settings->registers = config->enable_health_check && !request->is_master;
     settings->heartbeat_timeout =

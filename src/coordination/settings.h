@@ -20,7 +20,8 @@ struct coordination_settings {
     const struct cluster_spec *tasks; /* those that are coordinated; by name only */
     struct cluster_task self;
     const struct cluster_task *leader; /* in `cluster` */
-    bool leads, registers;
+    const char *named_leader;          /* the request's collective leader */
+    bool is_for_master, leads, registers;
     int64_t heartbeat_timeout, register_timeout;
     int64_t shutdown_timeout; /* 0: each task signs off alone */
 };

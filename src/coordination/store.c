@@ -83,6 +83,13 @@ void store_clear(struct leader *leader)
         forget(leader, stored);
 }
 
+void store_each(const struct leader *leader,
+                void (*visit)(const struct record *record, void *context), void *context)
+{
+    MAP_EACH (stored, &leader->records, struct stored, entry)
+        visit(&stored->record, context);
+}
+
 static struct status *insert(struct leader *leader, struct stored *new, bool may_overwrite)
 {
     struct span key = span_of(new->record.key);

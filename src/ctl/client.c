@@ -212,12 +212,15 @@ static struct status *read_reply(FILE *stream, struct client_call *call)
         json_decref(message);
     }
 
-    const char *error =
-        json_string_value(json_object_get(json_object_get(message, "error"), "message"));
+    const json_t *failure = json_object_get(message, "error");
+    const char *error = json_string_value(json_object_get(failure, "message")),
+               *code = json_string_value(json_object_get(failure, "code"));
+    bool has_restarted = code && string_equal(code, status_code_name(STATUS_ABORTED));
     struct status *status = NULL;
     call->result = json_incref(json_object_get(message, "result"));
     if (error || !call->result)
-        status = status_new(STATUS_UNKNOWN, "%s", error ? error : "the reply has no result");
+        status = status_new(has_restarted ? STATUS_ABORTED : STATUS_UNKNOWN, "%s",
+                            error ? error : "the reply has no result");
     json_decref(message);
     return status;
 }
@@ -244,22 +247,31 @@ static struct status *open_stream(const char *path, bool waits, FILE **stream)
     return NULL;
 }
 
+static struct status *ask(const char *path, struct client_call *call,
+                          const struct descriptors *descriptors)
+{
+    FILE *stream = NULL;
+
+    TRY(open_stream(path, call->command->waits, &stream));
+
+    struct status *status = send_request(fileno(stream), call, descriptors);
+    if (!status)
+        status = read_reply(stream, call);
+    fclose(stream);
+    return status;
+}
+
+/* A process that has handed over says ABORTED to a request that it has left undone. */
 struct status *client_run(const char *path, struct client_call *call)
 {
     struct descriptors descriptors = {0};
-    FILE *stream = NULL;
     struct status *status = prepare_operands(call, &descriptors);
 
     if (!status)
-        status = open_stream(path, call->command->waits, &stream);
-    if (!status)
-        status = send_request(fileno(stream), call, &descriptors);
-    if (!status)
-        status = read_reply(stream, call);
+        while (status_code(status = ask(path, call, &descriptors)) == STATUS_ABORTED)
+            object_unref(status);
     if (!status && descriptors.output)
         status = deliver_output(descriptors.list[0], descriptors.output);
-    if (stream)
-        fclose(stream);
     while (descriptors.count)
         close(descriptors.list[--descriptors.count]);
     return status;

@@ -50,3 +50,14 @@ struct status *background_start(struct background *background, sd_event *loop)
     release(background);
     return status_from_errno(error, "cannot start a thread");
 }
+
+void background_start_or_run(struct background *background, sd_event *loop)
+{
+    struct status *no_thread = background_start(background, loop);
+
+    if (no_thread) {
+        object_unref(no_thread);
+        background->work(background);
+        background->finish(background);
+    }
+}

@@ -18,3 +18,6 @@ struct background {
 
 /* Call on the loop's thread. On failure neither function is called. */
 MUST_USE struct status *background_start(struct background *background, sd_event *loop);
+
+/* For what must be done: without a thread, it calls both functions itself. */
+void background_start_or_run(struct background *background, sd_event *loop);

@@ -1,10 +1,9 @@
 #include "daemon/drain.h"
 
-#include <systemd/sd-daemon.h>
-
 #include "daemon/config/units.h"
 #include "daemon/daemon.h"
 #include "daemon/heartbeat.h"
+#include "daemon/notify.h"
 #include "daemon/snapshots.h"
 #include "task/holdings.h"
 
@@ -18,7 +17,8 @@
 
 static struct status stopping = STATUS_CONSTANT(STATUS_CANCELLED, "the daemon is stopping");
 
-const char *const drain_state_names[] = {"serving", "draining", "drained", NULL};
+const char *const drain_state_names[] = {"serving", "draining", "drained",
+                                         "pausing", "paused",   NULL};
 
 static bool finished_in_time(const struct drain *drain)
 {
@@ -49,12 +49,7 @@ static void in_background(struct daemon *daemon, void (*work)(struct background 
     struct background *closing = &daemon->drain.closing;
 
     *closing = (struct background){.work = work, .finish = finish};
-    struct status *no_thread = background_start(closing, daemon->loop);
-    if (no_thread) {
-        object_unref(no_thread);
-        work(closing);
-        finish(closing);
-    }
+    background_start_or_run(closing, daemon->loop);
 }
 
 static struct daemon *daemon_of(struct background *closing)
@@ -173,6 +168,7 @@ static void start_draining(struct daemon *daemon, const char *cause)
     struct drain *drain = &daemon->drain;
 
     task_drain(daemon->task);
+    pause_end(daemon, "the daemon was told to drain");
     drain->state = DRAIN_DRAINING;
     drain->began = clock_now();
     drain->deadline = drain->began + daemon->config->drain_timeout;
@@ -189,7 +185,7 @@ void drain_begin(struct daemon *daemon, struct admin_request *request)
     bool is_closing = drain->is_final && drain->state == DRAIN_DRAINED;
 
     list_append(is_closing ? &drain->shutdown_requests : &drain->drain_requests, &request->link);
-    if (drain->state == DRAIN_SERVING)
+    if (drain->state == DRAIN_SERVING || pause_is_on(daemon))
         start_draining(daemon, "asked to drain");
     else if (drain->state == DRAIN_DRAINED && !is_closing)
         answer(drain, &drain->drain_requests);
@@ -205,6 +201,7 @@ struct status *drain_resume(struct daemon *daemon)
         return NULL;
     sd_event_source_set_enabled(drain->poll, SD_EVENT_OFF);
     task_resume(daemon->task);
+    pause_end(daemon, "the daemon was told to resume");
     drain->state = DRAIN_SERVING;
     object_unref(drain->snapshot_failure);
     drain->snapshot_failure = NULL;
@@ -224,7 +221,7 @@ void drain_and_stop(struct daemon *daemon, const char *cause, struct admin_reque
     if (drain->is_final)
         return;
     drain->is_final = true;
-    sd_notify(false, "STOPPING=1");
+    notify("STOPPING=1");
     if (!daemon->config->drain_snapshot) /* otherwise it may yet stay up */
         cancellation_cancel(&daemon->stopping, &stopping);
 

@@ -15,7 +15,9 @@ struct daemon;
 enum drain_state {
     DRAIN_SERVING,
     DRAIN_DRAINING,
-    DRAIN_DRAINED
+    DRAIN_DRAINED,
+    DRAIN_PAUSING, /* see pause.h */
+    DRAIN_PAUSED
 };
 
 /* In the order of the enum, ending with NULL. */

@@ -4,19 +4,21 @@
 #include <stdlib.h>
 #include <systemd/sd-daemon.h>
 
+#include "daemon/notify.h"
+
 /* What the service manager allows beyond what we know that we need. */
 #define MARGIN (30 * SECOND)
 
 void heartbeat_extend_timeout(int64_t needed)
 {
-    sd_notifyf(false, "EXTEND_TIMEOUT_USEC=%" PRId64, (MAX(needed, 0) + MARGIN) / MICROSECOND);
+    notify("EXTEND_TIMEOUT_USEC=%" PRId64, (MAX(needed, 0) + MARGIN) / MICROSECOND);
 }
 
 static void beat(struct timer *timer)
 {
     struct heartbeat *heartbeat = CONTAINER_OF(timer, struct heartbeat, timer);
 
-    sd_notify(false, "WATCHDOG=1");
+    notify("WATCHDOG=1");
     heartbeat_extend_timeout(0);
     timer_set(heartbeat->timers, timer, clock_now() + heartbeat->interval);
 }

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/buffer.h"
+#include "base/heritage.h"
 #include "base/memory.h"
 #include "daemon/config/host_port.h"
 
@@ -15,6 +16,7 @@
 
 struct http {
     struct MHD_Daemon *server;
+    int listening;
     sd_event_source *source;
     http_page_fn *metrics;
     void *context;
@@ -113,13 +115,16 @@ static struct status *listen_on(const struct host_port *endpoint, int *listening
 static struct status *start(struct http *http, sd_event *loop, const char *address)
 {
     struct host_port endpoint;
-    int listening = -1;
+    char key[sizeof "metrics " + sizeof http->address];
 
     TRY(host_port_parse(address, &endpoint));
-    TRY(listen_on(&endpoint, &listening));
+    snprintf(key, sizeof key, "metrics %s", address);
+    if ((http->listening = heritage_take(key)) < 0)
+        TRY(listen_on(&endpoint, &http->listening));
+    TRY(heritage_offer(key, http->listening));
     http->server =
         MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, http, MHD_OPTION_LISTEN_SOCKET,
-                         listening, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
+                         http->listening, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
                          MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS, MHD_OPTION_END);
     if (!http->server)
         return status_new(STATUS_UNKNOWN, "libmicrohttpd did not start");
@@ -138,7 +143,7 @@ struct status *http_new(sd_event *loop, const char *address, http_page_fn *metri
 
     if (!new)
         return status_no_memory();
-    *new = (struct http){.metrics = metrics, .context = context};
+    *new = (struct http){.listening = -1, .metrics = metrics, .context = context};
 
     struct status *status = start(new, loop, address);
     if (status)
@@ -153,8 +158,14 @@ void http_free(struct http *http)
     if (!http)
         return;
     sd_event_source_disable_unref(http->source);
-    if (http->server)
+    if (http->server) {
+        MHD_quiesce_daemon(http->server); /* it leaves the socket, which may be shared, to us */
         MHD_stop_daemon(http->server);
+    }
+    if (http->listening >= 0) {
+        heritage_withdraw(http->listening);
+        close(http->listening);
+    }
     mem_free(http);
 }
 

@@ -1,11 +1,13 @@
 /* tensorworkerd: a task of a TensorFlow cluster. */
 #include <getopt.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/escape.h"
 #include "daemon/check_ops.h"
 #include "daemon/daemon.h"
+#include "daemon/restart/takeover.h"
 #include "daemon/snapshots.h"
 
 static const char help[] =
@@ -71,16 +73,14 @@ static int print_ops_report(const char *path, const struct config *config)
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"check", no_argument, NULL, 'k'},
-        {"print-config", no_argument, NULL, 'p'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
-        {"check-ops", required_argument, NULL, 'o'},
-        {0},
+        {"config", required_argument, NULL, 'c'},    {"check", no_argument, NULL, 'k'},
+        {"print-config", no_argument, NULL, 'p'},    {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},         {"check-ops", required_argument, NULL, 'o'},
+        {"take-over", required_argument, NULL, 't'}, {0},
     };
     bool only_checks = false, prints = false;
     const char *path = NULL, *graph_path = NULL;
+    uint64_t handover = UINT64_MAX;
     struct config *config;
 
     for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
@@ -96,7 +96,8 @@ int main(int argc, char **argv)
             return print(help);
         else if (option == 'v')
             return print("tensorworkerd " VERSION "\n");
-        else
+        else if (option != 't' || !span_to_unsigned(span_of(optarg), 10, &handover) ||
+                 handover > INT_MAX)
             return usage_error();
     }
     if (optind < argc) {
@@ -104,13 +105,19 @@ int main(int argc, char **argv)
         return usage_error();
     }
 
-    struct status *status = daemon_read_config(path, false, &config);
+    bool takes_over = handover <= INT_MAX;
+    if (takes_over)
+        takeover_adopt_unit();
+
+    struct status *status = daemon_read_config(path, takes_over, &config);
+    if (status && takes_over)
+        takeover_fail((int)handover, status, DAEMON_EXIT_CONFIG);
     if (status)
         return fail(status, DAEMON_EXIT_CONFIG);
     /* c-ares, gRPC's default, does not find a name that only the system's resolver knows. */
     setenv("GRPC_DNS_RESOLVER", "native", false);
     if (!only_checks && !prints && !graph_path)
-        return daemon_run(config, path);
+        return daemon_run(config, path, takes_over ? (int)handover : -1);
 
     int exit_code = prints ? print_config(config) : EXIT_SUCCESS;
     if (graph_path && !exit_code)

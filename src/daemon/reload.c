@@ -2,10 +2,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
-#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "daemon/daemon.h"
+#include "daemon/notify.h"
 #include "daemon/snapshots.h"
 
 #ifndef SYSCONFDIR
@@ -99,13 +99,13 @@ struct status *daemon_reload(struct daemon *daemon, json_t *changes)
 {
     if (daemon->drain.is_final)
         return failed_precondition("the daemon is stopping");
-    sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now() / MICROSECOND);
+    notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now() / MICROSECOND);
 
     struct status *status = apply(daemon, changes);
     if (status)
         log_error("the configuration stays as it was: %s", status->message);
     else
         log_changes(changes);
-    sd_notify(false, "READY=1");
+    notify("READY=1");
     return status;
 }

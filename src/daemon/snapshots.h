@@ -15,6 +15,6 @@ MUST_USE struct status *daemon_probe_snapshot(const char *folder);
 MUST_USE struct status *daemon_load_snapshot(struct task *task, const char *folder);
 MUST_USE struct status *daemon_store_snapshot(struct task *task, const char *folder);
 
-/* What snapshots cannot hold, for messages. */
+/* What `tensorworkerctl snapshot` cannot hold, for messages. */
 #define SNAPSHOT_LEAVES_OUT                                                                        \
     "TensorFlow 2's variables, isolated sessions, static tables, queues and accumulators"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/memory.h"
+#include "rpc/hold.h"
 
 #define BUCKETS_PER_DOUBLING 4
 
@@ -181,6 +182,12 @@ static void write_identity(struct buffer *page, const struct daemon *daemon)
     write_heading(page, "tensorworker_uptime_seconds", "gauge", "Time since the start");
     buffer_printf(page, "tensorworker_uptime_seconds %.3f\n",
                   clock_seconds(clock_now() - daemon->started));
+    write_heading(page, "tensorworker_restarts_total", "counter",
+                  "Restarts since the launcher started the daemon");
+    buffer_printf(page, "tensorworker_restarts_total %" PRId64 "\n", daemon->restart.count);
+    write_heading(page, "tensorworker_calls_held", "gauge",
+                  "Calls that a pause or a restart holds");
+    buffer_printf(page, "tensorworker_calls_held %zu\n", rpc_server_held_count(daemon->task->rpc));
     write_heading(page, "tensorworker_state", "gauge", "1 for the state that the daemon is in");
     for (enum drain_state state = 0; drain_state_names[state]; state++)
         buffer_printf(page, "tensorworker_state{state=\"%s\"} %d\n", drain_state_names[state],

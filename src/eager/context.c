@@ -16,16 +16,29 @@ static void view_destroy(void *self)
     object_unref(((struct view *)self)->arena);
 }
 
+static struct status *make_session(const struct context *context, struct session_spec spec,
+                                   struct session **session)
+{
+    char handle[sizeof "eager_18446744073709551615"];
+
+    snprintf(handle, sizeof handle, "eager_%" PRIu64, context->id);
+    spec.handle = handle;
+    spec.is_eager = true;
+    if ((spec.device = context->device))
+        spec.isolated = spec.device->resources != context->task->resources;
+    return session_new(context->task, &spec, session);
+}
+
 static struct status *make_view(const struct context *context, const struct view_spec *spec,
                                 struct arena *arena, struct view **view)
 {
-    struct session_spec session = spec->session;
-    char handle[sizeof "eager_18446744073709551615"];
     struct view *new;
 
     ARENA_TRY(arena, new, 1);
-    *new =
-        (struct view){.device_count = spec->device_count, .timeout = spec->timeout, .arena = arena};
+    *new = (struct view){.device_count = spec->device_count,
+                         .timeout = spec->timeout,
+                         .kept = spec->kept,
+                         .arena = arena};
     object_init(&new->object, view_destroy);
     if (spec->kept)
         TRY(arena_adopt(arena, object_ref(spec->kept)));
@@ -35,13 +48,8 @@ static struct status *make_view(const struct context *context, const struct view
         if (!(new->devices[i].name = arena_string(arena, span_of(spec->devices[i].name))))
             return arena_failure(arena);
     }
-
-    snprintf(handle, sizeof handle, "eager_%" PRIu64, context->id);
-    session.handle = handle;
-    session.is_eager = true;
-    if ((session.device = context->device))
-        session.isolated = session.device->resources != context->task->resources;
-    TRY(session_new(context->task, &session, &new->session));
+    if (!(new->session = object_ref(spec->loaded_session)))
+        TRY(make_session(context, spec->session, &new->session));
     TRY(arena_adopt(arena, new->session));
     *view = new;
     return NULL;
@@ -81,14 +89,9 @@ static void context_destroy(void *self)
 
 static struct status *set_up(struct context *context, const struct context_spec *spec)
 {
-    struct library *library;
-
     TRY(view_new(context, &spec->view, &context->view));
     context->device = context->view->session->device;
-    TRY(library_new(&library));
-    struct status *status = functions_new(context->device, library, &context->functions);
-    object_unref(library);
-    TRY(status);
+    TRY(functions_new_empty(context->device, &context->functions));
     return steps_open_lasting(context->task->steps, (int64_t)context->id, &context->step);
 }
 

@@ -13,6 +13,7 @@ struct view {
     struct device_info *devices; /* those that this task may use */
     size_t device_count;
     int64_t timeout; /* for the parts of a function on other tasks; 0: none */
+    const void *kept;
     struct arena *arena;
 };
 
@@ -21,7 +22,8 @@ struct view_spec {
     const struct device_info *devices;
     size_t device_count;
     int64_t timeout;
-    const void *kept; /* a counted object that the view holds on to; may be NULL */
+    const void *kept; /* the enrolment in coordination that the view holds on to; may be NULL */
+    struct session *loaded_session; /* from an image, in place of `session` */
 };
 
 struct context {

@@ -33,6 +33,10 @@ void contexts_close_all(struct contexts *contexts);
  * those that it hung up on. */
 void contexts_expire(struct contexts *contexts, const char *successor);
 
+/* image.c, for the feature's row. */
+void contexts_save(void *self, struct image_writer *writer);
+MUST_USE struct status *contexts_load(void *self, struct image_reader *reader);
+
 /* service.c and queue.c */
 
 extern const struct rpc_service eager_service;

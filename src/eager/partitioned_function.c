@@ -15,9 +15,11 @@
 #define VARIANTS_PER_FUNCTION 64
 #define IDENTITIES_MAX 64
 
-struct variants {
-    struct object object;
-    struct catalog catalog;
+/* The fields of a key, after the view. Images have them too. */
+enum {
+    KEY_NODE = 1,
+    KEY_DEVICE,
+    KEY_WIDTH
 };
 
 struct partitioner {
@@ -164,6 +166,10 @@ static struct status *cut(struct partitioner *self, struct partitioned_function 
     size_t count;
 
     TRY(arena_adopt(self->arena, object_ref(self->request->view)));
+    partitioned->view = self->request->view;
+    partitioned->serial = self->serial;
+    if (!(partitioned->function = arena_string(self->arena, span_of(self->request->function))))
+        return arena_failure(self->arena);
     TRY(place(self));
     TRY(count_results(self, &partitioned->result_count));
     TRY(graph_partition(
@@ -187,7 +193,7 @@ static void partitioned_destroy(void *self)
 }
 
 static struct status *partitioned_new(struct context *context,
-                                      const struct partition_request *request,
+                                      const struct partition_request *request, uint64_t serial,
                                       struct partitioned_function **partitioned)
 {
     struct partitioned_function *new = mem_zalloc(1, sizeof *new);
@@ -199,7 +205,7 @@ static struct status *partitioned_new(struct context *context,
     struct status *status = arena_new(&new->arena);
     if (!status)
         status = cut(&(struct partitioner){context, request, functions_library(context->functions),
-                                           new->arena, .serial = random_id()},
+                                           new->arena, .serial = serial},
                      new);
     if (status)
         object_unref(new);
@@ -231,37 +237,72 @@ static void keep(struct context *context, struct span function, struct span key,
     object_unref(variants);
 }
 
-static struct status *find_or_make(struct context *context, const struct partition_request *request,
-                                   struct span key, struct partitioned_function **partitioned)
+/* Each keeps its view, so the view's address tells it from any other. */
+static struct status *write_key(const struct partition_request *request, struct wire_writer *key)
 {
-    struct variants *variants = catalog_get(&context->partitioned, span_of(request->function));
-    struct partitioned_function *found = variants ? catalog_get(&variants->catalog, key) : NULL;
-
-    object_unref(variants);
-    if (!found && thread_pace() == PACE_SLOW) {
-        TRY(partitioned_new(context, request, &found));
-        keep(context, span_of(request->function), key, found);
-    }
-    *partitioned = found;
-    return NULL;
+    wire_write(key, &request->view, sizeof request->view);
+    wire_write_bytes_field(key, KEY_NODE, request->node);
+    for (size_t i = 0; i < request->argument_count; i++)
+        wire_write_bytes_field(key, KEY_DEVICE, request->devices[i]);
+    for (size_t i = 0; request->widths && request->widths[i]; i++)
+        wire_write_varint_field(key, KEY_WIDTH, request->widths[i]);
+    return wire_writer_status(key);
 }
 
-/* Each keeps its view, so the view's address tells it from any other. */
+struct span partition_key_arguments(struct span key)
+{
+    return (struct span){key.data + sizeof(struct view *), key.size - sizeof(struct view *)};
+}
+
+struct status *partition_arguments_read(struct arena *arena, struct span arguments,
+                                        struct partition_request *request)
+{
+    struct wire_reader reader = wire_reader_of(arguments);
+    size_t *widths, width_count = 0, total_width = 0;
+    struct span *devices;
+
+    ARENA_TRY(arena, devices, arguments.size / 2);
+    ARENA_TRY(arena, widths, arguments.size / 2 + 1);
+    for (struct wire_field field; wire_read_field(&reader, &field);) {
+        if (wire_field_is(&field, KEY_NODE, WIRE_BYTES))
+            request->node = wire_span(field.bytes);
+        if (wire_field_is(&field, KEY_DEVICE, WIRE_BYTES))
+            devices[request->argument_count++] = wire_span(field.bytes);
+        if (wire_field_is(&field, KEY_WIDTH, WIRE_VARINT))
+            total_width += widths[width_count++] = MAX(MIN(field.value, arguments.size), 1);
+    }
+    request->devices = devices;
+    request->widths = width_count ? widths : NULL;
+    return !width_count || total_width == request->argument_count ? NULL : image_malformed("call");
+}
+
+struct status *context_partition_anew(struct context *context,
+                                      const struct partition_request *request, uint64_t serial,
+                                      struct partitioned_function **partitioned)
+{
+    struct wire_writer key = {0};
+    struct status *status = write_key(request, &key);
+
+    if (!status && !(status = partitioned_new(context, request, serial, partitioned)))
+        keep(context, span_of(request->function), buffer_span(&key.own), *partitioned);
+    wire_writer_done(&key);
+    return status;
+}
+
 struct status *context_partition(struct context *context, const struct partition_request *request,
                                  struct partitioned_function **partitioned)
 {
+    struct variants *variants = catalog_get(&context->partitioned, span_of(request->function));
     struct wire_writer key = {0};
+    struct status *status = write_key(request, &key);
+    struct partitioned_function *found =
+        variants && !status ? catalog_get(&variants->catalog, buffer_span(&key.own)) : NULL;
 
-    wire_write_varint(&key, (uintptr_t)request->view);
-    wire_write_bytes_field(&key, 1, request->node);
-    for (size_t i = 0; i < request->argument_count; i++)
-        wire_write_bytes_field(&key, 2, request->devices[i]);
-    for (size_t i = 0; request->widths && request->widths[i]; i++)
-        wire_write_varint_field(&key, 3, request->widths[i]);
-
-    struct status *status = wire_writer_status(&key);
-    if (!status)
-        status = find_or_make(context, request, buffer_span(&key.own), partitioned);
+    object_unref(variants);
     wire_writer_done(&key);
-    return status;
+    TRY(status);
+    if (!found && thread_pace() == PACE_SLOW)
+        return context_partition_anew(context, request, random_id(), partitioned);
+    *partitioned = found;
+    return NULL;
 }

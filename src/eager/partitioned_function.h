@@ -16,6 +16,9 @@ struct remote_part {
 
 struct partitioned_function {
     struct object object;
+    const char *function;
+    const struct view *view;
+    uint64_t serial; /* in the names of its parts and of what passes between them */
     size_t result_count;
     const struct part *local; /* NULL, as is the plan, if this task has nothing to do */
     struct plan *plan;
@@ -41,3 +44,25 @@ struct partition_request {
 MUST_USE struct status *context_partition(struct context *context,
                                           const struct partition_request *request,
                                           struct partitioned_function **partitioned);
+
+/* For images */
+
+/* What a context keeps under a function's name: its partitioned functions. A counted object. */
+struct variants {
+    struct object object;
+    struct catalog catalog;
+};
+
+/* The part of a key in that catalog that describes the call, and reading it back. */
+struct span partition_key_arguments(struct span key);
+MUST_USE struct status *partition_arguments_read(struct arena *arena, struct span arguments,
+                                                 struct partition_request *request);
+
+/* As context_partition, but it always makes one, on whatever thread. */
+MUST_USE struct status *context_partition_anew(struct context *context,
+                                               const struct partition_request *request,
+                                               uint64_t serial,
+                                               struct partitioned_function **partitioned);
+
+void partitions_put(struct image_writer *writer, struct context *context, const struct view *view);
+MUST_USE struct status *partitions_get(struct image_reader *reader, struct context *context);

@@ -13,7 +13,6 @@ struct caller {
     struct object object;
     struct cancellation cancellation;
     struct rpc_call *rpc;
-    struct status *held_failure;
 };
 
 enum method {
@@ -122,7 +121,7 @@ static void end_item(struct batch *batch, struct status *status)
 
     if (status && batch->method == STREAMING_ENQUEUE && item->kind == ITEM_OPERATION &&
         operation_has_no_results(&batch->call, item->operation))
-        batch->caller->held_failure = status;
+        rpc_hold_failure(batch->caller->rpc, status);
     else
         batch->failure = status;
     if (batch->method == RUN_COMPONENT)
@@ -143,10 +142,10 @@ static void run_items(struct batch *batch)
 {
     while (!batch->failure && batch->next < batch->request.item_count) {
         const struct item *item = &batch->request.items[batch->next++];
+        struct status *held_failure = rpc_held_failure(batch->caller->rpc);
 
-        if (batch->caller->held_failure &&
-            (item->kind == ITEM_OPERATION || item->kind == ITEM_SYNC))
-            batch->failure = object_ref(batch->caller->held_failure);
+        if (held_failure && (item->kind == ITEM_OPERATION || item->kind == ITEM_SYNC))
+            batch->failure = object_ref(held_failure);
         else if (item->kind != ITEM_OPERATION)
             end_item(batch, apply(batch, item));
         else if (!run_operation(batch, item->operation))
@@ -168,7 +167,6 @@ static void caller_destroy(void *self)
 {
     struct caller *caller = self;
 
-    object_unref(caller->held_failure);
     cancellation_done(&caller->cancellation);
     mem_free(caller);
 }

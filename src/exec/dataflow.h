@@ -11,6 +11,7 @@ struct activation {
     struct iteration *iteration;
     struct waiting_call *waiting; /* while its kernel waits, or has just stopped waiting */
     struct parking *parking;      /* likewise, after KERNEL_AGAIN */
+    void *progress;               /* see kernel_progress */
     uint32_t pending;
     uint32_t dead_inputs; /* of a merge */
     bool is_dead;

@@ -3,13 +3,6 @@
 #include "base/memory.h"
 #include "graph/graph.h"
 
-/* It lives in its own arena, with the state. */
-struct shared_state {
-    struct map_entry entry;
-    struct arena *arena;
-    void *state;
-};
-
 static void device_destroy(void *self)
 {
     struct device *device = self;
@@ -55,19 +48,22 @@ static struct status *add_state(struct device *device, struct span key, struct k
         return arena_failure(arena);
     ARENA_TRY(arena, shared, 1);
     TRY(arena_adopt(arena, object_ref(home)));
+    *shared = (struct shared_state){.arena = arena, .node = setup->node};
+    setup->memories = &shared->memories;
     TRY(kernel_prepare(setup));
-    *shared = (struct shared_state){.arena = arena, .state = setup->state};
+    shared->state = setup->state;
     return map_insert(&device->shared_states, &shared->entry, kept_key, key.size);
 }
 
 static struct status *find_or_add_state(struct device *device, struct span key,
                                         struct kernel_setup *setup, struct arena *home)
 {
-    const struct shared_state *shared =
+    struct shared_state *shared =
         MAP_FIND(&device->shared_states, key.data, key.size, struct shared_state, entry);
 
     if (shared) {
         setup->state = shared->state;
+        setup->memories = &shared->memories;
         return NULL;
     }
     TRY(arena_new(&setup->arena));

@@ -5,6 +5,15 @@
 #include "base/map.h"
 #include "exec/kernel.h"
 
+/* It lives in its own arena, with the state. */
+struct shared_state {
+    struct map_entry entry;
+    struct arena *arena;
+    const struct node *node;
+    void *state;
+    struct remembered *memories;
+};
+
 struct device {
     struct object object;
     const char *name;

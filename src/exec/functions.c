@@ -1,6 +1,7 @@
 #include "exec/functions.h"
 
 #include "base/memory.h"
+#include "exec/memories.h"
 #include "exec/missing.h"
 #include "graph/chains.h"
 #include "graph/gradient.h"
@@ -16,6 +17,8 @@ struct compiled {
 
 struct instance {
     struct map_entry entry;
+    const char *name;
+    struct attrs attrs; /* the plan keeps them */
     struct plan *plan;
 };
 
@@ -64,6 +67,16 @@ struct status *functions_new(struct device *device, struct library *library,
     return NULL;
 }
 
+struct status *functions_new_empty(struct device *device, struct functions **functions)
+{
+    struct library *library;
+
+    TRY(library_new(&library));
+    struct status *status = functions_new(device, library, functions);
+    object_unref(library);
+    return status;
+}
+
 struct library *functions_library(const struct functions *functions)
 {
     return functions->library;
@@ -78,6 +91,7 @@ static struct compiled *find(struct functions *functions, const char *name)
 struct origin {
     const Tensorflow__FunctionDef *function; /* NULL for a gradient */
     const Tensorflow__OpDef *signature;
+    struct attrs attrs;
     uint64_t removals; /* before it was looked up */
 };
 
@@ -150,6 +164,7 @@ static struct status *compile_in(const struct compilation *compilation, struct a
 
     TRY(find_origin(functions, compilation->name, home, origin));
     TRY(copy_attrs(home, &attrs));
+    origin->attrs = attrs;
     if (origin->function)
         TRY(graph_from_function(home, origin->function, attrs, functions->library, &graph));
     else
@@ -159,7 +174,8 @@ static struct status *compile_in(const struct compilation *compilation, struct a
                          "in function %s: ", compilation->name);
 }
 
-static struct status *add_instance(struct compiled *compiled, struct span key, struct plan *plan)
+static struct status *add_instance(struct compiled *compiled, struct span key, struct attrs attrs,
+                                   struct plan *plan)
 {
     const char *kept_key = arena_string(compiled->arena, key);
     struct instance *new;
@@ -168,7 +184,7 @@ static struct status *add_instance(struct compiled *compiled, struct span key, s
         return arena_failure(compiled->arena);
     ARENA_TRY(compiled->arena, new, 1);
     TRY(arena_adopt(compiled->arena, object_ref(plan)));
-    new->plan = plan;
+    *new = (struct instance){.name = compiled->signature->name, attrs, plan};
     return map_insert(&compiled->plans, &new->entry, kept_key, key.size);
 }
 
@@ -188,7 +204,7 @@ static struct status *keep_plan(const struct compilation *compilation, const str
         status = find_or_add(functions, compilation->name, &compiled);
     if (!status && compiled->signature == origin->signature &&
         (origin->function || origin->removals == functions->removals))
-        status = add_instance(compiled, buffer_span(&fingerprint.own), plan);
+        status = add_instance(compiled, buffer_span(&fingerprint.own), origin->attrs, plan);
     pthread_mutex_unlock(&functions->lock);
     wire_writer_done(&fingerprint);
     return status;
@@ -290,4 +306,80 @@ struct status *functions_compile_graph(struct functions *functions, const Tensor
     TRY(check_for_missing_ops(functions->device, functions->library, def->node, def->n_node));
     TRY(graph_from_def(home, def, functions->library, &graph));
     return plan_compile(functions->device, &graph, home, true, plan);
+}
+
+/* In an image */
+
+static void save_function(struct image_writer *writer, void *function)
+{
+    image_put_message(writer, function);
+}
+
+static void save_instance(struct image_writer *writer, void *item)
+{
+    const struct instance *instance = item;
+    Tensorflow__NameAttrList call = TENSORFLOW__NAME_ATTR_LIST__INIT;
+
+    call.name = (char *)instance->name;
+    call.attr = instance->attrs.entries;
+    call.n_attr = instance->attrs.count;
+    image_put_message(writer, &call);
+    memories_put(writer, instance->plan->memories);
+}
+
+void functions_put(struct image_writer *writer, struct functions *functions)
+{
+    Tensorflow__FunctionDefLibrary all, gradients = TENSORFLOW__FUNCTION_DEF_LIBRARY__INIT;
+
+    pthread_mutex_lock(&functions->lock);
+    if (image_check(writer,
+                    library_list(functions->library, image_writer_scope(writer)->arena, &all))) {
+        for (size_t i = 0; i < all.n_function; i++)
+            image_put_item(writer, save_function, all.function[i]);
+        image_end_list(writer);
+        gradients.gradient = all.gradient;
+        gradients.n_gradient = all.n_gradient;
+        image_put_message(writer, &gradients);
+    }
+    MAP_EACH (compiled, &functions->compiled, struct compiled, entry)
+        MAP_EACH (instance, &compiled->plans, struct instance, entry)
+            if (instance->plan->memories)
+                image_put_item(writer, save_instance, instance);
+    image_end_list(writer);
+    pthread_mutex_unlock(&functions->lock);
+}
+
+/* Each has a home of its own, so that removing it frees it. */
+static struct status *load_function(struct image_reader *reader, void *library)
+{
+    Tensorflow__FunctionDef *function;
+    struct arena *home;
+
+    TRY(image_new_home(reader, &home));
+    TRY(image_get_message(reader, home, &tensorflow__function_def__descriptor, &function));
+    return library_add(library, function, home);
+}
+
+static struct status *load_instance(struct image_reader *reader, void *functions)
+{
+    struct arena *scratch = image_reader_scope(reader)->arena;
+    Tensorflow__NameAttrList *call;
+    struct plan *plan;
+
+    TRY(image_get_message(reader, scratch, &tensorflow__name_attr_list__descriptor, &call));
+    TRY(compile(&(struct compilation){functions, call->name, ATTRS_OF(call)}, &plan));
+    TRY(arena_adopt(scratch, plan));
+    return memories_get(reader, plan->memories);
+}
+
+struct status *functions_get(struct image_reader *reader, struct functions *functions)
+{
+    Tensorflow__FunctionDefLibrary *gradients;
+    struct arena *home;
+
+    TRY(image_get_list(reader, load_function, functions->library));
+    TRY(image_new_home(reader, &home));
+    TRY(image_get_message(reader, home, &tensorflow__function_def_library__descriptor, &gradients));
+    TRY(library_add_all(functions->library, gradients, home));
+    return image_get_list(reader, load_instance, functions);
 }

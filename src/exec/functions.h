@@ -3,12 +3,16 @@
 #pragma once
 
 #include "exec/plan.h"
+#include "resource/image_records.h"
 
 struct functions;
 
 /* Takes references to both. */
 MUST_USE struct status *functions_new(struct device *device, struct library *library,
                                       struct functions **functions);
+
+/* The same with a new, empty library. */
+MUST_USE struct status *functions_new_empty(struct device *device, struct functions **functions);
 struct library *functions_library(const struct functions *functions);
 
 /* A reference to the plan of a function under `attrs`, or NULL if it has yet to be compiled. Here
@@ -32,6 +36,10 @@ struct compilation {
 /* Compiles with no lock held, and keeps the plan. Those who want the same function take turns, so
  * that it is compiled once. */
 void functions_compile(struct compilation *compilation);
+
+/* An image has the library, and those plans whose kernels remember something. */
+void functions_put(struct image_writer *writer, struct functions *functions);
+MUST_USE struct status *functions_get(struct image_reader *reader, struct functions *functions);
 
 /* Removes a function and its plans. Runs that have begun go on. False if there was none. */
 bool functions_remove(struct functions *functions, const char *name);

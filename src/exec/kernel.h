@@ -83,7 +83,23 @@ struct kernel_setup {
     const enum dtype *input_types, *output_types; /* for a reference, the type referred to */
     unsigned consumers; /* KERNEL_KEEPS and KERNEL_ASSIGNS, if an output leads to such a kernel */
     const struct node *node;
+    struct remembered **memories; /* the compiler's own */
 };
+
+/* A part of a kernel's state that its runs change, and that an image must therefore keep. */
+struct memory {
+    const char *name; /* among those of the kernel; it never changes, nor does the layout */
+    void *data;
+    size_t size;
+
+    /* Optional: is called when the bytes have been loaded. False if they make no sense. */
+    bool (*accept)(void *context);
+    void *context;
+
+    struct tensor *handle; /* in place of bytes: one whose resource is private to the state */
+};
+
+MUST_USE struct status *kernel_remember(const struct kernel_setup *setup, struct memory memory);
 
 /* The attribute must be in the op's signature, or be asked about first with kernel_has_attr.
  * What these return lasts as long as the state. */

@@ -47,7 +47,7 @@ struct status *kernel_prepare_handle(const struct kernel_setup *setup,
                          name.size ? name_string : NULL, type, &new));
     TRY(arena_adopt(setup->arena, new));
     *handle = new;
-    return NULL;
+    return name.size ? NULL : kernel_remember(setup, (struct memory){"handle", .handle = new});
 }
 
 struct status *kernel_anonymous_handle(struct kernel_call *call, const struct resource_type *type,

@@ -85,9 +85,7 @@ static void stall(struct stalls *stalls, struct parking *parking)
 
 static struct latch *latch_of(const struct parking *parking)
 {
-    struct resource *resource = parking->request.obstacle.resource;
-
-    return resource ? &resource->latch : NULL;
+    return parking->request.obstacle.latch;
 }
 
 static void parking_destroy(void *self)

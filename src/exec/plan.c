@@ -173,26 +173,45 @@ static void mark_producers(struct plan_node *nodes, const struct plan_node *cons
     }
 }
 
-static struct status *prepare(struct plan *plan, struct plan_node *planned, struct arena *home,
-                              bool share_states)
+static struct kernel_setup setup_of(struct device *device, const struct node *node,
+                                    const struct kernel *kernel)
 {
-    struct device *device = plan->device;
-    const struct kernel *kernel = planned->kernel;
-    const struct node *node = planned->node;
-    struct kernel_setup setup = {.kernel = kernel,
-                                 .arena = plan->arena,
+    return (struct kernel_setup){.kernel = kernel,
                                  .name = node->name,
                                  .resources = device->resources,
                                  .input_count = node->inputs.count,
                                  .output_count = node->outputs.count,
                                  .input_types = node->inputs.types,
                                  .output_types = node->outputs.types,
-                                 .consumers = planned->consumers,
                                  .node = node,
                                  .device = device};
-    TRY(share_states && (kernel->flags & KERNEL_SHARED) ? device_share_state(device, &setup, home)
-                                                        : kernel_prepare(&setup));
+}
+
+static struct status *prepare(struct plan *plan, struct plan_node *planned, struct arena *home,
+                              bool share_states)
+{
+    struct kernel_setup setup = setup_of(plan->device, planned->node, planned->kernel);
+
+    setup.arena = plan->arena;
+    setup.consumers = planned->consumers;
+    setup.memories = &plan->memories;
+    TRY(share_states && (setup.kernel->flags & KERNEL_SHARED)
+            ? device_share_state(plan->device, &setup, home)
+            : kernel_prepare(&setup));
     planned->state = setup.state;
+    return NULL;
+}
+
+struct status *plan_share_state(struct device *device, const struct node *node, struct arena *home,
+                                struct remembered **memories)
+{
+    struct kernel_setup setup = setup_of(device, node, device->find_kernel(node->op));
+
+    TRY(check_kernel(node, setup.kernel));
+    if (!(setup.kernel->flags & KERNEL_SHARED))
+        return invalid_argument("%s has no state that graphs share", node->op);
+    TRY(device_share_state(device, &setup, home));
+    *memories = *setup.memories;
     return NULL;
 }
 

@@ -55,6 +55,7 @@ struct plan {
     const struct plan_node *nodes; /* in the graph's order */
     struct plan_frame root;
     struct ports arguments, results;
+    struct remembered *memories; /* of the states that are not shared */
     struct arena *arena;
 };
 
@@ -62,3 +63,7 @@ struct plan {
  * kernels get the device's state; otherwise each plan has its own. */
 MUST_USE struct status *plan_compile(struct device *device, const struct graph *graph,
                                      struct arena *home, bool share_states, struct plan **plan);
+
+/* Makes the device's state for a KERNEL_SHARED node, as compiling a graph with it would. */
+MUST_USE struct status *plan_share_state(struct device *device, const struct node *node,
+                                         struct arena *home, struct remembered **memories);

@@ -2,14 +2,14 @@
 
 #include <assert.h>
 
-#include "base/catalog.h"
 #include "base/clock.h"
 #include "base/denormals.h"
 #include "base/memory.h"
 #include "base/timeline.h"
-#include "exec/dataflow.h"
 #include "exec/parking.h"
+#include "exec/run_state.h"
 #include "resource/variable.h"
+#include "storage/storage.h"
 #include "tensor/deferred.h"
 
 /* A kernel that took longer than these last time goes to the pool, and to a slow thread. */
@@ -22,18 +22,6 @@
 #define CHEAP_COST 200
 
 #define ASSIGNMENT_PATIENCE SECOND
-
-struct run {
-    struct run_request request;
-    struct run *outermost;
-    int depth;
-
-    pthread_mutex_t lock;
-    struct dataflow flow;
-    struct arena *kept;
-    struct catalog *names; /* NULL until a kernel asks */
-    atomic_bool failed;
-};
 
 struct waiting_call {
     struct kernel_call call;
@@ -51,11 +39,6 @@ static _Thread_local struct {
 } here;
 
 struct status kernel_pending = STATUS_CONSTANT(STATUS_INTERNAL, "a kernel waited unannounced");
-
-static struct run *run_of(const struct activation *activation)
-{
-    return CONTAINER_OF(activation->iteration->frame->flow, struct run, flow);
-}
 
 static void finish_run(struct run *run)
 {
@@ -142,6 +125,8 @@ static void complete(struct activation *activation, struct status *status)
 
     if (status == KERNEL_AGAIN && !(status = postpone(activation)))
         return;
+    if (activation->progress)
+        object_unref(activation->progress);
     tensors_release(activation_inputs(activation), activation->node->input_count);
     if (status || (status = check_outputs(activation))) {
         bool is_cause = !cancellation_reason(run->request.scope->cancellation);
@@ -203,6 +188,15 @@ static void end_call(struct kernel_call *call, int64_t started)
     object_unref(call->more_kept);
 }
 
+static struct status *call_with_files(struct kernel_call *call)
+{
+    const struct cancellation *heeded = storage_heed(call->cancellation);
+    struct status *status = call->kernel->run(call);
+
+    storage_heed(heeded);
+    return status;
+}
+
 /* Returns how long it took. */
 static int64_t call_kernel(struct activation *activation)
 {
@@ -213,7 +207,8 @@ static int64_t call_kernel(struct activation *activation)
 
     begin_call(&call, activation);
     int64_t start = is_timed || timeline_is_on() ? clock_now() : 0;
-    struct status *status = node->kernel->run(&call);
+    struct status *status =
+        node->kernel->flags & KERNEL_BLOCKS ? call_with_files(&call) : node->kernel->run(&call);
     if (is_timed) {
         cost = clock_now() - start;
         if (status != KERNEL_AGAIN)
@@ -517,16 +512,6 @@ void run_release(bool was_held)
     work();
 }
 
-bool kernel_output_is_kept(const struct kernel_call *call)
-{
-    return call->activation->node->consumers & KERNEL_KEEPS;
-}
-
-void kernel_mark_dead(struct kernel_call *call)
-{
-    call->activation->is_dead = true;
-}
-
 void kernel_finish(struct kernel_call *call, struct status *status)
 {
     call->activation->waiting->status = status;
@@ -559,55 +544,4 @@ void run_start(const struct run_request *request)
         work();
     else
         finish_run(run);
-}
-
-const struct run_scope *kernel_scope(const struct kernel_call *call)
-{
-    return run_of(call->activation)->request.scope;
-}
-
-const struct node *kernel_node(const struct kernel_call *call)
-{
-    return call->activation->node->node;
-}
-
-const struct graph *kernel_graph(const struct kernel_call *call)
-{
-    return &run_of(call->activation)->request.plan->graph;
-}
-
-const char *kernel_device(const struct kernel_call *call)
-{
-    return run_of(call->activation)->request.plan->device->name;
-}
-
-struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted)
-{
-    struct run *run = run_of(call->activation)->outermost;
-
-    pthread_mutex_lock(&run->lock);
-    struct status *status = run->kept ? NULL : arena_new(&run->kept);
-    if (!status)
-        status = arena_adopt(run->kept, object_ref(counted));
-    pthread_mutex_unlock(&run->lock);
-    object_unref(counted);
-    return status;
-}
-
-struct status *kernel_run_catalog(struct kernel_call *call, struct catalog **catalog)
-{
-    struct run *run = run_of(call->activation);
-
-    pthread_mutex_lock(&run->lock);
-    if (!run->names && (run->names = mem_alloc(sizeof *run->names)))
-        catalog_init(run->names, CATALOG_UNBOUNDED);
-    *catalog = run->names;
-    pthread_mutex_unlock(&run->lock);
-    return *catalog ? NULL : status_no_memory();
-}
-
-void kernel_position(const struct kernel_call *call, uint64_t *frame, int64_t *iteration)
-{
-    *frame = call->activation->iteration->frame->id;
-    *iteration = call->activation->iteration->number;
 }

@@ -56,6 +56,11 @@ bool kernel_output_is_kept(const struct kernel_call *call);
 /* For a receive: the node counts as dead, for its control edges too. */
 void kernel_mark_dead(struct kernel_call *call);
 
+/* For a kernel that works piece by piece, and may return KERNEL_AGAIN between pieces: a place for a
+ * reference, NULL at first, that lasts from one attempt to the next and is dropped after the last.
+ */
+void **kernel_progress(struct kernel_call *call);
+
 /* Consumes a reference, even on failure, and drops it when the outermost run ends. */
 MUST_USE struct status *kernel_keep_for_run(struct kernel_call *call, const void *counted);
 

@@ -1,6 +1,7 @@
 #include "exec/trace.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -60,7 +61,7 @@ static void encode_event(struct wire_writer *writer, const char *name, const cha
 
     stats.node_name = (char *)name;
     stats.timeline_label = (char *)label;
-    stats.thread_id = (uint32_t)gettid();
+    stats.thread_id = (uint32_t)syscall(SYS_gettid);
     stats.all_start_nanos = start;
     stats.scheduled_micros = stats.all_start_micros = start / MICROSECOND;
     stats.all_end_rel_nanos = stats.op_end_rel_nanos = end - start;

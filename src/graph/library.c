@@ -112,6 +112,17 @@ bool library_remove(struct library *library, const char *name)
     return found;
 }
 
+bool library_has(struct library *library, bool (*fits)(const Tensorflow__FunctionDef *function))
+{
+    bool found = false;
+
+    pthread_mutex_lock(&library->lock);
+    MAP_EACH (definition, &library->functions, struct definition, entry)
+        found = found || fits(definition->message);
+    pthread_mutex_unlock(&library->lock);
+    return found;
+}
+
 static struct status *look_up(struct library *library, struct map *map, const char *name,
                               struct arena *keeper, const void **message)
 {
@@ -149,6 +160,34 @@ struct status *library_find_gradient(struct library *library, const char *name,
     TRY(library_find(library, given, keeper, function));
     return *function ? NULL
                      : not_found("Function %s, the gradient of %s, is not defined.", given, name);
+}
+
+/* With the lock held. Stores at `array` the address of an array of the messages. */
+static struct status *list_messages(const struct map *map, struct arena *keeper, void *array,
+                                    size_t *count)
+{
+    const void **messages;
+
+    ARENA_TRY(keeper, messages, map_count(map));
+    MAP_EACH (definition, map, struct definition, entry) {
+        TRY(arena_adopt(keeper, object_ref(definition->home)));
+        messages[(*count)++] = definition->message;
+    }
+    memcpy(array, &messages, sizeof messages);
+    return NULL;
+}
+
+struct status *library_list(struct library *library, struct arena *keeper,
+                            Tensorflow__FunctionDefLibrary *all)
+{
+    tensorflow__function_def_library__init(all);
+    pthread_mutex_lock(&library->lock);
+    struct status *status =
+        list_messages(&library->functions, keeper, &all->function, &all->n_function);
+    if (!status)
+        status = list_messages(&library->gradients, keeper, &all->gradient, &all->n_gradient);
+    pthread_mutex_unlock(&library->lock);
+    return status;
 }
 
 /* An op or a function that has been met. */

@@ -21,6 +21,9 @@ MUST_USE struct status *library_add_all(struct library *library,
 /* False if there was none of that name. */
 bool library_remove(struct library *library, const char *name);
 
+/* Whether `fits`, which is called with a lock held, is true of any of its functions. */
+bool library_has(struct library *library, bool (*fits)(const Tensorflow__FunctionDef *function));
+
 /* Sets `function`, which then lasts as long as `keeper`, or to NULL if there is none. */
 MUST_USE struct status *library_find(struct library *library, const char *name,
                                      struct arena *keeper,
@@ -31,6 +34,10 @@ MUST_USE struct status *library_find(struct library *library, const char *name,
 MUST_USE struct status *library_find_gradient(struct library *library, const char *name,
                                               struct arena *keeper,
                                               const Tensorflow__FunctionDef **function);
+
+/* All that it has, which then lasts as long as `keeper`. */
+MUST_USE struct status *library_list(struct library *library, struct arena *keeper,
+                                     Tensorflow__FunctionDefLibrary *all);
 
 /* The functions that the nodes call or name, and those that these do in turn, in `keeper`. */
 MUST_USE struct status *library_select(struct library *library, Tensorflow__NodeDef *const *nodes,

@@ -218,6 +218,20 @@ static uint32_t best_device(const struct placer *placer, struct device_name requ
     return best;
 }
 
+/* A parameter server has no tf.data, with which TFRA's Saver reads files and names no job. */
+static void leave_data_to_workers(struct placer *placer, uint32_t index)
+{
+    const char *op = placer->graph->nodes[index].op;
+    struct member *set = set_of(placer, index);
+    struct device_name request = set->request;
+
+    if (request.job.size || !(strstr(op, "Dataset") || strstr(op, "Iterator")))
+        return;
+    request.job = span_of("worker");
+    if (best_device(placer, request) != NO_DEVICE)
+        set->request = request;
+}
+
 static struct status *no_device(const struct placer *placer, uint32_t index, const char *request)
 {
     const struct placement *placement = placer->placement;
@@ -330,6 +344,9 @@ static struct status *place(struct placer *placer)
         TRY(join_classes(placer, i));
     for (uint32_t i = 0; i < count; i++)
         TRY(join_sources(placer, i));
+    if (span_equal(placer->devices[placement->default_device].job, span_of("ps")))
+        for (uint32_t i = 0; i < count; i++)
+            leave_data_to_workers(placer, i);
     TRY(choose_all(placer));
     for (uint32_t i = 0; i < count; i++)
         placer->graph->nodes[i].device = placement->devices[set_of(placer, i)->device].name;

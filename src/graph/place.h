@@ -3,7 +3,8 @@
  * Nodes stay together if `_class` says so, or if a reference or a resource passes between them;
  * then the device of whatever holds the state overrides what its users ask for. Where a request
  * leaves a choice, a constant goes beside its consumers, a result or a shape beside its input, and
- * anything else to the default device, or failing that to the first CPU that fits. */
+ * anything else to the default device, or failing that to the first CPU that fits. From a
+ * default device in the job `ps`, tf.data goes to the job `worker`. */
 #pragma once
 
 #include "graph/graph.h"

@@ -13,35 +13,27 @@
 #include <stdlib.h>
 
 #include "graph/attr.h"
+#include "graph/tfra.h"
 
 #define STATEFUL true
 
-#define FUSED_RECEIVE(op)                                                                          \
-    {                                                                                              \
-        op, "", "tensors:Tout...",                                                                 \
-            "Tout:list(type) tensor_types:list(type)= tensor_names:list(string) "                  \
-            "send_devices:list(string) recv_devices:list(string) "                                 \
-            "send_device_incarnations:list(int) client_terminated:bool=false",                     \
-            STATEFUL                                                                               \
-    }
-
-static const struct row {
+struct row {
     const char *op, *inputs, *outputs, *attrs;
     bool is_stateful;
-} rows[] = {
-#include "graph/signatures.def"
-    /* DeepRec's, which are not in order with the rest. */
-    FUSED_RECEIVE("_FuseRecv"),
-    FUSED_RECEIVE("_HostFuseRecv"),
 };
 
-#define DEEPREC_ROWS 2
-#define SORTED_ROWS (ARRAY_SIZE(rows) - DEEPREC_ROWS)
+static const struct row sorted_rows[] = {
+#include "graph/signatures.def"
+};
+
+static const struct row foreign_rows[] = {
+#include "graph/foreign_signatures.def"
+};
 
 static struct {
     pthread_mutex_t lock;
     struct arena *arena;
-    const Tensorflow__OpDef *_Atomic signatures[ARRAY_SIZE(rows)];
+    const Tensorflow__OpDef *_Atomic signatures[ARRAY_SIZE(sorted_rows) + ARRAY_SIZE(foreign_rows)];
 } parsed = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static size_t occurrences(struct span text, char c)
@@ -174,7 +166,7 @@ static struct status *parse_attr(struct arena *arena, struct span word,
     return parse_default(arena, attr->type, word, attr->default_value);
 }
 
-static struct status *parse_row(const struct row *row)
+static struct status *parse_row(const struct row *row, size_t number)
 {
     struct span attrs = span_of(row->attrs);
     Tensorflow__OpDef *def;
@@ -195,7 +187,7 @@ static struct status *parse_row(const struct row *row)
         ARENA_TRY(arena, def->attr[i], 1);
         TRY(parse_attr(arena, span_take_until(&attrs, ' '), def->attr[i]));
     }
-    parsed.signatures[row - rows] = def;
+    parsed.signatures[number] = def;
     return NULL;
 }
 
@@ -204,18 +196,36 @@ static int compare_op(const void *op, const void *row)
     return strcmp(op, ((const struct row *)row)->op);
 }
 
+/* Also sets the row's place among the parsed signatures. */
+static const struct row *find_row(const char *op, size_t *number)
+{
+    const struct row *row =
+        bsearch(op, sorted_rows, ARRAY_SIZE(sorted_rows), sizeof *row, compare_op);
+
+    if (row) {
+        *number = (size_t)(row - sorted_rows);
+        return row;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(foreign_rows); i++) {
+        if (string_equal(op, foreign_rows[i].op)) {
+            *number = ARRAY_SIZE(sorted_rows) + i;
+            return &foreign_rows[i];
+        }
+    }
+    return NULL;
+}
+
 struct status *signature_find(const char *op, const Tensorflow__OpDef **signature)
 {
-    const struct row *row = bsearch(op, rows, SORTED_ROWS, sizeof rows[0], compare_op);
+    size_t number;
+    const struct row *row = find_row(op, &number);
 
-    if (!row)
-        row = bsearch(op, rows + SORTED_ROWS, DEEPREC_ROWS, sizeof rows[0], compare_op);
-    if (row && !parsed.signatures[row - rows]) {
+    if (row && !parsed.signatures[number]) {
         pthread_mutex_lock(&parsed.lock);
-        struct status *status = parsed.signatures[row - rows] ? NULL : parse_row(row);
+        struct status *status = parsed.signatures[number] ? NULL : parse_row(row, number);
         pthread_mutex_unlock(&parsed.lock);
         TRY(status);
     }
-    *signature = row ? parsed.signatures[row - rows] : NULL;
+    *signature = row ? parsed.signatures[number] : NULL;
     return NULL;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/kernel.h"
+#include "resource/image_records.h"
 
 #define FAMILY(name) extern const struct kernel_family name##_kernels;
 #include "kernels/families.def"
@@ -15,3 +16,6 @@ const struct kernel *kernel_find(const char *op);
 
 /* In no family, since only the compiler asks for them. */
 extern const struct kernel chain_kernel, borrowed_kernel;
+
+/* Every kind of resource and of variant that kernels make. */
+extern const struct image_kinds kernel_image_kinds;

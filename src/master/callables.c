@@ -1,15 +1,10 @@
-/* A callable is a signature that a client has named once, and then runs by its number. */
+#include "master/callables.h"
+
 #include <inttypes.h>
 
 #include "base/memory.h"
 #include "master/exchange.h"
 #include "tensor/codec.h"
-
-struct callable {
-    struct object object;
-    struct compiled_step *compiled;
-    Tensorflow__RunOptions options; /* only its plain fields */
-};
 
 /* It lives in the call's arena. */
 struct making {
@@ -27,23 +22,22 @@ static void callable_destroy(void *self)
     mem_free(callable);
 }
 
-static struct status *keep(const struct making *making, int64_t *handle)
+struct status *callable_add(struct compiled_step *compiled, const Tensorflow__RunOptions *options,
+                            int64_t handle)
 {
-    struct master_session *session = making->group->session;
     struct callable *callable = mem_zalloc(1, sizeof *callable);
 
     if (!callable)
         return status_no_memory();
     object_init(&callable->object, callable_destroy);
-    callable->compiled = object_ref(making->compiled);
-    if (making->options) {
-        callable->options.trace_level = making->options->trace_level;
-        callable->options.timeout_in_ms = making->options->timeout_in_ms;
-        callable->options.output_partition_graphs = making->options->output_partition_graphs;
+    callable->compiled = object_ref(compiled);
+    if (options) {
+        callable->options.trace_level = options->trace_level;
+        callable->options.timeout_in_ms = options->timeout_in_ms;
+        callable->options.output_partition_graphs = options->output_partition_graphs;
     }
-    *handle = (int64_t)++session->serial;
 
-    struct status *status = catalog_add(&session->callables, KEY_OF(*handle), callable);
+    struct status *status = catalog_add(&compiled->session->callables, KEY_OF(handle), callable);
     object_unref(callable);
     return status;
 }
@@ -53,11 +47,19 @@ static void made(void *context, struct status *status)
     Tensorflow__MakeCallableResponse response = TENSORFLOW__MAKE_CALLABLE_RESPONSE__INIT;
     struct making making = *(struct making *)context;
 
-    if (status || (status = keep(&making, &response.handle)))
+    response.handle = (int64_t)++making.group->session->serial;
+    if (status || (status = callable_add(making.compiled, making.options, response.handle)))
         rpc_finish(making.rpc, status, NULL);
     else
         rpc_reply(making.rpc, &response);
     call_group_end(making.group);
+}
+
+/* A client sends a request that a drain refuses again, with the same id. */
+static struct status *admit(struct master *master, int64_t request_id, const char *label)
+{
+    TRY(steps_check_serving(master->task->steps));
+    return request_ids_check(&master->request_ids, request_id, label);
 }
 
 struct status *handle_make_callable(void *self, struct rpc_call *rpc)
@@ -66,7 +68,7 @@ struct status *handle_make_callable(void *self, struct rpc_call *rpc)
     const Tensorflow__MakeCallableRequest *request = rpc_message(rpc);
     struct making *making;
 
-    TRY(request_ids_check(&master->request_ids, request->request_id, "MakeCallable (Master)"));
+    TRY(admit(master, request->request_id, "MakeCallable (Master)"));
     if (!request->options)
         return invalid_argument("a callable needs its options");
     ARENA_TRY(rpc_arena(rpc), making, 1);
@@ -112,7 +114,7 @@ struct status *handle_run_callable(void *self, struct rpc_call *rpc)
     struct master_session *session;
     struct exchange *exchange;
 
-    TRY(request_ids_check(&master->request_ids, request->request_id, "RunCallable (Master)"));
+    TRY(admit(master, request->request_id, "RunCallable (Master)"));
     ARENA_TRY(rpc_arena(rpc), exchange, 1);
     exchange->rpc = rpc;
     TRY(master_session_find(master, rpc, request->session_handle, &session));

@@ -35,7 +35,7 @@ static struct status *add_functions(struct client_graph *graph, struct library *
                                     const Tensorflow__FunctionDefLibrary *more)
 {
     Tensorflow__FunctionDefLibrary *all = graph->def.library;
-    struct arena *home = graph->extensions[graph->version];
+    struct arena *home = graph->extensions[graph->extension_count - 1];
 
     /* A client sends its whole library each time, so only what is new is kept. */
     TRY(make_room(graph->arena, &all->function, all->n_function, more->n_function));
@@ -69,23 +69,24 @@ static struct status *inherit(struct client_graph *graph, const struct client_gr
     if (previous) {
         graph->version = previous->version + 1;
         graph->extensions = previous->extensions;
+        graph->extension_count = previous->extension_count;
         graph->def = previous->def;
         *functions = *previous->def.library;
     }
     graph->def.library = functions;
     TRY(make_room(arena, &functions->function, functions->n_function, 0));
     TRY(make_room(arena, &functions->gradient, functions->n_gradient, 0));
-    TRY(make_room(arena, &graph->extensions, (size_t)graph->version, 1));
-    for (int64_t i = 0; i < graph->version; i++)
+    TRY(make_room(arena, &graph->extensions, graph->extension_count, 1));
+    for (size_t i = 0; i < graph->extension_count; i++)
         TRY(arena_adopt(arena, object_ref(graph->extensions[i])));
-    TRY(arena_new(&graph->extensions[graph->version]));
-    return arena_adopt(arena, graph->extensions[graph->version]);
+    TRY(arena_new(&graph->extensions[graph->extension_count]));
+    return arena_adopt(arena, graph->extensions[graph->extension_count++]);
 }
 
 static struct status *add_definitions(struct client_graph *graph, struct library *library,
                                       const Tensorflow__GraphDef *more)
 {
-    struct arena *home = graph->extensions[graph->version];
+    struct arena *home = graph->extensions[graph->extension_count - 1];
     Tensorflow__GraphDef *def = &graph->def;
 
     TRY(library_add_all(library, def->library, graph->arena));
@@ -99,38 +100,79 @@ static struct status *add_definitions(struct client_graph *graph, struct library
     return NULL;
 }
 
-static struct status *place(struct client_graph *graph, const struct client_graph *previous,
-                            struct placement placement)
+static struct status *index_nodes(struct client_graph *graph)
 {
-    bool *pinned;
-
-    ARENA_TRY(graph->arena, pinned, graph->graph.node_count);
     ARENA_TRY(graph->arena, graph->entries, graph->graph.node_count);
     for (size_t i = 0; i < graph->graph.node_count; i++) {
-        struct node *node = &graph->graph.nodes[i];
-        struct span name = span_of(node->name);
-        const struct node *before = find(previous, name);
+        const struct node *node = &graph->graph.nodes[i];
 
         if (node->role == NODE_ARGUMENT || node->role == NODE_RESULT)
             return invalid_argument("'%s' is an %s outside any function", node->name, node->op);
-        pinned[i] = before && before->signature->is_stateful && string_equal(before->op, node->op);
-        if (pinned[i])
-            node->device = before->device;
-        TRY(map_insert(&graph->names, &graph->entries[i], name.data, name.size));
+        TRY(map_insert(&graph->names, &graph->entries[i], node->name, strlen(node->name)));
     }
-    placement.pinned = pinned;
-    return graph_place(&graph->graph, &placement);
+    return NULL;
 }
 
-static struct status *build(struct client_graph *graph, const struct client_graph *previous,
+/* A graph that is about to be placed. */
+struct draft_graph {
+    struct client_graph *graph;
+    bool *pinned;
+};
+
+/* `device` must last until the graph is placed. */
+static void pin(const struct draft_graph *draft, const char *name, const char *op,
+                const char *device)
+{
+    struct node *nodes = draft->graph->graph.nodes;
+    const struct node *found = find(draft->graph, span_of(name));
+
+    if (found && string_equal(found->op, op)) {
+        draft->pinned[found - nodes] = true;
+        nodes[found - nodes].device = device;
+    }
+}
+
+static struct status *build(struct draft_graph *draft, const struct client_graph *previous,
                             const Tensorflow__GraphDef *more, struct library *library,
                             bool keeps_control_flow)
 {
+    struct client_graph *graph = draft->graph;
+
     TRY(arena_new(&graph->arena));
     TRY(inherit(graph, previous));
     TRY(add_definitions(graph, library, more));
     TRY(graph_from_def(graph->arena, &graph->def, library, &graph->graph));
-    return graph_lower(graph->arena, library, &graph->graph, keeps_control_flow, &graph->moved);
+    TRY(graph_lower(graph->arena, library, &graph->graph, keeps_control_flow, &graph->moved));
+    ARENA_TRY(graph->arena, draft->pinned, graph->graph.node_count);
+    return index_nodes(graph);
+}
+
+/* Whether or not this fails, end_draft must follow. */
+static struct status *begin_draft(struct draft_graph *draft, const struct client_graph *previous,
+                                  const Tensorflow__GraphDef *more, bool keeps_control_flow)
+{
+    struct library *library;
+
+    if (!(draft->graph = mem_zalloc(1, sizeof *draft->graph)))
+        return status_no_memory();
+    object_init(&draft->graph->object, client_graph_destroy);
+    TRY(library_new(&library));
+
+    struct status *status = build(draft, previous, more, library, keeps_control_flow);
+    object_unref(library);
+    return status;
+}
+
+/* Passes a failure on, and otherwise places the graph. */
+static struct status *end_draft(const struct draft_graph *draft, struct status *status,
+                                struct placement placement, struct client_graph **graph)
+{
+    placement.pinned = draft->pinned;
+    if (status || (status = graph_place(&draft->graph->graph, &placement)))
+        object_unref(draft->graph);
+    else
+        *graph = draft->graph;
+    return status;
 }
 
 struct status *client_graph_extend(const struct client_graph *previous,
@@ -138,22 +180,67 @@ struct status *client_graph_extend(const struct client_graph *previous,
                                    bool keeps_control_flow, struct client_graph **graph)
 {
     static const Tensorflow__GraphDef nothing = TENSORFLOW__GRAPH_DEF__INIT;
-    struct client_graph *new = mem_zalloc(1, sizeof *new);
-    struct library *library = NULL;
-    struct status *status;
+    struct draft_graph draft = {0};
+    struct status *status =
+        begin_draft(&draft, previous, more ? more : &nothing, keeps_control_flow);
 
-    if (!new)
-        return status_no_memory();
-    object_init(&new->object, client_graph_destroy);
-    if ((status = library_new(&library)) ||
-        (status = build(new, previous, more ? more : &nothing, library, keeps_control_flow)) ||
-        (status = place(new, previous, placement)))
-        object_unref(new);
-    else
-        *graph = new;
-    object_unref(library);
-    return status;
+    for (size_t i = 0; !status && previous && i < previous->graph.node_count; i++) {
+        const struct node *before = &previous->graph.nodes[i];
+
+        if (before->signature->is_stateful)
+            pin(&draft, before->name, before->op, before->device);
+    }
+    return end_draft(&draft, status, placement, graph);
 }
+
+/* In an image */
+
+static void save_pin(struct image_writer *writer, void *item)
+{
+    const struct node *node = item;
+
+    image_put_string(writer, node->name);
+    image_put_string(writer, node->op);
+    image_put_string(writer, node->device);
+}
+
+void client_graph_put(struct image_writer *writer, const struct client_graph *graph)
+{
+    image_put_number(writer, graph->version);
+    image_put_message(writer, &graph->def);
+    for (size_t i = 0; i < graph->graph.node_count; i++)
+        if (graph->graph.nodes[i].signature->is_stateful)
+            image_put_item(writer, save_pin, &graph->graph.nodes[i]);
+    image_end_list(writer);
+}
+
+static struct status *load_pin(struct image_reader *reader, void *draft)
+{
+    const char *name = image_get_string(reader), *op = image_get_string(reader);
+
+    pin(draft, name, op, image_get_string(reader));
+    return NULL;
+}
+
+struct status *client_graph_get(struct image_reader *reader, struct placement placement,
+                                bool keeps_control_flow, struct client_graph **graph)
+{
+    int64_t version = (int64_t)image_get_number(reader);
+    struct draft_graph draft = {0};
+    Tensorflow__GraphDef *def;
+
+    TRY(image_get_message(reader, image_reader_scope(reader)->arena,
+                          &tensorflow__graph_def__descriptor, &def));
+
+    struct status *status = begin_draft(&draft, NULL, def, keeps_control_flow);
+    if (!status) {
+        draft.graph->version = version;
+        status = image_get_list(reader, load_pin, &draft);
+    }
+    return end_draft(&draft, status, placement, graph);
+}
+
+/* Finding */
 
 static struct status *parse(const struct client_graph *graph, const char *name,
                             struct endpoint *endpoint)

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "graph/lower.h"
 #include "graph/place.h"
+#include "resource/image_records.h"
 
 struct client_graph {
     struct object object;
@@ -15,7 +16,8 @@ struct client_graph {
 
     /* Its own. */
     struct arena *arena;
-    struct arena **extensions; /* version + 1 of them, which hold the messages */
+    struct arena **extensions; /* which hold the messages */
+    size_t extension_count;
     struct map names;
     struct map_entry *entries;
 };
@@ -32,3 +34,8 @@ MUST_USE struct status *client_graph_find_node(const struct client_graph *graph,
                                                uint32_t *index);
 MUST_USE struct status *client_graph_find_tensor(const struct client_graph *graph, const char *name,
                                                  struct endpoint *tensor);
+
+/* In an image. Nodes with state keep their devices. */
+void client_graph_put(struct image_writer *writer, const struct client_graph *graph);
+MUST_USE struct status *client_graph_get(struct image_reader *reader, struct placement placement,
+                                         bool keeps_control_flow, struct client_graph **graph);

@@ -53,6 +53,18 @@ static void compiled_step_destroy(void *self)
     mem_free(compiled);
 }
 
+struct status *compiled_step_new(struct master_session *session, struct compiled_step **compiled)
+{
+    struct compiled_step *new = mem_zalloc(1, sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    object_init(&new->object, compiled_step_destroy);
+    new->session = object_ref(session);
+    *compiled = new;
+    return NULL;
+}
+
 static bool uses_functions(const struct graph *graph)
 {
     for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
@@ -171,7 +183,7 @@ static struct status *fill(struct step_compilation *compilation, struct compiled
     compiled->signature->run_options = NULL;
     TRY(extract_graph(compiled->arena, scratch, whole, compiled->signature,
                       session->device_set.devices, serial, &compiled->extract));
-    compiled->collective_key = collective_key_of(compilation->signature);
+    compiled->collective_key = compiled->asked_key = collective_key_of(compilation->signature);
     if (!compiled->collective_key)
         TRY(extract_collective_key(scratch, &compiled->extract.graph, &compiled->collective_key));
     TRY(register_parts(compilation->group, compiled, scratch, whole, serial));
@@ -184,13 +196,10 @@ static struct status *fill(struct step_compilation *compilation, struct compiled
 static struct status *compile(struct step_compilation *compilation)
 {
     struct call_group *group = compilation->group;
-    struct compiled_step *compiled = mem_zalloc(1, sizeof *compiled);
+    struct compiled_step *compiled;
     struct arena *scratch;
 
-    if (!compiled)
-        return status_no_memory();
-    object_init(&compiled->object, compiled_step_destroy);
-    compiled->session = object_ref(group->session);
+    TRY(compiled_step_new(group->session, &compiled));
     TRY(arena_adopt(group->arena, compiled));
     *compilation->compiled = compiled;
     group->master->compilations++;
@@ -220,6 +229,28 @@ static void run_compilation(struct job *job)
     call_group_then(compilation->group, registered, compilation);
 }
 
+static void write_key(struct wire_writer *key, Tensorflow__CallableOptions names, bool is_partial,
+                      int64_t collective_key)
+{
+    names.run_options = NULL;
+    wire_write_varint(key, is_partial);
+    wire_write_varint(key, (uint64_t)collective_key);
+    message_encode(key, &names);
+}
+
+struct status *compiled_step_cache(struct compiled_step *compiled)
+{
+    struct wire_writer key = {0};
+
+    write_key(&key, *compiled->signature, compiled->is_stale, compiled->asked_key);
+
+    struct status *status = wire_writer_status(&key);
+    if (!status)
+        status = catalog_add(&compiled->session->compiled_steps, buffer_span(&key.own), compiled);
+    wire_writer_done(&key);
+    return status;
+}
+
 static struct status *make_key(struct step_compilation *compilation)
 {
     Tensorflow__CallableOptions names = *compilation->signature;
@@ -228,10 +259,7 @@ static struct status *make_key(struct step_compilation *compilation)
     if (names.n_feed_devices || names.n_fetch_devices)
         return unimplemented("feed_devices and fetch_devices are for local sessions only");
     TRY(refuse_debug_watches(names.run_options ? names.run_options->debug_options : NULL));
-    names.run_options = NULL;
-    wire_write_varint(&key, compilation->is_partial);
-    wire_write_varint(&key, (uint64_t)collective_key_of(compilation->signature));
-    message_encode(&key, &names);
+    write_key(&key, names, compilation->is_partial, collective_key_of(compilation->signature));
     return arena_take_array(compilation->group->arena, &key.own, 1, &compilation->key.data,
                             &compilation->key.size);
 }

@@ -16,7 +16,8 @@ struct compiled_step {
     struct arena *arena;
     Tensorflow__CallableOptions *signature; /* without its run_options */
     struct extract extract;                 /* its graph is kept only for partial runs */
-    int64_t collective_key;
+    int64_t collective_key, asked_key;      /* in force, and as the client gave it */
+    bool is_stale; /* for partial runs, but from an image and so without its graph */
 
     struct registered_graph *local; /* NULL if this task has no part */
     struct remote_graph *parts;     /* those of other tasks */
@@ -29,3 +30,8 @@ struct compiled_step {
 void compiled_step_get(struct call_group *group, const Tensorflow__CallableOptions *signature,
                        bool is_partial, struct compiled_step **compiled, continuation *next,
                        void *context);
+
+/* For images: an empty one, and putting it in its session's cache. */
+MUST_USE struct status *compiled_step_new(struct master_session *session,
+                                          struct compiled_step **compiled);
+MUST_USE struct status *compiled_step_cache(struct compiled_step *compiled);

@@ -69,22 +69,6 @@ static void create_remote_session(struct creation *creation, const struct cluste
                    &(struct worker_call){task, WORKER_METHOD("CreateWorkerSession")}, &message);
 }
 
-/* A task expires the sessions of a master that is idle and not connected, so it stays connected. */
-static struct status *keep_channels(struct master_session *session)
-{
-    for (size_t i = 1; i < session->device_set.task_count; i++) {
-        struct rpc_channel *channel;
-        struct peer *peer;
-
-        TRY(peers_begin_call(session->master->task->peers, &session->device_set.tasks[i].task,
-                             &peer, &channel));
-        peer_end_call(peer, false);
-        object_unref(peer);
-        TRY(arena_adopt(session->arena, channel));
-    }
-    return NULL;
-}
-
 static struct status *create_worker_sessions(struct creation *creation)
 {
     struct master_session *session = creation->session;
@@ -111,8 +95,7 @@ static struct status *set_up(struct creation *creation)
 {
     struct master_session *session = creation->session;
 
-    TRY(device_set_complete(session->arena, session->master->task, &session->device_set));
-    TRY(keep_channels(session));
+    TRY(master_session_take_devices(session));
     TRY(master_session_extend(session, -1, creation->request->graph_def));
     return create_worker_sessions(creation);
 }
@@ -163,7 +146,6 @@ static struct status *choose_tasks(struct creation *creation)
     const Tensorflow__SessionConfig *config = session->config.fields;
     const struct task *task = session->master->task;
     struct cluster_task self = {task->job, task->index, ""};
-    struct enrolment *enrolment;
 
     TRY(cluster_from_def(session->arena, config->cluster_def, &session->cluster));
     creation->has_own_cluster = session->cluster;
@@ -171,18 +153,14 @@ static struct status *choose_tasks(struct creation *creation)
         TRY(find_self(session->cluster, creation->request->target, &self));
     else
         session->cluster = task->cluster;
-    session->task_name = arena_printf(session->arena, TASK_FORMAT, self.job, self.index);
-    if (!session->task_name)
-        return arena_failure(session->arena);
-    TRY(device_set_choose(session->arena, session->cluster, self, config->device_filters,
-                          config->n_device_filters, &session->device_set));
+    TRY(master_session_choose_tasks(session, self));
 
     /* Before any waiting: the tasks that it waits for may be waiting for their leader. */
     TRY(coordination_enrol(task,
                            &(struct coordination_request){&session->config, session->cluster,
                                                           self.job, self.index, .is_master = true},
-                           &enrolment));
-    return enrolment ? arena_adopt(session->arena, enrolment) : NULL;
+                           &session->enrolment));
+    return arena_adopt(session->arena, session->enrolment);
 }
 
 struct status *handle_create_session(void *self, struct rpc_call *rpc)

@@ -33,6 +33,11 @@ void master_send_chore(struct master *master, const struct cluster_task *task, c
 /* Closes every session, and fails what runs in them with `reason`, which is borrowed. */
 void master_close_sessions(struct master *master, struct status *reason);
 
+/* image.c, for the feature's row. The last deregisters what was loaded only to that end. */
+void master_save(void *self, struct image_writer *writer);
+MUST_USE struct status *master_load(void *self, struct image_reader *reader);
+MUST_USE struct status *master_drop_stale(void *self);
+
 struct status *handle_create_session(void *self, struct rpc_call *rpc);
 struct status *handle_run_step(void *self, struct rpc_call *rpc);
 struct status *handle_partial_run_setup(void *self, struct rpc_call *rpc);

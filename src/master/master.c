@@ -75,6 +75,8 @@ void master_send_chore(struct master *master, const struct cluster_task *task, c
 {
     struct wire_writer message = {0};
 
+    if (master->task->lives_elsewhere)
+        return;
     message_encode(&message, request);
     peers_send(master->task->peers, task,
                &(struct rpc_request){.path = path,
@@ -140,8 +142,12 @@ const struct feature master_feature = {
     .size = sizeof(struct master),
     .init = init,
     .configure = configure,
+    .start = master_drop_stale,
     .stop = stop,
     .done = done,
+    .name = "master",
+    .save = master_save,
+    .load = master_load,
     .expire = expire,
     .count = count,
     .list_waits = call_groups_list_waits,

@@ -78,6 +78,45 @@ struct status *master_session_new(struct master *master, const Tensorflow__Sessi
     return status;
 }
 
+struct status *master_session_choose_tasks(struct master_session *session, struct cluster_task self)
+{
+    const Tensorflow__SessionConfig *config = session->config.fields;
+
+    session->task_name = arena_printf(session->arena, TASK_FORMAT, self.job, self.index);
+    if (!session->task_name)
+        return arena_failure(session->arena);
+    return device_set_choose(session->arena, session->cluster, self, config->device_filters,
+                             config->n_device_filters, &session->device_set);
+}
+
+/* A task expires the sessions of a master that is idle and not connected, so it stays connected. */
+static struct status *keep_channels(struct master_session *session)
+{
+    for (size_t i = 1; i < session->device_set.task_count; i++) {
+        struct rpc_channel *channel;
+        struct peer *peer;
+
+        TRY(peers_begin_call(session->master->task->peers, &session->device_set.tasks[i].task,
+                             &peer, &channel));
+        peer_end_call(peer, false);
+        object_unref(peer);
+        TRY(arena_adopt(session->arena, channel));
+    }
+    return NULL;
+}
+
+struct status *master_session_take_devices(struct master_session *session)
+{
+    TRY(device_set_complete(session->arena, session->master->task, &session->device_set));
+    return keep_channels(session);
+}
+
+struct placement master_session_placement(const struct master_session *session)
+{
+    return (struct placement){session->device_set.devices, session->device_set.device_count,
+                              .is_soft = session->config.fields->allow_soft_placement};
+}
+
 struct status *master_session_unknown(const char *handle)
 {
     return status_new(STATUS_ABORTED,
@@ -152,12 +191,11 @@ static void log_placement(const struct client_graph *graph, size_t first)
 static struct status *extend(struct master_session *session, struct client_graph *previous,
                              const Tensorflow__GraphDef *more)
 {
-    struct placement placement = {session->device_set.devices, session->device_set.device_count,
-                                  .is_soft = session->config.fields->allow_soft_placement};
     struct status *status = NULL;
     struct client_graph *next;
 
-    TRY(client_graph_extend(previous, more, placement, session->config.keeps_control_flow, &next));
+    TRY(client_graph_extend(previous, more, master_session_placement(session),
+                            session->config.keeps_control_flow, &next));
     if (session->config.fields->log_device_placement)
         log_placement(next, previous ? previous->def.n_node : 0);
 

@@ -18,6 +18,7 @@ struct master_session {
     struct cluster_spec *cluster;
     const char *task_name; /* this one's, in the cluster */
     struct device_set device_set;
+    struct enrolment *enrolment; /* the arena's; may be NULL */
     bool has_worker_sessions;
 
     struct catalog compiled_steps, callables, partial_runs;
@@ -32,6 +33,14 @@ struct master_session {
 MUST_USE struct status *master_session_new(struct master *master,
                                            const Tensorflow__SessionConfig *config,
                                            struct master_session **session);
+
+/* Given its cluster, picks the tasks of its device set. `self` must last as long as the session. */
+MUST_USE struct status *master_session_choose_tasks(struct master_session *session,
+                                                    struct cluster_task self);
+
+/* Once those have their devices. */
+MUST_USE struct status *master_session_take_devices(struct master_session *session);
+struct placement master_session_placement(const struct master_session *session);
 
 /* ABORTED, from which clients recover. */
 NEVER_NULL MUST_USE struct status *master_session_unknown(const char *handle);

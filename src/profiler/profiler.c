@@ -42,8 +42,7 @@ static struct status *write_trace(struct capture *capture, struct timeline *time
         status = draft_write(capture->draft, writer.own.data, writer.own.size, NULL);
     wire_writer_done(&writer);
     TRY(status);
-    TRY(draft_finish(capture->draft));
-    return drafts_publish(&capture->draft, 1);
+    return draft_commit(capture->draft);
 }
 
 static void finish(struct job *job)

@@ -264,17 +264,41 @@ static struct status *admit(void *context, struct program_entry *entry)
     return status;
 }
 
+struct status *program_cache_admit(struct program_cache *cache, struct program_entry *entry)
+{
+    return admit(cache, entry);
+}
+
+/* What it holds already is from an image, and has no files yet. */
+static struct status *join_folder(struct program_cache *cache, struct arena *scratch,
+                                  size_t *damaged)
+{
+    struct listed_program *earlier;
+    size_t count;
+
+    TRY(program_cache_list(cache, scratch, &earlier, &count));
+    TRY(program_folder_load(cache->folder, admit, cache, damaged));
+    for (size_t i = 0; i < count; i++)
+        if (!object_is_unique(earlier[i].entry))
+            TRY(program_folder_save(cache->folder, earlier[i].entry, earlier[i].is_pinned));
+    return NULL;
+}
+
 struct status *program_cache_use_folder(struct program_cache *cache, const char *path,
                                         const char *task)
 {
+    struct arena *scratch;
     size_t damaged = 0;
 
     TRY(program_folder_open(path, task, &cache->folder));
-    TRY(program_folder_load(cache->folder, admit, cache, &damaged));
+    TRY(arena_new(&scratch));
+
+    struct status *status = join_folder(cache, scratch, &damaged);
+    object_unref(scratch);
     pthread_mutex_lock(&cache->lock);
     cache->stats.damaged_files = damaged;
     pthread_mutex_unlock(&cache->lock);
-    return NULL;
+    return status;
 }
 
 /* Whether an entry of `size` would fit if all that is not pinned made way. */

@@ -11,7 +11,7 @@ struct program_cache;
 MUST_USE struct status *program_cache_new(size_t max_size, struct program_cache **cache);
 void program_cache_free(struct program_cache *cache);
 
-/* Loads the folder and keeps it up to date from now on. Call it once, before anything is added. */
+/* Loads the folder and keeps it up to date from now on. Call it once, before serving. */
 MUST_USE struct status *program_cache_use_folder(struct program_cache *cache, const char *path,
                                                  const char *task);
 
@@ -32,6 +32,10 @@ MUST_USE struct status *program_cache_put(struct program_cache *cache,
 /* Borrows an entry that an upstream has supplied. */
 MUST_USE struct status *program_cache_keep(struct program_cache *cache,
                                            struct program_entry *entry);
+
+/* Borrows an entry of an image, before the cache has a folder. */
+MUST_USE struct status *program_cache_admit(struct program_cache *cache,
+                                            struct program_entry *entry);
 
 /* Drops all that is held under a key, pinned or not, and counts it in `dropped`. What was fetched
  * by uid has no key, and goes by the uid in decimal. */

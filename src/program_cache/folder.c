@@ -9,16 +9,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/heritage.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "program_cache/format.h"
+#include "storage/local.h"
 
 #define SUFFIX ".program"
 #define DAMAGED_SUFFIX ".damaged"
 
 struct program_folder {
     struct storage *storage; /* with this folder as its one root */
-    DIR *listing;            /* holds the lock */
+    DIR *listing;
+    int lock;
     char path[];
 };
 
@@ -48,15 +51,31 @@ static struct status *make_folder(const struct program_folder *folder, const cha
     return status;
 }
 
+/* A lock goes with its descriptor, so the next process can have it while this one still does. */
+static struct status *lock_folder(struct program_folder *folder)
+{
+    int listing = dirfd(folder->listing);
+    char key[sizeof "lock  " + 40];
+    struct stat file;
+
+    if (fstat(listing, &file) < 0)
+        return status_from_errno(errno, "cannot examine %s", folder->path);
+    snprintf(key, sizeof key, "lock %ju %ju", (uintmax_t)file.st_dev, (uintmax_t)file.st_ino);
+    if ((folder->lock = heritage_take(key)) < 0 &&
+        (folder->lock = fcntl(listing, F_DUPFD_CLOEXEC, 0)) < 0)
+        return status_from_errno(errno, "cannot lock %s", folder->path);
+    /* Any other error means a file system without locks, which is no reason to give up. */
+    if (flock(folder->lock, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
+        return failed_precondition("another daemon is using %s", folder->path);
+    return heritage_offer(key, folder->lock);
+}
+
 static struct status *set_up(struct program_folder *folder, const char *task)
 {
     TRY(make_folder(folder, task));
     TRY(storage_new((const char *[]){folder->path}, 1, task, &folder->storage));
-    TRY(storage_list(folder->storage, span_of(folder->path), &folder->listing));
-    /* Any other error means a file system without locks, which is no reason to give up. */
-    if (flock(dirfd(folder->listing), LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
-        return failed_precondition("another daemon is using %s", folder->path);
-    return NULL;
+    TRY(listing_open(folder->storage, span_of(folder->path), &folder->listing));
+    return lock_folder(folder);
 }
 
 struct status *program_folder_open(const char *path, const char *task,
@@ -67,6 +86,7 @@ struct status *program_folder_open(const char *path, const char *task,
 
     if (!new)
         return status_no_memory();
+    new->lock = -1;
     memcpy(new->path, path, size);
 
     struct status *status = set_up(new, task);
@@ -81,6 +101,10 @@ void program_folder_close(struct program_folder *folder)
 {
     if (!folder)
         return;
+    if (folder->lock >= 0) {
+        heritage_withdraw(folder->lock);
+        close(folder->lock);
+    }
     if (folder->listing)
         closedir(folder->listing);
     object_unref(folder->storage);
@@ -199,9 +223,7 @@ struct status *program_folder_save(struct program_folder *folder, const struct p
                   &draft));
     struct status *status = program_file_write(draft, entry, is_pinned);
     if (!status)
-        status = draft_finish(draft);
-    if (!status)
-        status = drafts_publish(&draft, 1);
+        status = draft_commit(draft);
     object_unref(draft);
     return status;
 }

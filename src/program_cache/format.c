@@ -36,6 +36,21 @@ static void write_piece(void *context, struct span bytes, UNUSED const void *own
         output->failure = draft_write(output->draft, bytes.data, bytes.size, &output->checksum);
 }
 
+void program_body_write(struct wire_writer *writer, const struct program_entry *entry,
+                        bool is_pinned)
+{
+    wire_write_bytes_field(writer, FIELD_KEY, entry->query.key);
+    wire_write_varint_field(writer, FIELD_UID, (uint64_t)entry->query.uid);
+    wire_write_varint_field(writer, FIELD_IS_PINNED, is_pinned);
+    wire_write_varint_field(writer, FIELD_IS_WHOLE, entry->is_whole);
+    wire_write_varint_field(writer, FIELD_CORE, (uint64_t)entry->query.core);
+    wire_write_varint_field(writer, FIELD_TARGET, (uint64_t)entry->query.target);
+    for (size_t i = 0; i < entry->reply_count; i++) {
+        wire_write_header(writer, FIELD_REPLY, entry->replies[i].size);
+        wire_attach(writer, entry->replies[i], entry);
+    }
+}
+
 struct status *program_file_write(struct draft *draft, const struct program_entry *entry,
                                   bool is_pinned)
 {
@@ -43,16 +58,7 @@ struct status *program_file_write(struct draft *draft, const struct program_entr
     struct wire_writer writer = {0};
 
     wire_write(&writer, &header, sizeof header);
-    wire_write_bytes_field(&writer, FIELD_KEY, entry->query.key);
-    wire_write_varint_field(&writer, FIELD_UID, (uint64_t)entry->query.uid);
-    wire_write_varint_field(&writer, FIELD_IS_PINNED, is_pinned);
-    wire_write_varint_field(&writer, FIELD_IS_WHOLE, entry->is_whole);
-    wire_write_varint_field(&writer, FIELD_CORE, (uint64_t)entry->query.core);
-    wire_write_varint_field(&writer, FIELD_TARGET, (uint64_t)entry->query.target);
-    for (size_t i = 0; i < entry->reply_count; i++) {
-        wire_write_header(&writer, FIELD_REPLY, entry->replies[i].size);
-        wire_attach(&writer, entry->replies[i], entry);
-    }
+    program_body_write(&writer, entry, is_pinned);
 
     struct output output = {.draft = draft, .failure = wire_writer_status(&writer)};
     if (!output.failure)
@@ -121,6 +127,15 @@ static struct status *check_entry(const struct program_entry *entry)
     return status;
 }
 
+struct status *program_body_read(struct span body, struct program_entry *entry)
+{
+    struct buffer replies = {0};
+    struct status *status = read_fields(wire_reader_of(body), entry, &replies);
+
+    buffer_done(&replies);
+    return status ? status : check_entry(entry);
+}
+
 struct status *program_file_read(const struct file *file, struct program_entry *entry)
 {
     struct header header;
@@ -143,9 +158,5 @@ struct status *program_file_read(const struct file *file, struct program_entry *
     if (le32toh(header.version) != FORMAT_VERSION)
         return unimplemented("it is of version %u, and this release reads version %d",
                              le32toh(header.version), FORMAT_VERSION);
-
-    struct buffer replies = {0};
-    struct status *status = read_fields(wire_reader_of((struct span){body, size}), entry, &replies);
-    buffer_done(&replies);
-    return status ? status : check_entry(entry);
+    return program_body_read((struct span){body, size}, entry);
 }

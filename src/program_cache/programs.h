@@ -21,6 +21,10 @@ struct programs {
 
 extern const struct rpc_service program_service, program_internal_service, program_store_service;
 
+/* image.c, for the feature's row. */
+void programs_save(void *self, struct image_writer *writer);
+MUST_USE struct status *programs_load(void *self, struct image_reader *reader);
+
 /* Looks in the cache, and then asks the upstream. May call `done` before it returns. */
 void programs_fetch(struct programs *programs, struct program_waiter *waiter);
 void programs_abandon(struct programs *programs, struct program_waiter *waiter);

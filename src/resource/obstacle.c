@@ -56,14 +56,26 @@ struct status *kernel_resolve(struct tensor **input)
     return NULL;
 }
 
+static struct status *wait_for_latch(struct resource *resource, struct latch *latch,
+                                     enum latch_mode mode)
+{
+    attempt.obstacle.kind = OBSTACLE_LATCH;
+    attempt.obstacle.resource = object_ref(resource);
+    attempt.obstacle.latch = latch;
+    attempt.obstacle.mode = mode;
+    return KERNEL_AGAIN;
+}
+
 struct status *resource_acquire(struct resource *resource, enum latch_mode mode)
 {
     if (latch_try(&resource->latch, mode, attempt.has_waited))
         return NULL;
-    attempt.obstacle.kind = OBSTACLE_LATCH;
-    attempt.obstacle.resource = object_ref(resource);
-    attempt.obstacle.mode = mode;
-    return KERNEL_AGAIN;
+    return wait_for_latch(resource, &resource->latch, mode);
+}
+
+struct status *resource_await(struct resource *resource, struct latch *door)
+{
+    return wait_for_latch(resource, door, LATCH_SHARED);
 }
 
 void resource_release(struct resource *resource)

@@ -33,6 +33,9 @@ MUST_USE struct status *kernel_resolve(struct tensor **input);
 MUST_USE struct status *resource_acquire(struct resource *resource, enum latch_mode mode);
 void resource_release(struct resource *resource);
 
+/* Has the kernel tried again once nobody holds `door`, a latch that is a part of the resource. */
+NEVER_NULL MUST_USE struct status *resource_await(struct resource *resource, struct latch *door);
+
 /* Has the kernel tried again in a few milliseconds. */
 NEVER_NULL MUST_USE struct status *kernel_wait_for_memory(void);
 
@@ -50,6 +53,7 @@ struct obstacle {
     } kind;
     enum pace pace;
     struct resource *resource; /* a reference */
+    struct latch *latch;       /* of that resource */
     enum latch_mode mode;
     int64_t stalled_since;
 };

@@ -4,39 +4,12 @@
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "base/map.h"
 #include "base/memory.h"
+#include "resource/slot.h"
 #include "resource/variable.h"
 
 #define NAME_MAX_SIZE (16 * KIB)
 #define FIRST_SWEEP 1024
-
-/* Every slot, apart from `struct resources` so that an anonymous slot can outlive that. */
-struct registry {
-    struct object object;
-    pthread_mutex_t lock;
-    struct map slots; /* holds a reference to each named slot, and none to an anonymous one */
-};
-
-struct slot {
-    struct object object;
-    struct registry *registry;
-    struct map_entry entry;
-    bool anonymous;
-    _Atomic uint64_t holder;
-    pthread_mutex_t lock; /* taken after the registry's */
-    struct string *label;
-    struct resource *resource;
-    size_t key_size;
-    char key[]; /* the container, NUL, the name, NUL */
-};
-
-struct resources {
-    struct object object;
-    struct registry *registry;
-    size_t next_sweep; /* under the registry's lock */
-    char default_container[];
-};
 
 static void registry_destroy(void *self)
 {
@@ -44,11 +17,6 @@ static void registry_destroy(void *self)
 
     pthread_mutex_destroy(&registry->lock);
     mem_free(registry);
-}
-
-static const char *slot_name(const struct slot *slot)
-{
-    return slot->key + strlen(slot->key) + 1;
 }
 
 static void slot_destroy(void *self)
@@ -83,9 +51,7 @@ static struct resource *slot_empty(struct slot *slot)
     return resource;
 }
 
-/* Visits slots with the registry unlocked, since a resource that goes may take handles with it. */
-static void each_slot(struct registry *registry, void (*visit)(struct slot *, void *),
-                      void *context)
+void slots_each(struct registry *registry, void (*visit)(struct slot *, void *), void *context)
 {
     struct slot *slot = NULL, *next;
 
@@ -111,8 +77,8 @@ static void clear_slot(struct slot *slot, void *container)
 void resources_clear(struct resources *resources, const char *container)
 {
     if (container && !container[0])
-        container = resources->default_container;
-    each_slot(resources->registry, clear_slot, (void *)container);
+        container = resources->registry->default_container;
+    slots_each(resources->registry, clear_slot, (void *)container);
 }
 
 /* With the registry locked: drops the named slots that are empty and that no handle is bound to,
@@ -142,8 +108,8 @@ static void resources_destroy(void *self)
 struct status *resources_new(const char *default_container, struct resources **resources)
 {
     size_t size = strlen(default_container) + 1;
-    struct resources *new = mem_alloc(sizeof *new + size);
-    struct registry *registry = mem_zalloc(1, sizeof *registry);
+    struct resources *new = mem_alloc(sizeof *new);
+    struct registry *registry = mem_zalloc(1, sizeof *registry + size);
 
     if (!new || !registry) {
         mem_free(new);
@@ -155,7 +121,7 @@ struct status *resources_new(const char *default_container, struct resources **r
     object_init(&new->object, resources_destroy);
     new->registry = registry;
     new->next_sweep = FIRST_SWEEP;
-    memcpy(new->default_container, default_container, size);
+    memcpy(registry->default_container, default_container, size);
     *resources = new;
     return NULL;
 }
@@ -179,15 +145,15 @@ static struct status *slot_new(struct resources *resources, const char *containe
     return NULL;
 }
 
-/* A reference to the slot of this name, which is added if it is missing. */
-static struct status *find_slot(struct resources *resources, const char *container,
-                                const char *name, bool anonymous, struct slot **slot)
+struct status *slot_find(struct resources *resources, const char *container, const char *name,
+                         bool anonymous, struct slot **slot)
 {
     struct registry *registry = resources->registry;
     struct status *status = NULL;
     struct slot *new;
 
-    TRY(slot_new(resources, container[0] ? container : resources->default_container, name, &new));
+    TRY(slot_new(resources, container[0] ? container : resources->registry->default_container, name,
+                 &new));
     pthread_mutex_lock(&registry->lock);
     if (map_count(&registry->slots) >= resources->next_sweep) {
         sweep(registry, false);
@@ -222,7 +188,7 @@ struct status *resources_handle(struct resources *resources, const char *device,
         return invalid_argument("a resource's container or name is not UTF-8");
     if (!name)
         snprintf(made_up, sizeof made_up, "_AnonymousVar%016" PRIx64, random_id());
-    TRY(find_slot(resources, container, name ? name : made_up, !name, &slot));
+    TRY(slot_find(resources, container, name ? name : made_up, !name, &slot));
     struct status *status = handle_new(&(struct handle){.device = device,
                                                         .container = slot->key,
                                                         .name = slot_name(slot),
@@ -288,7 +254,7 @@ void resources_each(struct resources *resources,
                     void (*visit)(const struct listed_resource *listed, void *context),
                     void *context)
 {
-    each_slot(resources->registry, visit_slot, &(struct visitor){visit, context});
+    slots_each(resources->registry, visit_slot, &(struct visitor){visit, context});
 }
 
 struct status *listed_resource_keep(struct arena *arena, struct listed_resource *listed)
@@ -329,7 +295,7 @@ static struct status *slot_of_strings(struct resources *resources, const struct 
     if (strings->dtype != DT_STRING || strings->count != 2)
         return invalid_argument("a resource handle must be two strings, not %s of shape %s",
                                 dtype_name(strings->dtype), SHAPE_STRING(&strings->shape));
-    return find_slot(resources, tensor_string(strings, 0).data, tensor_string(strings, 1).data,
+    return slot_find(resources, tensor_string(strings, 0).data, tensor_string(strings, 1).data,
                      false, slot);
 }
 
@@ -352,7 +318,7 @@ static struct status *slot_of(struct resources *resources, const struct tensor *
     if (!element)
         return invalid_argument("Empty resource handle");
     if (!element->binding)
-        return find_slot(resources, element->container, element->name, false, slot);
+        return slot_find(resources, element->container, element->name, false, slot);
     *slot = object_ref(element->binding);
     return NULL;
 }

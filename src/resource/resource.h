@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "resource/image_records.h"
 #include "resource/obstacle.h"
 #include "tensor/tensor.h"
 
@@ -37,14 +38,21 @@ struct resource_type {
      * the latch. */
     void (*describe)(const struct resource *resource, struct resource_description *description);
 
-    /* The rest are for kinds that a snapshot keeps, as a tensor for each suffix. Parts may be NULL
-     * and, when saved, deferred. `save` is called with the latch held exclusively; it gives no
+    /* These are for kinds that a checkpoint can hold, as a tensor for each suffix. Parts may be
+     * NULL and, when saved, deferred. `save` is called with the latch held exclusively; it gives no
      * first part if there is nothing to keep, and UNIMPLEMENTED if this one cannot be kept. `load`
      * takes references of its own, and must check what it is given. */
     const char *suffixes[RESOURCE_MAX_PARTS];
     struct status *(*save)(struct resource *resource, struct tensor **parts);
     struct status *(*load)(const char *name, struct tensor *const *parts,
                            struct resource **resource);
+
+    /* How an image keeps it. */
+    const struct image_type *image;
+
+    /* Optional: lends the tensors that it changes in place, and only under its latch. Some may be
+     * NULL. A restart moves them while steps go on. The caller holds the latch exclusively. */
+    void (*lend_tensors)(struct resource *resource, struct tensor *tensors[RESOURCE_MAX_PARTS]);
 };
 
 /* The start of every kind of resource. */
@@ -127,3 +135,14 @@ MUST_USE struct status *resource_open(struct resources *resources, const struct 
 
 /* Empties the handle's slot. Whoever holds the resource keeps it. */
 MUST_USE struct status *resource_delete(struct resources *resources, const struct tensor *handle);
+
+/* In an image. The containers are put by everything that refers to them, and their contents once.
+ */
+void resources_put(struct image_writer *writer, struct resources *resources);
+void resources_put_contents(struct image_writer *writer, struct resources *resources);
+MUST_USE struct status *resources_get(struct image_reader *reader, struct resources **resources);
+MUST_USE struct status *resources_get_contents(struct image_reader *reader);
+
+/* `types` ends with NULL. An unknown kind is DATA_LOSS. */
+MUST_USE struct status *resource_type_find(const struct resource_type *const *types,
+                                           struct span kind, const struct resource_type **type);

@@ -191,10 +191,52 @@ static struct status *load_reference(const char *name, struct tensor *const *par
     return load(true, name, parts[0], resource);
 }
 
+static void save_whole(struct image_writer *writer, void *object)
+{
+    struct variable *variable = object;
+
+    latch_wait_for(&variable->resource.latch, LATCH_SHARED);
+    struct tensor *value = object_ref(variable->value);
+    latch_release(&variable->resource.latch);
+
+    image_put_number(writer, variable->dtype);
+    image_put_number(writer, variable->is_reference);
+    image_put_string(writer, variable->name);
+    image_put_number(writer, variable->has_declared_shape);
+    image_put_shape(writer, &variable->declared_shape);
+    image_put_part(writer, (struct image_part){&variable->resource}, value);
+    object_unref(value);
+}
+
+static struct status *load_whole(struct image_reader *reader, void **object)
+{
+    enum dtype dtype = image_get_dtype(reader);
+    bool is_reference = image_get_number(reader);
+    struct variable *variable;
+    struct tensor *value;
+
+    TRY(variable_new(dtype, is_reference, image_get_string(reader), &variable));
+    *object = variable;
+    variable->has_declared_shape = image_get_number(reader);
+    variable->declared_shape = image_get_shape(reader);
+    TRY(image_get_tensor(reader, dtype, &value));
+    variable_set(variable, object_ref(value));
+    return NULL;
+}
+
+static void lend_value(struct resource *resource, struct tensor *tensors[RESOURCE_MAX_PARTS])
+{
+    tensors[0] = CONTAINER_OF(resource, struct variable, resource)->value;
+}
+
+static const struct image_type image = {"variable", save_whole, load_whole};
+
 const struct resource_type resource_variable_type = {
-    "resource variable", "resource", count_bytes, describe, {""}, save, load_resource};
+    "resource variable", "resource", count_bytes, describe, {""}, save,
+    load_resource,       &image,     lend_value};
 const struct resource_type reference_variable_type = {
-    "reference variable", "reference", count_bytes, describe, {""}, save, load_reference};
+    "reference variable", "reference", count_bytes, describe, {""}, save,
+    load_reference,       &image,      lend_value};
 
 /* Finding */
 

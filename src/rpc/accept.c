@@ -51,7 +51,7 @@ static void arrived(struct tag *tag, bool ok)
     if (!route->registered)
         grpc_call_details_destroy(&posted->details);
     if (ok) {
-        call_begin(queue, route, grpc);
+        call_begin(queue, route, grpc, &posted->metadata);
         post(posted);
         return;
     }

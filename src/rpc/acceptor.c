@@ -28,6 +28,7 @@ void acceptor_init(struct acceptor *acceptor)
 {
     *acceptor = (struct acceptor){.events = -1, .stop = -1};
     connections_init(&acceptor->connections);
+    sem_init(&acceptor->may_accept, false, 0);
 }
 
 static bool has_descriptors(struct acceptor *acceptor)
@@ -62,6 +63,14 @@ static bool watch(struct acceptor *acceptor, int fd, int copy, const union socke
     return false;
 }
 
+static bool is_own_user(int fd)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+}
+
 /* Returns an errno if there is no use in trying again at once. */
 static int accept_one(struct acceptor *acceptor, int listening, struct handover *handover)
 {
@@ -82,6 +91,11 @@ static int accept_one(struct acceptor *acceptor, int listening, struct handover 
 
         close(copy);
         return error == EAGAIN || error == ECONNABORTED || error == EINTR ? 0 : error;
+    }
+    if (peer.any.sa_family == AF_UNIX && !is_own_user(fd)) {
+        close(copy);
+        close(fd);
+        return 0;
     }
     if (!watch(acceptor, fd, copy, &peer)) {
         close(fd);
@@ -120,12 +134,15 @@ static void *run(void *self)
 
     pthread_setname_np(pthread_self(), "tw-accept");
     for (size_t door = 0; door < ARRAY_SIZE(acceptor->doors); door++) {
-        for (size_t i = 0; i < acceptor->doors[door].port.socket_count; i++) {
+        for (size_t i = 0;
+             acceptor->doors[door].handover && i < acceptor->doors[door].port.socket_count; i++) {
             handovers[count] = acceptor->doors[door].handover;
             watched[count++] = (struct pollfd){acceptor->doors[door].port.sockets[i], POLLIN};
         }
     }
-    for (int error = 0; !watched[WATCH_STOP].revents;) {
+    while (acceptor->waits && sem_wait(&acceptor->may_accept) < 0)
+        continue;
+    for (int error = 0;;) {
         nfds_t polled = error ? WATCH_FIRST_SOCKET : count;
 
         /* It fails while the limit on descriptors is below their number. */
@@ -133,6 +150,8 @@ static void *run(void *self)
             poll(NULL, 0, RETRY_MILLISECONDS);
             continue;
         }
+        if (watched[WATCH_STOP].revents)
+            break;
         error = 0;
         if (watched[WATCH_CONNECTIONS].revents)
             see_closed(acceptor);
@@ -158,6 +177,7 @@ void acceptor_stop(struct acceptor *acceptor)
 {
     if (acceptor->is_running) {
         eventfd_write(acceptor->stop, 1);
+        sem_post(&acceptor->may_accept);
         pthread_join(acceptor->thread, NULL);
         acceptor->is_running = false;
     }
@@ -165,8 +185,15 @@ void acceptor_stop(struct acceptor *acceptor)
         port_close(&acceptor->doors[door].port);
 }
 
+size_t acceptor_count_open(struct acceptor *acceptor)
+{
+    see_closed(acceptor);
+    return connections_count(&acceptor->connections);
+}
+
 void acceptor_done(struct acceptor *acceptor)
 {
+    sem_destroy(&acceptor->may_accept);
     connections_done(&acceptor->connections);
     if (acceptor->events >= 0)
         close(acceptor->events);

@@ -3,20 +3,33 @@
  * the thread that starts and stops the server. */
 #pragma once
 
+#include <semaphore.h>
+
 #include "base/cxx.h"
 #include "rpc/connections.h"
 #include "rpc/port.h"
+
+enum door {
+    DOOR_PLAIN,
+    DOOR_TLS,
+    DOOR_RELAY, /* see relay.h */
+    DOOR_COUNT
+};
 
 struct acceptor {
     struct {
         struct port port;
         struct handover *handover;
-    } doors[2]; /* plain text, and TLS */
+    } doors[DOOR_COUNT];
     struct connections connections;
 
     /* Optional. Called on the acceptor's thread. */
     void (*closed)(void *context);
     void *context;
+
+    /* If it waits, it accepts nothing until this is posted. */
+    bool waits;
+    sem_t may_accept;
 
     /* The rest is private. */
     int events, stop;
@@ -27,6 +40,10 @@ struct acceptor {
 void acceptor_init(struct acceptor *acceptor);
 MUST_USE struct status *acceptor_start(struct acceptor *acceptor);
 
-/* Closes the ports. Connections stay, but no longer count as closed when they do. */
+/* Closes the ports. Connections stay, but it no longer sees them close. */
 void acceptor_stop(struct acceptor *acceptor);
+
+/* Once it has stopped: sees which have closed, and counts the others. */
+size_t acceptor_count_open(struct acceptor *acceptor);
+
 void acceptor_done(struct acceptor *acceptor);

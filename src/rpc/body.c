@@ -85,6 +85,17 @@ void body_done(struct body *body)
     *body = (struct body){0};
 }
 
+grpc_byte_buffer *body_copy(const struct body *body)
+{
+    if (body->buffer->data.raw.compression == GRPC_COMPRESS_NONE)
+        return grpc_byte_buffer_copy(body->buffer);
+
+    grpc_slice slice = grpc_slice_from_copied_buffer(body->inflated.data, body->inflated.size);
+    grpc_byte_buffer *copy = grpc_raw_byte_buffer_create(&slice, 1);
+    grpc_slice_unref(slice);
+    return copy;
+}
+
 static void release_owner(void *owner)
 {
     object_unref(owner);

@@ -19,5 +19,8 @@ size_t body_size(const struct body *body);
 MUST_USE struct status *body_open(struct body *body, size_t max_size);
 void body_done(struct body *body);
 
+/* Of an open body: the same message, for sending. */
+grpc_byte_buffer *body_copy(const struct body *body);
+
 /* Empties `writer`, which may be NULL. The buffer refers to its attachments without a copy. */
 MUST_USE struct status *body_from_writer(struct wire_writer *writer, grpc_byte_buffer **buffer);

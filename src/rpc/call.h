@@ -53,6 +53,12 @@ void rpc_write(struct rpc_call *call, struct wire_writer *message);
 void rpc_pause(struct rpc_call *call);
 void rpc_resume(struct rpc_call *call);
 
+/* A failure that the handler keeps for a later message, and that stays with the stream over a
+ * restart. The first lends it, or gives NULL; the second consumes it. Only during a message's turn.
+ */
+struct status *rpc_held_failure(const struct rpc_call *call);
+void rpc_hold_failure(struct rpc_call *call, struct status *failure);
+
 /* For a write that is moments away: a server that stops finishes the stream only when each delay
  * has been matched by the other. */
 void rpc_delay_cut(struct rpc_call *call);

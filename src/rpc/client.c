@@ -16,6 +16,8 @@
 /* A stock server drops a connection that pings more often than every five minutes. */
 #define PING_INTERVAL (6 * MINUTE)
 
+#define ATTEMPTS_MAX 4
+
 /* The call holds one reference until it ends, and its cancellation's hook another. */
 struct outgoing {
     struct object object;
@@ -26,7 +28,8 @@ struct outgoing {
     struct ticket ticket;
     struct tag answered, ended;
     struct job job;
-    grpc_byte_buffer *message;
+    grpc_byte_buffer *message, *sending; /* gRPC empties the second */
+    int attempt;
     grpc_metadata_array headers, trailers;
     struct body reply;
     grpc_status_code code;
@@ -39,6 +42,22 @@ static void channel_destroy(void *self)
 
     grpc_channel_destroy(channel->grpc);
     mem_free(channel);
+}
+
+struct status *channel_new(struct rpc_server *server, const char *target,
+                           grpc_channel_credentials *credentials,
+                           const grpc_channel_args *arguments, struct rpc_channel **channel)
+{
+    struct rpc_channel *new = mem_zalloc(1, sizeof *new);
+
+    if (new) {
+        object_init(&new->object, channel_destroy);
+        new->server = server;
+        new->grpc = grpc_channel_create(target, credentials, arguments);
+        *channel = new;
+    }
+    grpc_channel_credentials_release(credentials);
+    return new ? NULL : status_no_memory();
 }
 
 struct status *rpc_channel_new(struct rpc_server *server, const char *address, bool tls,
@@ -68,18 +87,10 @@ struct status *rpc_channel_new(struct rpc_server *server, const char *address, b
     if (strpbrk(address, "/?#") ||
         snprintf(target, sizeof target, "dns:///%s", address) >= (int)sizeof target)
         return invalid_argument("\"%s\" is not a host and a port", address);
-
-    struct rpc_channel *new = mem_zalloc(1, sizeof *new);
-    if (!new)
-        return status_no_memory();
-    grpc_channel_credentials *credentials =
-        tls ? tls_channel_credentials(&server->tls) : grpc_insecure_credentials_create();
-    object_init(&new->object, channel_destroy);
-    new->server = server;
-    new->grpc = grpc_channel_create(target, credentials, &(grpc_channel_args){count, arguments});
-    grpc_channel_credentials_release(credentials);
-    *channel = new;
-    return NULL;
+    return channel_new(server, target,
+                       tls ? tls_channel_credentials(&server->tls)
+                           : grpc_insecure_credentials_create(),
+                       &(grpc_channel_args){count, arguments}, channel);
 }
 
 const char *rpc_channel_state(struct rpc_channel *channel)
@@ -111,7 +122,9 @@ static gpr_timespec deadline_after(int64_t timeout)
 struct status *channel_create_call(struct rpc_channel *channel, const char *path, int64_t timeout,
                                    grpc_call **call)
 {
-    if (!server_hold(channel->server))
+    bool is_muted = channel->server->is_retired && channel != channel->server->relay;
+
+    if (is_muted || !server_hold(channel->server))
         return status_new(STATUS_UNAVAILABLE, "the server has stopped");
     *call = grpc_channel_create_call(
         channel->grpc, NULL, 0, server_pick_queue(channel->server)->events,
@@ -140,6 +153,7 @@ static void outgoing_destroy(void *self)
     grpc_metadata_array_destroy(&call->trailers);
     grpc_slice_unref(call->details);
     grpc_byte_buffer_destroy(call->message);
+    grpc_byte_buffer_destroy(call->sending);
     grpc_call_unref(call->grpc);
     object_unref(call->channel);
     mem_free(call);
@@ -170,12 +184,34 @@ static struct status *outcome(struct outgoing *call)
     return body_open(&call->reply, WIRE_MESSAGE_MAX);
 }
 
+/* gRPC's own retries need the full stack, and it tells this case from others only in words. A
+ * TensorFlow task that passes such a failure on adds lines to it. */
+bool rpc_was_never_sent(const struct status *status)
+{
+    struct span message = span_of(status ? status->message : "");
+
+    return status_code(status) == STATUS_UNAVAILABLE &&
+           span_take_prefix(&message, "GOAWAY received") && !strchr(message.data, '\n');
+}
+
+static struct status *send_buffer(struct rpc_channel *channel, const struct rpc_request *request,
+                                  grpc_byte_buffer *message, int attempt);
+
 static void deliver(struct job *job)
 {
     struct outgoing *call = CONTAINER_OF(job, struct outgoing, job);
     struct status *status = outcome(call);
+    bool repeats = rpc_was_never_sent(status) && call->attempt < ATTEMPTS_MAX;
 
-    call->request.done(call->request.context, status, call->reply.reader);
+    if (repeats) {
+        object_unref(status);
+        status = send_buffer(call->channel, &call->request, call->message, call->attempt + 1);
+    } else {
+        grpc_byte_buffer_destroy(call->message);
+    }
+    call->message = NULL;
+    if (status || !repeats)
+        call->request.done(call->request.context, status, call->reply.reader);
     body_done(&call->reply);
     gate_leave(&call->channel->server->gate, &call->ticket);
     object_unref(call);
@@ -229,7 +265,7 @@ static void begin(struct outgoing *call)
     const grpc_op operations[] = {
         {GRPC_OP_SEND_INITIAL_METADATA,
          .flags = call->request.wait_for_ready ? GRPC_INITIAL_METADATA_WAIT_FOR_READY : 0},
-        {GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->message},
+        {GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = call->sending},
         {GRPC_OP_SEND_CLOSE_FROM_CLIENT},
         {GRPC_OP_RECV_INITIAL_METADATA,
          .data.recv_initial_metadata.recv_initial_metadata = &call->headers},
@@ -244,7 +280,7 @@ static void begin(struct outgoing *call)
 
 /* Consumes `message`. */
 static struct status *send_buffer(struct rpc_channel *channel, const struct rpc_request *request,
-                                  grpc_byte_buffer *message)
+                                  grpc_byte_buffer *message, int attempt)
 {
     struct outgoing *call = mem_zalloc(1, sizeof *call);
     struct status *status =
@@ -260,6 +296,8 @@ static struct status *send_buffer(struct rpc_channel *channel, const struct rpc_
     call->channel = object_ref(channel);
     call->request = *request;
     call->message = message;
+    call->sending = grpc_byte_buffer_copy(message);
+    call->attempt = attempt;
     call->hook.cancelled = cancel;
 
     if (request->cancellation) {
@@ -279,7 +317,7 @@ void rpc_send(struct rpc_channel *channel, const struct rpc_request *request,
     grpc_byte_buffer *buffer;
     struct status *status = body_from_writer(message, &buffer);
 
-    if (status || (status = send_buffer(channel, request, buffer)))
+    if (status || (status = send_buffer(channel, request, buffer, 1)))
         request->done(request->context, status, (struct wire_reader){0});
 }
 

@@ -35,6 +35,10 @@ struct rpc_request {
 /* A `done` for a call whose outcome does not matter. */
 void rpc_ignore_reply(void *context, struct status *status, struct wire_reader reply);
 
+/* Whether a call failed only because it began just as its peer asked for a new connection. The peer
+ * has not seen it. rpc_send repeats such a call itself. */
+bool rpc_was_never_sent(const struct status *status);
+
 /* Empties `message`. */
 void rpc_send(struct rpc_channel *channel, const struct rpc_request *request,
               struct wire_writer *message);

@@ -15,6 +15,7 @@ struct rpc_stream {
     struct rpc_channel *channel;
     struct rpc_stream_request request;
     grpc_call *grpc;
+    grpc_metadata origin;
 
     struct tag read;
     struct ticket ticket;
@@ -43,6 +44,7 @@ static void stream_destroy(void *self)
     grpc_metadata_array_destroy(&stream->headers);
     grpc_metadata_array_destroy(&stream->trailers);
     grpc_slice_unref(stream->details);
+    grpc_slice_unref(stream->origin.value);
     grpc_call_unref(stream->grpc);
     object_unref(stream->failure);
     object_unref(stream->channel);
@@ -193,7 +195,8 @@ static void received(struct tag *tag, UNUSED bool ok)
 static void begin(struct rpc_stream *stream)
 {
     const grpc_op writes[] = {
-        {GRPC_OP_SEND_INITIAL_METADATA},
+        {GRPC_OP_SEND_INITIAL_METADATA,
+         .data.send_initial_metadata = {!GRPC_SLICE_IS_EMPTY(stream->origin.key), &stream->origin}},
         {GRPC_OP_SEND_MESSAGE, .data.send_message.send_message = stream->sending},
     };
     const grpc_op reads[] = {
@@ -228,6 +231,8 @@ struct status *rpc_stream_open(struct rpc_channel *channel,
     new->channel = object_ref(channel);
     new->request = *request;
     new->sending = message;
+    if (request->origin)
+        new->origin = forward_describe_peer(request->origin);
     pthread_mutex_init(&new->lock, NULL);
     list_init(&new->outbox);
     *stream = new;

@@ -17,6 +17,8 @@ struct rpc_stream_request {
     /* Called once, last. Owns `status`. */
     void (*ended)(void *context, struct status *status);
     void *context;
+
+    const char *origin; /* for the relay: the client whose stream this passes on */
 };
 
 /* Empties `first`, the first message. After a failure no callback is made. */

@@ -1,12 +1,13 @@
 #include "rpc/connections.h"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "rpc/linger.h"
 
 #define CLOSED_REMEMBERED 16384
+#define LINGER_MAX (10 * SECOND)
 
 struct connection {
     struct map_entry entry;
@@ -14,6 +15,7 @@ struct connection {
     uint64_t id;
     bool is_listed; /* until a later one comes from the same address and port */
     int fd;
+    int64_t lingers_until; /* 0 while gRPC has it */
     int64_t closed_at;
 };
 
@@ -108,10 +110,24 @@ int64_t connections_closed_at(struct connections *connections, uint64_t id)
     return closed_at;
 }
 
+void connections_linger(struct connections *connections)
+{
+    pthread_mutex_lock(&connections->lock);
+    LIST_EACH (connection, &connections->open, struct connection, link) {
+        if (!linger_discard(connection->fd))
+            continue;
+        if (!connection->lingers_until)
+            connection->lingers_until = clock_now() + LINGER_MAX;
+        else if (clock_now() > connection->lingers_until)
+            linger_end(connection->fd);
+    }
+    pthread_mutex_unlock(&connections->lock);
+}
+
 void connections_sever(struct connections *connections)
 {
     pthread_mutex_lock(&connections->lock);
     LIST_EACH (connection, &connections->open, struct connection, link)
-        shutdown(connection->fd, SHUT_RDWR);
+        linger_end(connection->fd);
     pthread_mutex_unlock(&connections->lock);
 }

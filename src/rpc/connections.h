@@ -32,5 +32,9 @@ size_t connections_count(struct connections *connections);
 /* See rpc_server_closed_at. */
 int64_t connections_closed_at(struct connections *connections, uint64_t id);
 
+/* Looks after those that gRPC has let go of since linger_begin, and breaks them if their clients
+ * take too long to close. Call it every second or sooner. */
+void connections_linger(struct connections *connections);
+
 /* Breaks those that are open. */
 void connections_sever(struct connections *connections);

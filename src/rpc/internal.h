@@ -10,6 +10,7 @@
 
 #include "rpc/acceptor.h"
 #include "rpc/gate.h"
+#include "rpc/hold.h"
 #include "rpc/server.h"
 
 /* What gRPC and we hold for a call that waits, roughly. */
@@ -41,15 +42,25 @@ struct tag {
 /* One method on one queue. */
 struct counters {
     atomic_uint_fast64_t posted, started, ended, errors, bytes_in, bytes_out, latency_sum;
+    atomic_uint_fast64_t busy; /* see rpc_server_busy_method */
     atomic_uint_fast64_t latency[RPC_LATENCY_BUCKETS];
 };
+
+static inline void counter_add(atomic_uint_fast64_t *counter, uint64_t amount)
+{
+    atomic_fetch_add_explicit(counter, amount, memory_order_relaxed);
+}
+
+#define ROUTE_PATH_SIZE 128
 
 struct route {
     const struct rpc_service *service;
     const struct rpc_method *method;
     void *context;
+    char path[ROUTE_PATH_SIZE];
     void *registered; /* NULL for the route of unknown methods, which is the last */
     size_t depth;
+    struct rpc_rule rule;
     atomic_size_t largest_lately;
 };
 
@@ -65,6 +76,19 @@ struct tls_files {
     struct buffer certificate, key, ca;
 };
 
+/* The calls that are held. Its lock is taken outside a call's, and outside those of the rules. */
+struct holding_area {
+    pthread_mutex_t lock;
+    _Atomic enum rpc_hold hold;
+    struct list calls; /* oldest first */
+    atomic_size_t count;
+    size_t bytes;
+    void *context; /* of the rules */
+};
+
+void holding_init(struct holding_area *area);
+void holding_done(struct holding_area *area);
+
 struct rpc_server {
     grpc_server *grpc;
     grpc_resource_quota *quota;
@@ -75,11 +99,15 @@ struct rpc_server {
     struct status *(*explain)(void *context, struct status *failure);
     void *explain_context;
     struct gate gate;
+    struct holding_area holding;
     struct tls_files tls;
     struct acceptor acceptor;
     int64_t peer_timeout;
     bool is_started, is_stopped;
     atomic_bool is_stopping;
+    struct status *_Atomic refusal;
+    struct rpc_channel *relay; /* NULL until a restart is first tried */
+    atomic_bool is_retired;
     atomic_size_t next_queue;
 
     /* A queue may be shut down only when nothing can post to it any more. */
@@ -92,6 +120,7 @@ struct rpc_server {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct list streams; /* that are open */
+    struct list waiting; /* calls of RPC_WAIT and RPC_WATCH that have reached their handlers */
     struct tag shut_down;
     bool has_shut_down, is_hurried;
     struct network *allow;
@@ -109,6 +138,15 @@ struct rpc_channel {
     grpc_channel *grpc;
     atomic_bool is_broken;
 };
+
+/* Consumes `credentials`. */
+MUST_USE struct status *channel_new(struct rpc_server *server, const char *target,
+                                    grpc_channel_credentials *credentials,
+                                    const grpc_channel_args *arguments,
+                                    struct rpc_channel **channel);
+
+/* The header that names the client whose call is relayed. Its value is the caller's to release. */
+grpc_metadata forward_describe_peer(const char *peer);
 
 /* The call holds the server, and its owner must release that. A `timeout` of 0 is none. */
 MUST_USE struct status *channel_create_call(struct rpc_channel *channel, const char *path,

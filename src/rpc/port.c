@@ -10,10 +10,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/heritage.h"
 #include "rpc/address.h"
 
 /* A connection fails when what it sent has gone unacknowledged this long. */
 #define UNACKNOWLEDGED_MAX (10 * MINUTE)
+
+#define RELAY_KEY "relay"
 
 static bool set_option(int fd, int level, int name, int value)
 {
@@ -28,31 +31,58 @@ static bool shares_port(void)
     return value && (strcasecmp(value, "true") == 0 || string_equal(value, "1"));
 }
 
-/* Returns an errno. Connections inherit the options. */
-static int listen_at(struct port *port, union socket_address address)
+static struct status *add_socket(struct port *port, const char *key, int fd)
 {
-    bool is_ipv6 = address.any.sa_family == AF_INET6;
-    socklen_t size = is_ipv6 ? sizeof address.ipv6 : sizeof address.ipv4;
-    int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    port->sockets[port->socket_count++] = fd;
+    return heritage_offer(key, fd);
+}
+
+/* A socket, or -1 with errno set. Connections inherit the options. */
+static int open_listening(const union socket_address *address, socklen_t size)
+{
+    bool is_ipv6 = address->any.sa_family == AF_INET6;
+    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
     if (fd < 0)
-        return errno;
-    if (port->number)
-        address.ipv4.sin_port = htons((uint16_t)port->number);
+        return -1;
     if (shares_port())
         set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, UNACKNOWLEDGED_MAX / MILLISECOND);
     if ((is_ipv6 && !set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0)) ||
         !set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) ||
-        !set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) || bind(fd, &address.any, size) < 0 ||
-        listen(fd, INT_MAX) < 0 || getsockname(fd, &address.any, &size) < 0) {
+        !set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1) || bind(fd, &address->any, size) < 0 ||
+        listen(fd, INT_MAX) < 0) {
         int error = errno;
 
         close(fd);
-        return error;
+        errno = error;
+        return -1;
     }
+    return fd;
+}
+
+/* Returns an errno. */
+static int listen_at(struct port *port, union socket_address address)
+{
+    socklen_t size = address.any.sa_family == AF_INET6 ? sizeof address.ipv6 : sizeof address.ipv4;
+    char host[NI_MAXHOST] = "", key[sizeof host + sizeof "tcp  65535"];
+
+    if (port->number)
+        address.ipv4.sin_port = htons((uint16_t)port->number);
+    getnameinfo(&address.any, size, host, sizeof host, NULL, 0, NI_NUMERICHOST);
+    snprintf(key, sizeof key, "tcp %s %u", host, ntohs(address.ipv4.sin_port));
+
+    int fd = heritage_take(key);
+    if (fd < 0 && (fd = open_listening(&address, size)) < 0)
+        return errno;
+
+    struct status *no_memory = add_socket(port, key, fd);
+    object_unref(no_memory);
+    if (no_memory)
+        return ENOMEM;
+    if (getsockname(fd, &address.any, &size) < 0)
+        return errno;
     port->number = ntohs(address.ipv4.sin_port);
-    port->sockets[port->socket_count++] = fd;
     return 0;
 }
 
@@ -120,8 +150,31 @@ struct status *port_bind(struct port *port, const char *address)
     return error ? failed_precondition("cannot listen on %s: %s", address, strerror(error)) : NULL;
 }
 
+struct status *port_bind_relay(struct port *port)
+{
+    const struct sockaddr unnamed = {AF_UNIX};
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct status *status = NULL;
+
+    if (fd < 0 || (status = add_socket(port, RELAY_KEY, fd)) ||
+        bind(fd, &unnamed, sizeof unnamed.sa_family) < 0 || listen(fd, INT_MAX) < 0) {
+        status = status ? status : status_from_errno(errno, "cannot make the relay's socket");
+        port_close(port);
+    }
+    return status;
+}
+
+struct status *port_inherit_relay(struct port *port)
+{
+    int fd = heritage_take(RELAY_KEY);
+
+    return fd < 0 ? NULL : add_socket(port, RELAY_KEY, fd);
+}
+
 void port_close(struct port *port)
 {
-    while (port->socket_count)
-        close(port->sockets[--port->socket_count]);
+    while (port->socket_count) {
+        heritage_withdraw(port->sockets[--port->socket_count]);
+        close(port->sockets[port->socket_count]);
+    }
 }

@@ -91,7 +91,6 @@ static void add_route(struct rpc_server *server, const struct rpc_server_options
                       const struct rpc_binding *binding, const struct rpc_method *method)
 {
     struct route *route = &server->routes[server->route_count++];
-    char path[256];
 
     *route = (struct route){.service = binding->service,
                             .method = method,
@@ -100,9 +99,9 @@ static void add_route(struct rpc_server *server, const struct rpc_server_options
     for (size_t i = 0; i < options->depth_count; i++)
         if (string_equal(options->depths[i].method, method->name))
             route->depth = MAX(options->depths[i].depth, 1);
-    snprintf(path, sizeof path, "/%s/%s", binding->service->name, method->name);
+    snprintf(route->path, sizeof route->path, "/%s/%s", binding->service->name, method->name);
     route->registered =
-        grpc_server_register_method(server->grpc, path, NULL, GRPC_SRM_PAYLOAD_NONE, 0);
+        grpc_server_register_method(server->grpc, route->path, NULL, GRPC_SRM_PAYLOAD_NONE, 0);
     assert(route->registered);
 }
 
@@ -140,7 +139,7 @@ static struct status *add_queues(struct rpc_server *server, size_t count)
     return NULL;
 }
 
-static const char *const door_names[] = {"external:plain", "external:tls"};
+static const char *const door_names[] = {"external:plain", "external:tls", "external:relay"};
 
 static void *copy_pointer(void *pointer)
 {
@@ -156,29 +155,31 @@ static int compare_pointers(void *a, void *b)
     return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
 }
 
-static grpc_arg door_argument(struct rpc_server *server, bool tls)
+static grpc_arg door_argument(struct rpc_server *server, enum door door)
 {
     static const grpc_arg_pointer_vtable borrowed = {copy_pointer, keep_pointer, compare_pointers};
 
-    return (grpc_arg){GRPC_ARG_POINTER, (char *)door_names[tls],
-                      .value.pointer = {&server->acceptor.doors[tls].handover, &borrowed}};
+    return (grpc_arg){GRPC_ARG_POINTER, (char *)door_names[door],
+                      .value.pointer = {&server->acceptor.doors[door].handover, &borrowed}};
 }
 
-/* Consumes `credentials`. */
-static struct status *open_door(struct rpc_server *server, bool tls, const char *address,
+/* Consumes `credentials`. The relay's port has no address, and is open already. */
+static struct status *open_door(struct rpc_server *server, enum door door, const char *address,
                                 grpc_server_credentials *credentials)
 {
     struct buffer log = {0};
 
     runtime_capture_log(&log); /* the only place where gRPC says why it failed */
-    grpc_server_add_http2_port(server->grpc, door_names[tls], credentials);
+    grpc_server_add_http2_port(server->grpc, door_names[door], credentials);
     runtime_capture_log(NULL);
     grpc_server_credentials_release(credentials);
 
-    struct status *status =
-        server->acceptor.doors[tls].handover
-            ? port_bind(&server->acceptor.doors[tls].port, address)
-            : failed_precondition("cannot listen on %s: %s", address, buffer_string(&log));
+    struct status *status = NULL;
+    if (!server->acceptor.doors[door].handover)
+        status = failed_precondition("cannot listen on %s: %s", address ? address : "the relay",
+                                     buffer_string(&log));
+    else if (address)
+        status = port_bind(&server->acceptor.doors[door].port, address);
     buffer_done(&log);
     return status;
 }
@@ -187,8 +188,9 @@ static struct status *set_up(struct rpc_server *server, const struct rpc_server_
 {
     grpc_arg arguments[] = {
         COMMON_ARGUMENTS(server),
-        door_argument(server, false),
-        door_argument(server, true),
+        door_argument(server, DOOR_PLAIN),
+        door_argument(server, DOOR_TLS),
+        door_argument(server, DOOR_RELAY),
         /* Notices a host that has vanished without closing its connections. */
         INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIME_MS, 10 * MINUTE / MILLISECOND),
         INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10 * MINUTE / MILLISECOND),
@@ -204,11 +206,15 @@ static struct status *set_up(struct rpc_server *server, const struct rpc_server_
     TRY(add_routes(server, options));
     TRY(add_queues(server, MAX(options->threads, 1)));
     if (options->listen)
-        TRY(open_door(server, false, options->listen, grpc_insecure_server_credentials_create()));
+        TRY(open_door(server, DOOR_PLAIN, options->listen,
+                      grpc_insecure_server_credentials_create()));
     if (options->listen_tls)
         TRY(open_door(
-            server, true, options->listen_tls,
+            server, DOOR_TLS, options->listen_tls,
             tls_server_credentials(&server->tls, options->tls.require_client_certificate)));
+    TRY(port_inherit_relay(&server->acceptor.doors[DOOR_RELAY].port));
+    if (server->acceptor.doors[DOOR_RELAY].port.socket_count)
+        TRY(open_door(server, DOOR_RELAY, NULL, grpc_insecure_server_credentials_create()));
     return NULL;
 }
 
@@ -227,10 +233,12 @@ struct status *rpc_server_new(const struct rpc_server_options *options, struct r
     new->peer_timeout = options->peer_timeout ? options->peer_timeout : DEFAULT_PEER_TIMEOUT;
     new->holds = 1;
     list_init(&new->streams);
+    list_init(&new->waiting);
     acceptor_init(&new->acceptor);
     new->acceptor.closed = options->connection_closed;
     new->acceptor.context = options->context;
     gate_init(&new->gate, options->pool, options->timers);
+    holding_init(&new->holding);
     pthread_mutex_init(&new->lock, NULL);
     clock_condition_init(&new->changed);
 
@@ -264,7 +272,7 @@ struct status *rpc_server_start(struct rpc_server *server)
 
 int rpc_server_port(const struct rpc_server *server, bool tls)
 {
-    return server->acceptor.doors[tls].port.number;
+    return server->acceptor.doors[tls ? DOOR_TLS : DOOR_PLAIN].port.number;
 }
 
 int64_t rpc_server_closed_at(struct rpc_server *server, uint64_t connection)
@@ -277,6 +285,11 @@ void rpc_server_set_memory_quota(struct rpc_server *server, size_t quota)
     quota = quota ? MIN(quota, SIZE_MAX / 4) : SIZE_MAX / 4;
     server->max_serving = MAX(quota / CALL_FOOTPRINT, MIN_CALLS);
     grpc_resource_quota_resize(server->quota, MAX(quota, MIN_CALLS * CALL_FOOTPRINT));
+}
+
+void rpc_server_refuse(struct rpc_server *server, struct status *refusal)
+{
+    server->refusal = refusal;
 }
 
 static void note_shutdown(struct tag *tag, UNUSED bool ok)
@@ -341,6 +354,7 @@ bool rpc_server_stop(struct rpc_server *server, int64_t deadline)
         return true;
     acceptor_stop(&server->acceptor);
     gate_open(&server->gate);
+    rpc_server_hold(server, RPC_HOLD_NOTHING);
     streams_cut(server);
     if (!server->is_started)
         shut_down_unstarted(server);
@@ -368,6 +382,7 @@ void rpc_server_free(struct rpc_server *server)
     if (!server)
         return;
     rpc_server_stop(server, 0);
+    object_unref(server->relay);
     grpc_server_destroy(server->grpc);
     for (size_t i = 0; i < server->queue_count; i++) {
         grpc_completion_queue_destroy(server->queues[i].events);
@@ -377,6 +392,7 @@ void rpc_server_free(struct rpc_server *server)
     runtime_stop();
     acceptor_done(&server->acceptor);
     gate_done(&server->gate);
+    holding_done(&server->holding);
     tls_done(&server->tls);
     pthread_cond_destroy(&server->changed);
     pthread_mutex_destroy(&server->lock);

@@ -103,6 +103,10 @@ MUST_USE struct status *rpc_server_set_allow(struct rpc_server *server, const st
                                              size_t count);
 void rpc_server_set_memory_quota(struct rpc_server *server, size_t quota);
 
+/* From now on every request that has not reached its handler fails with `refusal`, a constant. NULL
+ * ends that. */
+void rpc_server_refuse(struct rpc_server *server, struct status *refusal);
+
 /* Closes the ports, lets replies leave until `deadline`, cancels the calls that remain, and
  * returns when the last call, incoming or outgoing, has ended. So whatever waits without a call
  * must have been cancelled before. False if a reply was cut short. Not for a serving thread. */

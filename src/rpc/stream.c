@@ -25,13 +25,6 @@ struct status *stream_open(struct rpc_call *call)
     return is_stopping ? &stopping : NULL;
 }
 
-void stream_close(struct rpc_call *call)
-{
-    pthread_mutex_lock(&call->queue->server->lock);
-    list_remove(&call->link);
-    pthread_mutex_unlock(&call->queue->server->lock);
-}
-
 static void written(struct tag *tag, bool ok);
 
 static void write_now(struct rpc_call *call, bool with_headers)
@@ -44,6 +37,24 @@ static void write_now(struct rpc_call *call, bool with_headers)
     call->counters->bytes_out += grpc_byte_buffer_length(call->sending);
     object_ref(call);
     start_batch(call->grpc, operations, 1 + with_headers, &call->written, written);
+}
+
+/* With the lock held. */
+static void update_busy(struct rpc_call *call)
+{
+    const struct rpc_rule *rule = &call->route->rule;
+    bool is_turn_over = rule->takes_turns && !call->is_writing && !call->pauses;
+
+    if (call->is_handling || is_turn_over || !call->has_begun || rule->role == RPC_WATCH)
+        call_set_busy(call, call->is_handling);
+}
+
+void stream_set_handling(struct rpc_call *call, bool is_handling)
+{
+    pthread_mutex_lock(&call->lock);
+    call->is_handling = is_handling;
+    update_busy(call);
+    pthread_mutex_unlock(&call->lock);
 }
 
 /* Starts whatever can start. Called with the lock held; returns without it. */
@@ -63,6 +74,7 @@ static void advance_and_unlock(struct rpc_call *call)
     }
     call->has_sent_headers |= next || ends;
     call->has_sent_status |= ends;
+    update_busy(call);
 
     bool reads = !call->is_reading && !call->has_ended_requests && !call->is_finished &&
                  !call->pauses && call->outbox_count < OUTBOX_FULL;
@@ -98,7 +110,7 @@ void stream_message_handled(struct rpc_call *call, bool was_last)
     call->arena = NULL;
     call->message = NULL;
     pthread_mutex_lock(&call->lock);
-    call->is_reading = false;
+    call->is_reading = call->is_handling = false;
     call->has_ended_requests = was_last;
     advance_and_unlock(call);
 }
@@ -161,17 +173,10 @@ void streams_cut(struct rpc_server *server)
     }
 }
 
-void rpc_write(struct rpc_call *call, struct wire_writer *message)
+void stream_write(struct rpc_call *call, grpc_byte_buffer *buffer)
 {
-    grpc_byte_buffer *buffer;
-    struct status *status = body_from_writer(message, &buffer);
-
-    if (status) {
-        end(call, status, true);
-        return;
-    }
-
     struct outgoing *outgoing = mem_alloc(sizeof *outgoing);
+
     pthread_mutex_lock(&call->lock);
     if (!outgoing || call->is_finished) {
         pthread_mutex_unlock(&call->lock);
@@ -184,6 +189,28 @@ void rpc_write(struct rpc_call *call, struct wire_writer *message)
     list_append(&call->outbox, &outgoing->link);
     call->outbox_count++;
     advance_and_unlock(call);
+}
+
+void rpc_write(struct rpc_call *call, struct wire_writer *message)
+{
+    grpc_byte_buffer *buffer;
+    struct status *status = body_from_writer(message, &buffer);
+
+    if (status)
+        end(call, status, true);
+    else
+        stream_write(call, buffer);
+}
+
+struct status *rpc_held_failure(const struct rpc_call *call)
+{
+    return call->held_failure;
+}
+
+void rpc_hold_failure(struct rpc_call *call, struct status *failure)
+{
+    object_unref(call->held_failure);
+    call->held_failure = failure;
 }
 
 void rpc_pause(struct rpc_call *call)

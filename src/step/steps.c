@@ -198,12 +198,15 @@ bool step_claim_partial_run(struct step *step)
 }
 
 /* A partial run is expected back until it is cleaned up. */
+static bool is_expected(const struct step *step)
+{
+    return !step->is_aborted && (step->unfetched || step->is_partial);
+}
+
 static bool is_in_flight(const struct step *step, int64_t now)
 {
-    bool is_expected = !step->is_aborted && (step->unfetched || step->is_partial) &&
-                       now - step->last_active < STEP_PATIENCE;
-
-    return step->has_begun && (step->calls || is_expected);
+    return step->has_begun &&
+           (step->calls || (is_expected(step) && now - step->last_active < STEP_PATIENCE));
 }
 
 size_t steps_in_flight(struct steps *steps)
@@ -214,6 +217,65 @@ size_t steps_in_flight(struct steps *steps)
     pthread_mutex_lock(&steps->lock);
     MAP_EACH (step, &steps->table, struct step, entry)
         count += is_in_flight(step, now);
+    pthread_mutex_unlock(&steps->lock);
+    return count;
+}
+
+static bool ask(struct steps *steps, int64_t id, bool (*question)(const struct step *step))
+{
+    pthread_mutex_lock(&steps->lock);
+    const struct step *step = find(steps, id);
+    bool answer = step && question(step);
+    pthread_mutex_unlock(&steps->lock);
+    return answer;
+}
+
+static bool is_passing(const struct step *step)
+{
+    return !step->is_lasting;
+}
+
+static bool has_unfetched(const struct step *step)
+{
+    return step->unfetched;
+}
+
+static bool has_waiting(const struct step *step)
+{
+    return step->waiting;
+}
+
+bool steps_know(struct steps *steps, int64_t id)
+{
+    return ask(steps, id, is_passing);
+}
+
+bool steps_have_unfetched(struct steps *steps, int64_t id)
+{
+    return ask(steps, id, has_unfetched);
+}
+
+bool steps_have_waiting(struct steps *steps, int64_t id)
+{
+    return ask(steps, id, has_waiting);
+}
+
+size_t steps_under_way(struct steps *steps, bool (*is_open)(void *context, uint64_t connection),
+                       void *context, int64_t *ids, size_t most)
+{
+    int64_t now = clock_now();
+    size_t count = 0;
+
+    pthread_mutex_lock(&steps->lock);
+    MAP_EACH (step, &steps->table, struct step, entry) {
+        bool is_under_way =
+            is_in_flight(step, now) || step->waiting ||
+            (is_expected(step) && (step->is_lasting || is_open(context, step->connection)));
+
+        if (is_under_way && count < most)
+            ids[count] = step->id;
+        count += is_under_way;
+    }
     pthread_mutex_unlock(&steps->lock);
     return count;
 }

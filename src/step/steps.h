@@ -113,6 +113,21 @@ size_t steps_in_flight(struct steps *steps);
  * flight. */
 size_t steps_cut(struct steps *steps);
 
+/* Pausing, which waits for more than a drain does, since it gives up on nothing */
+
+/* Whether a call has named the step, and it has not been cleaned up. False for a lasting one. */
+bool steps_know(struct steps *steps, int64_t id);
+
+/* Whether a tensor waits in the step's rendezvous for a receive; and whether a receive waits. */
+bool steps_have_unfetched(struct steps *steps, int64_t id);
+bool steps_have_waiting(struct steps *steps, int64_t id);
+
+/* Counts the steps that are in flight, that a receive waits for, or that keep something for a
+ * client that is still there, and stores the ids of the first `most`. `is_open` has the lock held.
+ */
+size_t steps_under_way(struct steps *steps, bool (*is_open)(void *context, uint64_t connection),
+                       void *context, int64_t *ids, size_t most);
+
 /* Watching */
 
 struct step_stats {

@@ -1,79 +1,38 @@
 #include "storage/draft.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <unistd.h>
-
 #include "base/checksum.h"
-#include "base/hash.h"
 #include "base/memory.h"
-
-/* Each full stage goes to the disk with O_DIRECT. That takes a quarter of the CPU that the page
- * cache does, and evicts nothing for the sake of a file that is seldom read. */
-#define STAGE_SIZE (4 * MIB)
-#define STAGE_ALIGNMENT (4 * KIB)
-#define BLOCK_SIZE (STAGE_SIZE + STAGE_ALIGNMENT)
+#include "storage/driver.h"
+#include "storage/path.h"
 
 /* Copied and checksummed in one go, while it is in the cache. */
 #define PORTION (64 * KIB)
-
-struct draft {
-    struct object object;
-    struct place place;
-    char temporary[sizeof DRAFT_NAME_PREFIX + 16]; /* "" while there is no such file */
-    int fd;
-    int replaced; /* the file that had our name, kept so that renaming need not wait to free it */
-    void *block;
-    char *stage; /* in `block` */
-    size_t staged, written;
-    bool direct;
-};
 
 static void draft_destroy(void *self)
 {
     struct draft *draft = self;
 
-    if (draft->fd >= 0)
-        close(draft->fd);
-    if (draft->replaced >= 0)
-        close(draft->replaced);
-    if (*draft->temporary)
-        unlinkat(draft->place.folder, draft->temporary, 0);
+    draft->place.driver->discard(draft);
     place_done(&draft->place);
-    bulk_free(draft->block, BLOCK_SIZE);
     mem_free(draft);
-}
-
-static struct status *create(struct draft *draft, const struct storage *storage, struct span path,
-                             unsigned options)
-{
-    char name[sizeof draft->temporary];
-
-    TRY(storage_find(storage, path, options | PLACE_MAKE_FOLDERS, &draft->place));
-    TRY(bulk_alloc(BLOCK_SIZE, &draft->block));
-    draft->stage = (char *)draft->block + -(uintptr_t)draft->block % STAGE_ALIGNMENT;
-
-    snprintf(name, sizeof name, DRAFT_NAME_PREFIX "%016" PRIx64, random_id());
-    draft->fd = openat(draft->place.folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (draft->fd < 0)
-        return place_failure(&draft->place, "create", errno);
-    memcpy(draft->temporary, name, sizeof name);
-    return NULL;
 }
 
 struct status *draft_new(const struct storage *storage, struct span path, unsigned options,
                          struct draft **draft)
 {
-    struct draft *new = mem_zalloc(1, sizeof *new);
+    struct place place;
 
-    if (!new)
+    TRY(storage_find(storage, path, options | PLACE_MAKE_FOLDERS, &place));
+
+    struct draft *new = mem_zalloc(1, place.driver->draft_size);
+    if (!new) {
+        place_done(&place);
         return status_no_memory();
+    }
     object_init(&new->object, draft_destroy);
-    new->fd = new->replaced = new->place.folder = -1;
+    new->place = place;
 
-    struct status *status = create(new, storage, path, options);
+    struct status *status = place.driver->begin(new);
     if (status)
         object_unref(new);
     else
@@ -81,41 +40,17 @@ struct status *draft_new(const struct storage *storage, struct span path, unsign
     return status;
 }
 
-/* Returns whether the mode changed. Some file systems refuse O_DIRECT. */
-static bool set_direct(struct draft *draft, bool direct)
-{
-    if (draft->direct == direct || fcntl(draft->fd, F_SETFL, direct ? O_DIRECT : 0) < 0)
-        return false;
-    draft->direct = direct;
-    return true;
-}
-
-static struct status *flush(struct draft *draft)
-{
-    if (draft->staged < STAGE_SIZE)
-        set_direct(draft, false);
-    else if (!draft->written)
-        set_direct(draft, true);
-
-    for (size_t done = 0; done < draft->staged;) {
-        ssize_t put = write(draft->fd, draft->stage + done, draft->staged - done);
-        int error = put < 0 ? errno : put == 0 ? ENOSPC : 0;
-
-        /* Other file systems refuse O_DIRECT only now, and all do after a partial write. */
-        if (error && error != EINTR && !(error == EINVAL && set_direct(draft, false)))
-            return place_failure(&draft->place, "write", error);
-        done += (size_t)MAX(put, 0);
-    }
-    draft->written += draft->staged;
-    draft->staged = 0;
-    return NULL;
-}
-
-struct status *draft_write_from(struct draft *draft, draft_fetch_fn *fetch, void *context,
-                                size_t size, uint32_t *checksum)
+static struct status *write_portions(struct draft *draft, draft_fetch_fn *fetch, void *context,
+                                     size_t size, size_t most, uint32_t *checksum)
 {
     for (size_t done = 0; done < size;) {
-        size_t portion = MIN(MIN(size - done, PORTION), STAGE_SIZE - draft->staged);
+        if (draft->staged == draft->stage_size) {
+            TRY(draft->place.driver->flush(draft));
+            draft->written += draft->staged;
+            draft->staged = 0;
+        }
+
+        size_t portion = MIN(MIN(size - done, most), draft->stage_size - draft->staged);
         char *copy = draft->stage + draft->staged;
 
         TRY(fetch(context, copy, portion));
@@ -123,10 +58,14 @@ struct status *draft_write_from(struct draft *draft, draft_fetch_fn *fetch, void
             *checksum = checksum_extend(*checksum, copy, portion);
         done += portion;
         draft->staged += portion;
-        if (draft->staged == STAGE_SIZE)
-            TRY(flush(draft));
     }
     return NULL;
+}
+
+struct status *draft_write_from(struct draft *draft, draft_fetch_fn *fetch, void *context,
+                                size_t size, uint32_t *checksum)
+{
+    return write_portions(draft, fetch, context, size, PORTION, checksum);
 }
 
 static struct status *fetch_from_memory(void *context, void *to, size_t size)
@@ -145,6 +84,26 @@ struct status *draft_write(struct draft *draft, const void *data, size_t size, u
     return draft_write_from(draft, fetch_from_memory, &next, size, checksum);
 }
 
+struct file_reader {
+    const struct file *file;
+    size_t offset;
+};
+
+static struct status *fetch_from_file(void *context, void *to, size_t size)
+{
+    struct file_reader *reader = context;
+
+    TRY(storage_cancelled());
+    reader->offset += size;
+    return file_read(reader->file, reader->offset - size, to, size);
+}
+
+struct status *draft_write_file(struct draft *draft, const struct file *file)
+{
+    return write_portions(draft, fetch_from_file, &(struct file_reader){file}, file->size, SIZE_MAX,
+                          NULL);
+}
+
 size_t draft_size(const struct draft *draft)
 {
     return draft->written + draft->staged;
@@ -157,43 +116,56 @@ const struct place *draft_place(const struct draft *draft)
 
 struct status *draft_finish(struct draft *draft)
 {
-    TRY(flush(draft));
-    bulk_free(draft->block, BLOCK_SIZE);
-    draft->block = draft->stage = NULL;
-
-    int error = fsync(draft->fd) < 0 ? errno : 0;
-    if (close(draft->fd) < 0 && !error)
-        error = errno;
-    draft->fd = -1;
-    if (error)
-        return place_failure(&draft->place, "write", error);
-    draft->replaced =
-        openat(draft->place.folder, place_name(&draft->place), O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    return NULL;
-}
-
-struct status *draft_open(const struct draft *draft, struct file *file)
-{
-    int fd = openat(draft->place.folder, draft->temporary,
-                    O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-
-    if (fd < 0)
-        return place_failure(&draft->place, "open", errno);
-    *file = (struct file){draft->place, fd, draft_size(draft)};
-    file->place.folder = -1;
-    return NULL;
+    return draft->place.driver->finish(draft);
 }
 
 struct status *drafts_publish(struct draft *const *drafts, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        const struct place *place = &drafts[i]->place;
+    /* To stop between two names would leave a mixture. */
+    const struct cancellation *heeded = storage_heed(NULL);
+    struct status *status = NULL;
 
-        if (renameat(place->folder, drafts[i]->temporary, place->folder, place_name(place)) < 0)
-            return place_failure(place, "write", errno);
-        drafts[i]->temporary[0] = '\0';
+    for (size_t i = 0; i < count && !status; i++)
+        status = drafts[i]->place.driver->publish(drafts[i]);
+    for (size_t i = 0; i < count && !status; i++)
+        if (drafts[i]->place.driver->make_lasting)
+            status = drafts[i]->place.driver->make_lasting(&drafts[i]->place);
+    storage_heed(heeded);
+    return status;
+}
+
+struct status *draft_commit(struct draft *draft)
+{
+    TRY(draft_finish(draft));
+    return drafts_publish(&draft, 1);
+}
+
+static struct status *check_same_kind(const struct place *from, const struct place *to)
+{
+    if (span_equal(url_scheme(span_of(from->path)), url_scheme(span_of(to->path))))
+        return NULL;
+    return place_explain(from, "move", unimplemented("%s is in another kind of storage", to->path));
+}
+
+struct status *moves_each(const struct storage *storage, const struct move *moves, size_t count,
+                          move_fn *work, void *context)
+{
+    struct status *status = NULL;
+
+    for (size_t i = 0; i < count && !status; i++) {
+        struct place from, to;
+
+        TRY(storage_find(storage, moves[i].from, 0, &from));
+        if (!(status = storage_find(storage, moves[i].to, 0, &to)) &&
+            !(status = check_same_kind(&from, &to)))
+            status = work(context, &from, &to);
+        place_done(&from);
+        place_done(&to);
     }
-    for (size_t i = 0; i < count; i++)
-        TRY(place_sync_folder(&drafts[i]->place));
-    return NULL;
+    return status;
+}
+
+struct status *drafts_move(const struct move *moves, size_t count, struct draft *last)
+{
+    return last->place.driver->move(moves, count, last);
 }

@@ -6,12 +6,13 @@
 /* Links can make a small tree endless. */
 #define MATCHES_MAX (1 << 22)
 
+#define SPECIAL "*?[\\"
+
 struct search {
     const struct storage *storage;
     const struct cancellation *cancellation;
     struct arena *arena;
-    struct buffer
-        paths; /* an array of strings: the matches so far, and then those being followed */
+    struct buffer paths; /* of strings: the matches so far, and then those being followed */
     size_t looked_at;
 };
 
@@ -36,36 +37,48 @@ static struct status *add_path(struct search *search, const char *path)
     return buffer_status(&search->paths);
 }
 
-/* A folder that cannot be listed has no matches. Only if the pattern names it is that an error. */
-static struct status *match_in(struct search *search, const char *folder, bool is_named,
-                               const char *pattern)
+/* One name of a pattern, and the folder in which it is being tried. */
+struct level {
+    struct visitor visitor;
+    struct search *search;
+    const char *pattern, *folder;
+    bool is_named, is_last;
+};
+
+static struct status *try_name(struct visitor *visitor, const char *name, bool may_be_folder)
 {
-    DIR *listing;
+    const struct level *level = CONTAINER_OF(visitor, struct level, visitor);
+    const char *slash = level->folder[strlen(level->folder) - 1] == '/' ? "" : "/";
 
-    TRY(object_ref(cancellation_reason(search->cancellation)));
-
-    struct status *status = storage_list(search->storage, span_of(folder), &listing);
-    if (status) {
-        if (status->code == STATUS_RESOURCE_EXHAUSTED ||
-            (is_named && status->code != STATUS_NOT_FOUND &&
-             status->code != STATUS_FAILED_PRECONDITION))
-            return status;
-        object_unref(status);
+    if (!(level->is_last || may_be_folder) || fnmatch(level->pattern, name, 0) != 0)
         return NULL;
-    }
+    return add_path(level->search,
+                    arena_printf(level->search->arena, "%s%s%s", level->folder, slash, name));
+}
 
-    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
-    for (const char *name; !status && (name = listing_next(listing));)
-        if (fnmatch(pattern, name, 0) == 0)
-            status = add_path(search, arena_printf(search->arena, "%s%s%s", folder, slash, name));
-    closedir(listing);
-    return status;
+/* A folder that is closed to us has no matches, unless the pattern names it. But trouble that may
+ * pass must not make the answer shorter. */
+static bool has_no_matches(const struct level *level, enum status_code code)
+{
+    return !level->is_named && (code == STATUS_PERMISSION_DENIED || code == STATUS_UNKNOWN ||
+                                code == STATUS_INVALID_ARGUMENT);
+}
+
+static struct status *match_in(struct level *level, const char *folder)
+{
+    level->folder = folder;
+
+    struct status *status = storage_list(level->search->storage, span_of(folder), &level->visitor);
+    if (status && !has_no_matches(level, status->code))
+        return status;
+    object_unref(status);
+    return object_ref(cancellation_reason(level->search->cancellation));
 }
 
 /* Goes down a level at a time, from the last folder before any wildcard. */
 static struct status *match(struct search *search, struct span pattern)
 {
-    const char *slash = memrchr(pattern.data, '/', strcspn(pattern.data, "*?[\\"));
+    const char *slash = memrchr(pattern.data, '/', strcspn(pattern.data, SPECIAL));
     struct span folder = {pattern.data, slash ? (size_t)(slash + 1 - pattern.data) : 0};
     struct span rest = {pattern.data + folder.size, pattern.size - folder.size};
     size_t first = path_count(search);
@@ -77,12 +90,15 @@ static struct status *match(struct search *search, struct span pattern)
     TRY(add_path(search, slash ? arena_string(search->arena, folder) : "."));
     for (bool is_named = true; rest.size; is_named = false) {
         const char *name = arena_string(search->arena, span_take_until(&rest, '/'));
+        const char *start =
+            name ? arena_string(search->arena, (struct span){name, strcspn(name, SPECIAL)}) : NULL;
+        struct level level = {{start, try_name}, search, name, NULL, is_named, !rest.size};
         size_t end = path_count(search);
 
-        if (!name)
+        if (!start)
             return arena_failure(search->arena);
         for (size_t i = first; i < end; i++)
-            TRY(match_in(search, paths_of(search)[i], is_named, name));
+            TRY(match_in(&level, paths_of(search)[i]));
         memmove(paths_of(search) + first, paths_of(search) + end,
                 (path_count(search) - end) * sizeof(char *));
         search->paths.size -= (end - first) * sizeof(char *);

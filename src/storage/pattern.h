@@ -1,4 +1,4 @@
-/* Finding files by a pattern with wildcards, inside the storage roots. It waits for the disk. */
+/* Finding files by a pattern with wildcards, inside the storage roots. It may wait. */
 #pragma once
 
 #include "base/arena.h"

@@ -1,147 +1,83 @@
 #include "storage/storage.h"
 
-#include <ctype.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <pthread.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "storage/bucket/store.h"
+#include "storage/driver.h"
+#include "storage/path.h"
+#include "storage/roots.h"
 
-#define LINKS_MAX 40 /* as Linux allows */
+/* What one set of options comes to. It is counted, and never changes. */
+struct setup {
+    struct object object;
+    struct roots roots;
+    struct store *stores[STORE_KIND_COUNT]; /* those that a root names */
+};
 
 struct storage {
     struct object object;
     pthread_mutex_t lock;
-    struct buffer roots; /* under the lock: resolved, and each followed by NUL */
+    struct setup *setup; /* under the lock */
     char task[];
 };
 
-/* Resolving. In a resolved path each name follows a slash, so the top folder is "". The functions
- * of this part return 0 or an errno. */
-
-struct resolver {
-    char *resolved;
-    char pending[PATH_MAX];
-    struct span rest; /* of `pending` */
-    int links;
-};
-
-static void drop_last_name(char *resolved)
+static void setup_destroy(void *self)
 {
-    char *slash = strrchr(resolved, '/');
+    struct setup *setup = self;
 
-    if (slash)
-        *slash = '\0';
+    roots_done(&setup->roots);
+    for (enum store_kind kind = 0; kind < STORE_KIND_COUNT; kind++)
+        object_unref(setup->stores[kind]);
+    mem_free(setup);
 }
 
-static int add_name(char *resolved, struct span name)
+static struct status *set_up(struct setup *setup, const struct storage_options *options)
 {
-    size_t size = strlen(resolved);
-
-    if (size + 1 + name.size >= PATH_MAX)
-        return ENAMETOOLONG;
-    resolved[size++] = '/';
-    memcpy(resolved + size, name.data, name.size);
-    resolved[size + name.size] = '\0';
-    return 0;
+    TRY(roots_init(&setup->roots, options));
+    for (enum store_kind kind = 0; kind < STORE_KIND_COUNT; kind++)
+        if (roots_have_scheme(&setup->roots, span_of(store_schemes[kind])))
+            TRY(store_new(kind, &options->buckets, &setup->stores[kind]));
+    return NULL;
 }
 
-/* If the last name is a link, puts its target before the names still to come. Whatever cannot be
- * read as a link stays as it is: opening it will say why, once it is known to be within a root. */
-static int expand_link(struct resolver *resolver)
+struct status *storage_configure(struct storage *storage, const struct storage_options *options)
 {
-    char target[PATH_MAX];
-    ssize_t size = readlink(resolver->resolved, target, sizeof target);
+    struct setup *setup = mem_zalloc(1, sizeof *setup);
 
-    if (size <= 0)
-        return 0;
-    if (++resolver->links > LINKS_MAX)
-        return ELOOP;
-    if ((size_t)size + 1 + resolver->rest.size > sizeof resolver->pending)
-        return ENAMETOOLONG;
-    memmove(resolver->pending + size + 1, resolver->rest.data, resolver->rest.size);
-    memcpy(resolver->pending, target, (size_t)size);
-    resolver->pending[size] = '/';
-    resolver->rest = (struct span){resolver->pending, (size_t)size + 1 + resolver->rest.size};
-    if (target[0] == '/')
-        resolver->resolved[0] = '\0';
-    else
-        drop_last_name(resolver->resolved);
-    return 0;
-}
+    if (!setup)
+        return status_no_memory();
+    object_init(&setup->object, setup_destroy);
 
-static int resolve(struct span path, bool follow_last, char resolved[PATH_MAX])
-{
-    struct resolver resolver = {.resolved = resolved};
-    int error = 0;
-
-    resolved[0] = '\0';
-    if (!path.size)
-        return ENOENT;
-    if (memchr(path.data, '\0', path.size))
-        return EINVAL;
-    if (path.size >= PATH_MAX)
-        return ENAMETOOLONG;
-    if (path.data[0] != '/' && !getcwd(resolved, PATH_MAX))
-        return errno;
-    if (string_equal(resolved, "/"))
-        resolved[0] = '\0';
-
-    resolver.rest = (struct span){memcpy(resolver.pending, path.data, path.size), path.size};
-    while (resolver.rest.size && !error) {
-        struct span name = span_take_until(&resolver.rest, '/');
-
-        if (span_equal(name, span_of(".."))) {
-            drop_last_name(resolved);
-        } else if (name.size && !span_equal(name, span_of("."))) {
-            error = add_name(resolved, name);
-            if (!error && (follow_last || resolver.rest.size))
-                error = expand_link(&resolver);
-        }
+    struct status *status = set_up(setup, options);
+    if (!status) {
+        pthread_mutex_lock(&storage->lock);
+        struct setup *old = storage->setup;
+        storage->setup = setup;
+        setup = old;
+        pthread_mutex_unlock(&storage->lock);
     }
-    return error;
+    object_unref(setup);
+    return status_prefix(status, "storage.roots: ");
 }
 
-/* The roots */
+struct status *storage_check(const struct storage_options *options)
+{
+    struct roots roots = {0};
+    struct status *status = roots_init(&roots, options);
+
+    roots_done(&roots);
+    return status;
+}
 
 static void storage_destroy(void *self)
 {
     struct storage *storage = self;
 
-    buffer_done(&storage->roots);
+    object_unref(storage->setup);
     pthread_mutex_destroy(&storage->lock);
     mem_free(storage);
-}
-
-static struct status *resolve_roots(const char *const *roots, size_t count, struct buffer *list)
-{
-    for (size_t i = 0; i < count; i++) {
-        char resolved[PATH_MAX];
-        int error = resolve(span_of(roots[i]), true, resolved);
-
-        if (error)
-            return status_from_errno(error, "storage.roots: cannot resolve \"%s\"", roots[i]);
-        buffer_append(list, resolved, strlen(resolved) + 1);
-    }
-    return buffer_status(list);
-}
-
-struct status *storage_set_roots(struct storage *storage, const char *const *roots, size_t count)
-{
-    struct buffer list = {0};
-    struct status *status = resolve_roots(roots, count, &list);
-
-    if (!status) {
-        pthread_mutex_lock(&storage->lock);
-        struct buffer old = storage->roots;
-        storage->roots = list;
-        list = old;
-        pthread_mutex_unlock(&storage->lock);
-    }
-    buffer_done(&list);
-    return status;
 }
 
 struct status *storage_new(const char *const *roots, size_t count, const char *task,
@@ -155,7 +91,7 @@ struct status *storage_new(const char *const *roots, size_t count, const char *t
     pthread_mutex_init(&new->lock, NULL);
     memcpy(new->task, task, strlen(task) + 1);
 
-    struct status *status = storage_set_roots(new, roots, count);
+    struct status *status = storage_configure(new, &(struct storage_options){roots, count});
     if (status)
         object_unref(new);
     else
@@ -163,189 +99,178 @@ struct status *storage_new(const char *const *roots, size_t count, const char *t
     return status;
 }
 
-/* The length of the shortest root that is the resolved `folder` or holds it, or SIZE_MAX. */
-static size_t root_length(const struct storage *storage, struct span folder)
+static _Thread_local const struct cancellation *heeded;
+
+const struct cancellation *storage_heed(const struct cancellation *cancellation)
 {
-    size_t shortest = SIZE_MAX;
+    const struct cancellation *before = heeded;
 
-    pthread_mutex_lock((pthread_mutex_t *)&storage->lock);
-    for (struct span roots = buffer_span(&storage->roots); roots.size;) {
-        struct span rest = folder;
-
-        if (span_take_prefix(&rest, span_take_until(&roots, '\0').data) &&
-            (!rest.size || rest.data[0] == '/'))
-            shortest = MIN(shortest, folder.size - rest.size);
-    }
-    pthread_mutex_unlock((pthread_mutex_t *)&storage->lock);
-    return shortest;
+    heeded = cancellation;
+    return before;
 }
 
-static NEVER_NULL struct status *refusal(const struct place *place)
+struct status *storage_cancelled(void)
 {
-    const struct storage *storage = place->storage;
-    struct buffer roots = {0};
-
-    pthread_mutex_lock((pthread_mutex_t *)&storage->lock);
-    for (struct span rest = buffer_span(&storage->roots); rest.size;) {
-        const char *root = span_take_until(&rest, '\0').data;
-
-        buffer_printf(&roots, "%s%s", roots.size ? ", " : "", *root ? root : "/");
-    }
-    pthread_mutex_unlock((pthread_mutex_t *)&storage->lock);
-
-    struct status *status =
-        status_new(STATUS_PERMISSION_DENIED,
-                   "%.1024s is not inside the folders that the setting storage.roots allows on %s "
-                   "(%s)",
-                   *place->path ? place->path : "/", storage->task,
-                   roots.size ? buffer_string(&roots) : "none");
-    buffer_done(&roots);
-    return status;
+    return heeded ? object_ref(cancellation_reason(heeded)) : NULL;
 }
 
 /* Finding */
 
-/* As in TensorFlow, a file:// URL is the path that follows its host. */
-static struct status *strip_scheme(const struct storage *storage, struct span *path)
+struct search {
+    const struct setup *setup;
+    unsigned options;
+    struct place *place;
+};
+
+static NEVER_NULL struct status *refusal(const struct search *search, struct span path)
 {
-    size_t size = 0;
+    struct buffer roots = {0};
 
-    while (size < path->size &&
-           (isalnum((unsigned char)path->data[size]) || path->data[size] == '.'))
-        size++;
+    roots_describe(&search->setup->roots, &roots);
 
-    struct span scheme = {path->data, size};
-    struct span rest = {size ? path->data + size : "", size ? path->size - size : 0};
-    if (!span_take_prefix(&rest, "://"))
-        return NULL;
-    if (!span_equal(scheme, span_of("file")))
-        return unimplemented("File system scheme '%.*s' not implemented: %s reaches only local and "
-                             "mounted folders (file: '%.*s')",
-                             SPAN_ARGS(scheme), storage->task, SPAN_ARGS(*path));
-
-    const char *slash = memchr(rest.data, '/', rest.size);
-    *path = slash ? (struct span){slash, (size_t)(rest.data + rest.size - slash)} : span_of("");
-    return NULL;
+    struct status *status = status_new(
+        STATUS_PERMISSION_DENIED,
+        "%.*s is not inside the folders that the setting storage.roots allows on %s (%s); "
+        "tensorworker.serve() takes it as storage={\"roots\": [...]}",
+        SPAN_ARGS(path), search->place->storage->task, buffer_string(&roots));
+    buffer_done(&roots);
+    return status;
 }
 
-static struct status *start_place(const struct storage *storage, struct span path, bool follow_last,
-                                  struct place *place)
+static NEVER_NULL struct status *unresolved(const struct search *search, struct span path,
+                                            int error)
 {
-    place->storage = storage;
-    place->folder = -1;
-    TRY(strip_scheme(storage, &path));
+    return status_from_errno(error, "cannot resolve \"%.*s\" on %s", SPAN_ARGS(path),
+                             search->place->storage->task);
+}
 
-    int error = resolve(path, follow_last, place->path);
+static struct status *enter(const struct search *search)
+{
+    struct place *place = search->place;
+    struct span folder = span_of(place->path);
+
+    if (folder.size && !(search->options & PLACE_INSIDE))
+        folder.size = (size_t)(place_name(place) - 1 - place->path);
+
+    size_t root_size = roots_length(&search->setup->roots, folder);
+    if (root_size == SIZE_MAX || (!*place->path && !(search->options & PLACE_INSIDE)))
+        return refusal(search, span_of(*place->path ? place->path : "/"));
+    return place->driver->enter(place, folder.size, root_size,
+                                search->options & PLACE_MAKE_FOLDERS);
+}
+
+static struct status *find_local(const struct search *search, struct span path)
+{
+    struct place *place = search->place;
+    int error = path_resolve(path, search->options & (PLACE_FOLLOW | PLACE_INSIDE), place->path);
+
     if (error)
-        return status_from_errno(error, "cannot resolve \"%.*s\" on %s", SPAN_ARGS(path),
-                                 storage->task);
-    return NULL;
+        return unresolved(search, path, error);
+    for (enum store_kind kind = 0; kind < STORE_KIND_COUNT; kind++)
+        if (search->setup->stores[kind] &&
+            store_relies_on(search->setup->stores[kind], place->path))
+            return place_blame(place, status_new(STATUS_PERMISSION_DENIED,
+                                                 "no graph may touch the credentials for buckets"));
+    return enter(search);
 }
 
-static int sync_folder(int folder)
+static struct status *find_in_bucket(const struct search *search, struct store *store,
+                                     struct span url)
 {
-    int fd = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct place *place = search->place;
 
-    /* A folder that may be written but not listed cannot be synced, nor can any on some mounts. */
-    if (fd < 0)
-        return errno == EACCES ? 0 : errno;
-
-    int error = fsync(fd) == 0 || errno == EINVAL ? 0 : errno;
-    close(fd);
-    return error;
+    if (search->options & PLACE_INSIDE && url.data[url.size - 1] == '/')
+        url.size--;
+    if (url.size >= sizeof place->path)
+        return unresolved(search, url, ENAMETOOLONG);
+    if (memchr(url.data, '\0', url.size) || !utf8_is_valid(url))
+        return unresolved(search, url, EILSEQ);
+    *(char *)mempcpy(place->path, url.data, url.size) = '\0';
+    place->driver = &bucket_driver;
+    place->store = object_ref(store);
+    return enter(search);
 }
 
-/* Replaces place->folder with the folder in it called `name`. */
-static int descend(struct place *place, struct span name, bool may_make)
+static struct status *find_url(const struct search *search, struct span url, struct span scheme)
 {
-    const int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-    char string[NAME_MAX + 1] = "";
+    const struct roots *roots = &search->setup->roots;
+    enum store_kind kind = store_kind_of(scheme);
+    struct buffer mounted = {0};
 
-    if (name.size > NAME_MAX)
-        return ENAMETOOLONG;
-    memcpy(string, name.data, name.size);
+    if (kind == STORE_KIND_COUNT && !roots_mount_scheme(roots, scheme))
+        return unimplemented("File system scheme '%.*s' not implemented: on %s, map it to a folder "
+                             "with the setting storage.mounts (file: '%.*s')",
+                             SPAN_ARGS(scheme), search->place->storage->task, SPAN_ARGS(url));
+    if (url_has_dots(url))
+        return status_prefix(refusal(search, url), "with a name that is . or .., ");
+    if (!roots_follow_mount(roots, url, &mounted))
+        return kind < STORE_KIND_COUNT && search->setup->stores[kind]
+                   ? find_in_bucket(search, search->setup->stores[kind], url)
+                   : refusal(search, url);
 
-    int inner = openat(place->folder, string, flags);
-    if (inner < 0 && errno == ENOENT && may_make) {
-        int error = mkdirat(place->folder, string, 0777) == 0 ? sync_folder(place->folder) : errno;
-
-        if (error && error != EEXIST)
-            return error;
-        inner = openat(place->folder, string, flags);
-    }
-    if (inner < 0)
-        return errno;
-    close(place->folder);
-    place->folder = inner;
-    return 0;
+    struct status *status =
+        mounted.failure ? buffer_status(&mounted) : find_local(search, buffer_span(&mounted));
+    buffer_done(&mounted);
+    return status;
 }
 
-/* Opens the folder that the first `size` bytes of place->path name, if a root holds it. */
-static struct status *enter_folder(struct place *place, size_t size, bool make_folders)
+static struct status *find(const struct search *search, struct span path)
 {
-    struct span rest = {place->path, size};
-    size_t root = root_length(place->storage, rest);
+    struct span scheme = url_scheme(path);
 
-    if (root == SIZE_MAX)
-        return refusal(place);
+    if (!scheme.size)
+        return find_local(search, path);
+    if (!span_take_prefix(&path, "file://"))
+        return find_url(search, path, scheme);
 
-    place->folder = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int error = place->folder < 0 ? errno : 0;
-    span_take_prefix(&rest, "/");
-    while (rest.size && !error) {
-        struct span name = span_take_until(&rest, '/');
-        bool in_root = (size_t)(name.data + name.size - place->path) >= root;
-
-        error = descend(place, name, make_folders && in_root);
-    }
-    if (!error)
-        return NULL;
-    place_done(place);
-    return place_failure(place, make_folders ? "create" : "open", error);
+    /* As in TensorFlow, this is the path that follows the host. */
+    size_t host_size = span_take_until(&(struct span){path.data, path.size}, '/').size;
+    return find_local(search, (struct span){path.data + host_size, path.size - host_size});
 }
 
 struct status *storage_find(const struct storage *storage, struct span path, unsigned options,
                             struct place *place)
 {
-    TRY(start_place(storage, path, options & PLACE_FOLLOW, place));
+    pthread_mutex_t *lock = (pthread_mutex_t *)&storage->lock;
 
-    const char *slash = strrchr(place->path, '/');
-    if (!slash)
-        return refusal(place);
-    return enter_folder(place, (size_t)(slash - place->path), options & PLACE_MAKE_FOLDERS);
+    pthread_mutex_lock(lock);
+    const struct setup *setup = object_ref(storage->setup);
+    pthread_mutex_unlock(lock);
+
+    *place = (struct place){storage, &local_driver, .folder = -1};
+    struct status *status = find(&(struct search){setup, options, place}, path);
+    if (status)
+        place_done(place);
+    object_unref(setup);
+    return status;
 }
 
-struct status *storage_list(const struct storage *storage, struct span path, DIR **listing)
+struct status *storage_list(const struct storage *storage, struct span folder,
+                            struct visitor *visitor)
 {
     struct place place;
+    struct status *status = storage_find(storage, folder, PLACE_INSIDE, &place);
 
-    TRY(start_place(storage, path, true, &place));
-    TRY(enter_folder(&place, strlen(place.path), false));
-
-    int fd = openat(place.folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *opened = fd < 0 ? NULL : fdopendir(fd);
-    struct status *status = opened ? NULL : place_failure(&place, "list", errno);
-    if (opened)
-        *listing = opened;
-    else if (fd >= 0)
-        close(fd);
+    if (status_code(status) == STATUS_NOT_FOUND ||
+        status_code(status) == STATUS_FAILED_PRECONDITION) {
+        object_unref(status);
+        return NULL;
+    }
+    TRY(status);
+    status = place.driver->list(&place, visitor);
     place_done(&place);
     return status;
 }
 
-const char *listing_next(DIR *listing)
-{
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        if (!string_equal(entry->d_name, ".") && !string_equal(entry->d_name, ".."))
-            return entry->d_name;
-    return NULL;
-}
+/* Places */
 
 void place_done(struct place *place)
 {
     if (place->folder >= 0)
         close(place->folder);
+    object_unref(place->store);
     place->folder = -1;
+    place->store = NULL;
 }
 
 struct status *place_failure(const struct place *place, const char *verb, int error)
@@ -354,14 +279,12 @@ struct status *place_failure(const struct place *place, const char *verb, int er
                              place->storage->task);
 }
 
+struct status *place_explain(const struct place *place, const char *verb, struct status *status)
+{
+    return status_prefix(place_blame(place, status), "cannot %s ", verb);
+}
+
 struct status *place_blame(const struct place *place, struct status *status)
 {
     return status_prefix(status, "%.1024s on %s: ", place->path, place->storage->task);
-}
-
-struct status *place_sync_folder(const struct place *place)
-{
-    int error = sync_folder(place->folder);
-
-    return error ? place_failure(place, "sync the folder of", error) : NULL;
 }

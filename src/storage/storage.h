@@ -1,14 +1,17 @@
-/* The folders in which graphs may touch files (the setting storage.roots). A `struct storage` is
- * counted, and any thread may use it. Every path from a client goes through here.
+/* The folders and buckets in which graphs may touch files (the settings under `storage`). A
+ * `struct storage` is counted, and any thread may use it, but all of this waits for a disk or a
+ * network. Every path from a client goes through here.
  *
- * A path is first resolved to one without links or `..`, and that is compared with the roots. It is
- * then opened a folder at a time, following no link, so a link made in between leads nowhere. */
+ * A local path is first resolved to one without links or `..`, and that is compared with the roots.
+ * It is then opened a folder at a time, following no link, so a link made in between leads nowhere.
+ */
 #pragma once
 
-#include <dirent.h>
 #include <limits.h>
 
 #include "base/buffer.h"
+#include "base/cancel.h"
+#include "storage/options.h"
 
 struct storage;
 
@@ -17,36 +20,41 @@ struct storage;
 MUST_USE struct status *storage_new(const char *const *roots, size_t count, const char *task,
                                     struct storage **storage);
 
-/* Files that are open stay so. After a failure the roots are as they were. */
-MUST_USE struct status *storage_set_roots(struct storage *storage, const char *const *roots,
-                                          size_t count);
+/* Files that are open stay so. After a failure the settings are as they were. */
+MUST_USE struct status *storage_configure(struct storage *storage,
+                                          const struct storage_options *options);
 
-/* A name in an open folder inside the roots, for the *at system calls. There may be no such file,
- * or it may be a link by now: use it without following. */
+/* Fails if the roots and the mounts do not fit together. */
+MUST_USE struct status *storage_check(const struct storage_options *options);
+
+/* Until the next call, `cancellation` ends this thread's waits for a bucket and its long copies.
+ * It may be NULL. Returns the one before. */
+const struct cancellation *storage_heed(const struct cancellation *cancellation);
+
+/* Its reason, once it has been cancelled. */
+MUST_USE struct status *storage_cancelled(void);
+
+/* A name inside the roots. There may be no such file, or it may be a link by now. */
 struct place {
     const struct storage *storage; /* borrowed */
-    int folder;                    /* an O_PATH descriptor */
-    char path[PATH_MAX];           /* resolved */
+    const struct driver *driver;
+    int folder;          /* of a local file: an O_PATH descriptor, for the *at system calls */
+    struct store *store; /* of a file in a bucket */
+    char path[PATH_MAX]; /* resolved, or a URL */
 };
 
 enum place_option {
     PLACE_FOLLOW = 1 << 0,       /* if the last name is a link, find what it leads to */
     PLACE_MAKE_FOLDERS = 1 << 1, /* make the missing ones on the way */
+    PLACE_INSIDE = 1 << 2,       /* the path is a folder, perhaps a root, and the place is in it */
 };
 
-/* A path that leads outside the roots, by whatever way, is PERMISSION_DENIED, and a URL other than
- * file:// is UNIMPLEMENTED. A relative path starts at the working directory. */
+/* A path that leads outside the roots, by whatever way, is PERMISSION_DENIED, and a URL of an
+ * unknown kind UNIMPLEMENTED. A relative path starts at the working directory. */
 MUST_USE struct status *storage_find(const struct storage *storage, struct span path,
                                      unsigned options, struct place *place);
 
-/* Opens a folder, which may be a root itself, for listing. The caller closes it. */
-MUST_USE struct status *storage_list(const struct storage *storage, struct span path,
-                                     DIR **listing);
-
-/* The next name other than "." and "..", valid until the next call; NULL at the end. */
-const char *listing_next(DIR *listing);
-
-/* May be called after storage_find has failed, too. */
+/* May be called after storage_find has failed, too, and twice. */
 void place_done(struct place *place);
 
 static inline const char *place_name(const struct place *place)
@@ -58,8 +66,18 @@ static inline const char *place_name(const struct place *place)
 NEVER_NULL MUST_USE struct status *place_failure(const struct place *place, const char *verb,
                                                  int error);
 
-/* Consumes `status` and puts the path and the task before its message. NULL stays NULL. */
+/* These consume `status`, and NULL stays NULL. The first puts the same words before its message,
+ * and the second only the path and the task. */
+MUST_USE struct status *place_explain(const struct place *place, const char *verb,
+                                      struct status *status);
 MUST_USE struct status *place_blame(const struct place *place, struct status *status);
 
-/* Makes changes to the names in the place's folder survive a power cut. */
-MUST_USE struct status *place_sync_folder(const struct place *place);
+/* Is told the names in a folder, in any order. A failure ends the listing. */
+struct visitor {
+    const char *start; /* others than the names that start so may be left out */
+    struct status *(*visit)(struct visitor *visitor, const char *name, bool may_be_folder);
+};
+
+/* What is missing, or is no folder, has no names. */
+MUST_USE struct status *storage_list(const struct storage *storage, struct span folder,
+                                     struct visitor *visitor);

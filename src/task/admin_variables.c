@@ -44,7 +44,7 @@ static struct status *check(struct admin_call *call, struct resource *resource, 
         struct resource_description now;
 
         TRY(object_ref(cancellation_reason(call->stopping)));
-        latch_wait_for(&resource->latch, LATCH_SHARED);
+        latch_wait_for(&resource->latch, LATCH_EXCLUSIVE); /* a table's writers share it */
         resource->type->describe(resource, &now);
         int64_t count = now.count * parts;
         if (begin < count)

@@ -7,6 +7,8 @@
 
 #include "task/options.h"
 
+struct image_reader;
+struct image_writer;
 struct sample;
 struct task;
 
@@ -28,6 +30,12 @@ struct feature {
     void (*set_draining)(void *self, bool is_draining);
     size_t (*in_flight)(void *self);
     size_t (*cut)(void *self);
+
+    /* What its clients rely on, in an image (task/image.h), under a name that never changes. `save`
+     * must change nothing. `load` comes between `init` and `start`, and must tell no peer. */
+    const char *name;
+    void (*save)(void *self, struct image_writer *writer);
+    struct status *(*load)(void *self, struct image_reader *reader);
 
     /* Clients, on any thread. The first is clients_count_present on its table. The second drops
      * what was abandoned; `patience` is server.expire_after. */

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "rpc/server.h"
+#include "storage/options.h"
+#include "table/rule.h"
 #include "transport/cluster_spec.h"
 
 /* What can change while it runs. */
@@ -12,12 +14,13 @@ struct live_options {
     size_t memory_limit;
     int64_t expire_after;      /* for the state of a client that has hung up; 0: never */
     int64_t operation_timeout; /* for a master's sessions that set none; 0: none */
-    const char *const *storage_roots;
-    size_t storage_root_count;
+    struct storage_options storage;
     bool fuses_receives;
     bool response_cache_enabled;
     size_t response_cache_max_size;
     int recv_buf_max_chunk; /* 0: the default; negative: one piece */
+    const struct table_rule *table_rules;
+    size_t table_rule_count;
 
     struct {
         size_t max_size;

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "base/memory.h"
+#include "storage/bucket/request.h"
 
 #define METHOD(member) offsetof(struct rpc_method_stats, member)
 #define CACHE(member) offsetof(struct cache_stats, member)
@@ -117,6 +118,19 @@ static void count_memory(struct sample *sample)
                "The setting server.memory_limit");
 }
 
+static void count_buckets(struct sample *sample)
+{
+    struct request_stats requests = request_stats();
+
+    sample_add(sample, "bucket_requests", TOTAL, requests.attempts,
+               "Requests sent to object stores");
+    sample_add(sample, "bucket_retries", TOTAL, requests.retries,
+               "Requests to object stores that failed, and were tried again");
+    sample_add(sample, "bucket_sent_bytes", TOTAL, requests.bytes_sent, "Bytes written to buckets");
+    sample_add(sample, "bucket_received_bytes", TOTAL, requests.bytes_received,
+               "Bytes read from buckets");
+}
+
 struct sample *sample_take(const struct task *task)
 {
     size_t method_count = rpc_server_method_count(task->rpc);
@@ -133,5 +147,6 @@ struct sample *sample_take(const struct task *task)
     count_steps(task, sample);
     count_traffic(task, sample);
     count_memory(sample);
+    count_buckets(sample);
     return sample;
 }

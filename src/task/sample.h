@@ -4,7 +4,7 @@
 #include "rpc/stats.h"
 #include "task/task.h"
 
-#define SAMPLE_COUNTERS_MAX 64
+#define SAMPLE_COUNTERS_MAX 80
 #define SAMPLE_CACHES_MAX 4
 
 /* Of struct rpc_method_stats and struct cache_stats. */

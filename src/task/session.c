@@ -7,25 +7,31 @@ static void session_destroy(void *self)
     object_unref(((struct session *)self)->arena);
 }
 
+struct status *task_device_new(const struct task *task, const char *name,
+                               struct resources *resources, struct device **device)
+{
+    return device_new(&(struct device){.name = name,
+                                       .resources = resources,
+                                       .storage = task->storage,
+                                       .pool = task->pool,
+                                       .slow_pool = task->slow_pool,
+                                       .stalls = task->stalls,
+                                       .find_kernel = task->find_kernel},
+                      device);
+}
+
 static struct status *add_device(struct session *session, const char *job)
 {
-    const struct task *task = session->task;
-    struct device fields = {.name =
-                                arena_printf(session->arena, "%s/device:CPU:0", session->task_name),
-                            .resources = task->resources,
-                            .storage = task->storage,
-                            .pool = task->pool,
-                            .slow_pool = task->slow_pool,
-                            .stalls = task->stalls,
-                            .find_kernel = task->find_kernel};
+    const char *name = arena_printf(session->arena, "%s/device:CPU:0", session->task_name);
+    struct resources *resources = session->task->resources;
 
-    if (!fields.name)
+    if (!name)
         return arena_failure(session->arena);
     if (session->isolated) {
-        TRY(resources_new(job, &fields.resources));
-        TRY(arena_adopt(session->arena, fields.resources));
+        TRY(resources_new(job, &resources));
+        TRY(arena_adopt(session->arena, resources));
     }
-    TRY(device_new(&fields, &session->device));
+    TRY(task_device_new(session->task, name, resources, &session->device));
     return arena_adopt(session->arena, session->device);
 }
 

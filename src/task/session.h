@@ -31,6 +31,10 @@ struct session_spec {
 MUST_USE struct status *session_new(const struct task *task, const struct session_spec *spec,
                                     struct session **session);
 
+/* For a session's spec. It takes a reference to `resources`. */
+MUST_USE struct status *task_device_new(const struct task *task, const char *name,
+                                        struct resources *resources, struct device **device);
+
 /* The scope in which a step's graph or function runs. It borrows all three. */
 struct run_scope session_scope(const struct session *session, struct step *step,
                                struct functions *functions);

@@ -1,28 +1,11 @@
-#include "task/snapshot.h"
-
+/* Writing: the named resources, the image, and the manifest that lists both. */
 #include <stdlib.h>
 
-#include "checkpoint/checkpoint.h"
+#include "task/snapshot_format.h"
 #include "tensor/deferred.h"
 
-#define FORMAT_VERSION 1
-
-/* The manifest has two lists with these columns, and a row for each resource. */
-enum {
-    KEY,
-    CONTAINER,
-    NAME,
-    KIND,
-    COLUMNS
-};
-
-enum list_name {
-    VARIABLES,
-    OTHERS, /* optional */
-    LIST_COUNT
-};
-
-static const char *const list_names[] = {"variables", "resources"};
+/* A smaller tensor takes less room in the image than its name in an index. */
+#define TICKET_MIN_BYTES 128
 
 /* A variable is one tensor, under its own name. */
 static enum list_name list_of(const struct resource_type *type)
@@ -30,30 +13,23 @@ static enum list_name list_of(const struct resource_type *type)
     return *type->suffixes[0] ? OTHERS : VARIABLES;
 }
 
-static void count_kept(struct snapshot_summary *summary, const struct resource_type *type)
-{
-    ++*(list_of(type) == VARIABLES ? &summary->variables : &summary->tables);
-}
-
-static struct status *suffixed(struct arena *arena, const char *stem, const char *suffix,
-                               struct span *name)
-{
-    const char *joined = arena_printf(arena, "%s%s", stem, suffix);
-
-    if (!joined)
-        return arena_failure(arena);
-    *name = span_of(joined);
-    return NULL;
-}
-
-/* Writing */
+/* A part that is in `variables`, where the image can point to it. */
+struct exported {
+    struct map_entry entry;
+    struct image_part part;
+    struct span name;
+    size_t bytes;
+};
 
 struct saving {
+    struct image_sink sink;
     struct arena *arena;
-    struct checkpoint_writer *writer; /* the arena's */
-    struct buffer named[LIST_COUNT];  /* arrays of struct listed_resource, by name */
-    struct buffer rows[LIST_COUNT];   /* arrays of strings */
-    struct status *failure;           /* to list them */
+    struct checkpoint_writer *writer; /* of the checkpoint that is being written */
+    struct map exported;
+    size_t tensor_count;             /* in `tensors` */
+    struct buffer named[LIST_COUNT]; /* arrays of struct listed_resource, by name */
+    struct buffer rows[LIST_COUNT];  /* arrays of strings */
+    struct status *failure;          /* to list them */
     struct snapshot_summary summary;
 };
 
@@ -140,24 +116,35 @@ static struct status *take_parts(struct resource *resource, struct tensor **part
     return status;
 }
 
+static struct status *write_part(struct saving *saving, struct image_part part, const char *key,
+                                 struct tensor *tensor)
+{
+    struct exported *exported;
+
+    ARENA_TRY(saving->arena, exported, 1);
+    *exported = (struct exported){.part = part, .bytes = tensor_bytes(tensor)};
+    saving->summary.bytes += tensor_resolved_footprint(tensor);
+    TRY(snapshot_name(saving->arena, key, part.resource->type->suffixes[part.index],
+                      &exported->name));
+    TRY(checkpoint_write(saving->writer, exported->name, NULL, tensor));
+    return map_insert(&saving->exported, &exported->entry, &exported->part, sizeof part);
+}
+
 static struct status *write_parts(struct saving *saving, const struct listed_resource *listed,
                                   const char *key, struct tensor **parts)
 {
     const struct resource_type *type = listed->resource->type;
     const char *const row[COLUMNS] = {key, listed->container, listed->name, type->kind};
-    struct span name;
 
     if (!key)
         return arena_failure(saving->arena);
     for (size_t i = 0; i < RESOURCE_MAX_PARTS; i++) {
         if (!parts[i])
             continue;
-        saving->summary.bytes += tensor_resolved_footprint(parts[i]);
-        TRY(suffixed(saving->arena, key, type->suffixes[i], &name));
-        TRY(checkpoint_write(saving->writer, name, NULL, parts[i]));
+        TRY(write_part(saving, (struct image_part){listed->resource, i}, key, parts[i]));
         tensors_release(&parts[i], 1);
     }
-    count_kept(&saving->summary, type);
+    ++*(list_of(type) == VARIABLES ? &saving->summary.variables : &saving->summary.tables);
     buffer_append(&saving->rows[list_of(type)], row, sizeof row);
     return buffer_status(&saving->rows[list_of(type)]);
 }
@@ -186,7 +173,6 @@ static struct status *save_resources(struct saving *saving, struct resources *re
     resources_each(resources, list_resource, saving);
     TRY(saving->failure);
     TRY(checkpoint_create(storage, prefix, cancellation, &saving->writer));
-    TRY(arena_adopt(saving->arena, saving->writer));
     for (enum list_name list = 0; list < LIST_COUNT; list++) {
         size_t count;
         struct listed_resource *all = named(saving, list, &count);
@@ -199,48 +185,143 @@ static struct status *save_resources(struct saving *saving, struct resources *re
     return checkpoint_commit(saving->writer);
 }
 
-static struct status *save_list(const struct saving *saving, struct checkpoint_writer *writer,
-                                enum list_name list)
-{
-    const char *const *cells = (const void *)saving->rows[list].data;
-    int64_t count = (int64_t)(saving->rows[list].size / sizeof *cells);
-    struct tensor *matrix;
+/* The image */
 
-    TRY(tensor_new(DT_STRING, SHAPE_OF(count / COLUMNS, COLUMNS), &matrix));
-    TRY(arena_adopt(saving->arena, matrix));
-    for (int64_t i = 0; i < count; i++)
-        TRY(tensor_set_string(matrix, i, span_of(cells[i])));
-    return checkpoint_write(writer, span_of(list_names[list]), NULL, matrix);
+static struct status *put_tensor(struct image_sink *sink, const struct image_part *part,
+                                 struct tensor *tensor, struct buffer *ticket)
+{
+    struct saving *saving = CONTAINER_OF(sink, struct saving, sink);
+    const struct exported *exported =
+        part ? MAP_FIND(&saving->exported, part, sizeof *part, struct exported, entry) : NULL;
+
+    /* A kernel of a step that was cut may have assigned it since. */
+    if (exported && exported->bytes == tensor_bytes(tensor)) {
+        buffer_printf(ticket, TICKET_OF_VARIABLES "%s", exported->name.data);
+        return NULL;
+    }
+    if (tensor_resolved_footprint(tensor) < TICKET_MIN_BYTES)
+        return NULL;
+    buffer_printf(ticket, "%zu", saving->tensor_count++);
+    TRY(buffer_status(ticket));
+    return checkpoint_write(saving->writer, buffer_span(ticket), NULL, tensor);
 }
 
-static struct status *save_folder(struct saving *saving, struct resources *resources,
-                                  const struct storage *storage, const char *folder)
+static struct status *begin_checkpoint(struct saving *saving, const struct storage *storage,
+                                       const char *folder, const char *name)
 {
-    struct checkpoint_writer *writer;
-    struct tensor *version;
     struct span prefix;
 
-    TRY(suffixed(saving->arena, folder, "/variables", &prefix));
-    TRY(save_resources(saving, resources, storage, prefix, NULL));
+    object_unref(saving->writer);
+    saving->writer = NULL;
+    TRY(snapshot_name(saving->arena, folder, name, &prefix));
+    return checkpoint_create(storage, prefix, NULL, &saving->writer);
+}
 
-    TRY(suffixed(saving->arena, folder, "/manifest", &prefix));
-    TRY(checkpoint_create(storage, prefix, NULL, &writer));
-    TRY(arena_adopt(saving->arena, writer));
-    TRY(tensor_of(DT_INT64, SHAPE_SCALAR, &(int64_t){FORMAT_VERSION}, &version));
-    TRY(arena_adopt(saving->arena, version));
-    TRY(checkpoint_write(writer, span_of("version"), NULL, version));
-    TRY(save_list(saving, writer, VARIABLES));
+static void copy_piece(void *room, struct span bytes, UNUSED const void *owner)
+{
+    *(char **)room = mempcpy(*(char **)room, bytes.data, bytes.size);
+}
+
+/* Lends the image as a vector of bytes, unless it has a gap. */
+static struct status *keep_image(struct saving *saving, const struct wire_writer *image,
+                                 const struct image_summary *summary, struct tensor **bytes)
+{
+    /* The callers of what was still under way get errors, as those of the steps that were cut. */
+    if (summary->gap && summary->gap->code != STATUS_UNAVAILABLE) {
+        saving->summary.not_whole = object_ref(summary->gap);
+        return NULL;
+    }
+    snapshot_count_image(&saving->summary, summary);
+    TRY(tensor_new(DT_UINT8, SHAPE_OF((int64_t)wire_writer_size(image)), bytes));
+    wire_writer_each(image, copy_piece, &(char *){(*bytes)->data});
+    TRY(arena_adopt(saving->arena, *bytes));
+    return saving->tensor_count ? checkpoint_commit(saving->writer) : NULL;
+}
+
+static struct status *save_image(struct saving *saving, struct task *task, struct tensor **bytes)
+{
+    struct image_summary summary = {0};
+    struct wire_writer image = {0};
+    struct status *status = image_write(task, &saving->sink, &image, &summary);
+
+    if (!status)
+        status = keep_image(saving, &image, &summary, bytes);
+    wire_writer_done(&image);
+    object_unref(summary.gap);
+    return status;
+}
+
+/* The manifest */
+
+static struct status *save_strings(const struct saving *saving, const char *name,
+                                   const struct shape *shape, const char *const *strings)
+{
+    struct tensor *tensor;
+
+    TRY(tensor_new(DT_STRING, shape, &tensor));
+    TRY(arena_adopt(saving->arena, tensor));
+    for (int64_t i = 0; i < tensor->count; i++)
+        TRY(tensor_set_string(tensor, i, span_of(strings[i])));
+    return checkpoint_write(saving->writer, span_of(name), NULL, tensor);
+}
+
+static struct status *save_list(const struct saving *saving, enum list_name list)
+{
+    const struct buffer *rows = &saving->rows[list];
+    int64_t count = (int64_t)(rows->size / sizeof(char *) / COLUMNS);
+
+    return save_strings(saving, list_name(list), SHAPE_OF(count, COLUMNS),
+                        (const void *)rows->data);
+}
+
+static struct status *save_number(const struct saving *saving, const char *name, uint64_t number)
+{
+    struct tensor *tensor;
+
+    TRY(tensor_of(DT_INT64, SHAPE_SCALAR, &number, &tensor));
+    TRY(arena_adopt(saving->arena, tensor));
+    return checkpoint_write(saving->writer, span_of(name), NULL, tensor);
+}
+
+static struct status *save_manifest(const struct saving *saving, const struct task *task,
+                                    struct tensor *image)
+{
+    TRY(save_number(saving, "version", SNAPSHOT_VERSION));
+    TRY(save_strings(saving, "task", SHAPE_SCALAR, &task->name));
+    TRY(save_number(saving, "incarnation", task->incarnation));
+    TRY(save_number(saving, "generation", task->generation));
+    TRY(save_list(saving, VARIABLES));
     if (saving->rows[OTHERS].size)
-        TRY(save_list(saving, writer, OTHERS));
-    return checkpoint_commit(writer);
+        TRY(save_list(saving, OTHERS));
+    if (image)
+        TRY(checkpoint_write(saving->writer, span_of("image"), NULL, image));
+    return checkpoint_commit(saving->writer);
+}
+
+static struct status *save_folder(struct saving *saving, struct task *task,
+                                  const struct storage *storage, const char *folder)
+{
+    struct tensor *image = NULL;
+    struct span prefix;
+
+    TRY(snapshot_name(saving->arena, folder, "/variables", &prefix));
+    TRY(save_resources(saving, task->resources, storage, prefix, NULL));
+    TRY(begin_checkpoint(saving, storage, folder, "/tensors"));
+    TRY(save_image(saving, task, &image));
+    TRY(begin_checkpoint(saving, storage, folder, "/manifest"));
+    return save_manifest(saving, task, image);
 }
 
 /* Passes `status` on. */
 static struct status *end_saving(struct saving *saving, struct status *status,
                                  struct snapshot_summary *summary)
 {
-    if (!status)
+    if (status)
+        object_unref(saving->summary.not_whole);
+    else
         *summary = saving->summary;
+    object_unref(saving->writer);
+    map_clear(&saving->exported);
     for (enum list_name list = 0; list < LIST_COUNT; list++) {
         buffer_done(&saving->named[list]);
         buffer_done(&saving->rows[list]);
@@ -261,136 +342,32 @@ struct status *snapshot_export(struct resources *resources, const struct storage
                       summary);
 }
 
-struct status *snapshot_write(struct resources *resources, const struct storage *storage,
-                              const char *folder, struct snapshot_summary *summary)
+struct status *snapshot_write(struct task *task, const struct storage *storage, const char *folder,
+                              struct snapshot_summary *summary)
 {
-    struct saving saving = {0};
+    struct saving saving = {.sink.put = put_tensor};
 
     TRY(arena_new(&saving.arena));
-    return end_saving(&saving, save_folder(&saving, resources, storage, folder), summary);
+    return end_saving(&saving, save_folder(&saving, task, storage, folder), summary);
 }
 
-static void add_size(const struct listed_resource *listed, void *size)
+static struct status *pass_over(UNUSED struct image_sink *sink,
+                                UNUSED const struct image_part *part, UNUSED struct tensor *tensor,
+                                struct buffer *ticket)
 {
-    if (may_keep(listed))
-        *(size_t *)size += listed->resource->type->bytes(listed->resource);
+    buffer_append(ticket, "0", 1);
+    return NULL;
 }
 
-size_t snapshot_size(struct resources *resources)
+size_t snapshot_size(struct task *task)
 {
-    size_t size = 0;
+    struct image_summary summary = {0};
+    struct wire_writer image = {0};
+    struct status *status = image_write(task, &(struct image_sink){pass_over}, &image, &summary);
+    size_t size = status ? SIZE_MAX : summary.bytes + wire_writer_size(&image);
 
-    resources_each(resources, add_size, &size);
+    wire_writer_done(&image);
+    object_unref(summary.gap);
+    object_unref(status);
     return size;
-}
-
-/* Reading */
-
-struct loading {
-    struct arena *arena;
-    struct resources *resources;
-    const struct resource_type *const *types;
-    struct checkpoint_reader *manifest, *variables; /* the arena's */
-    struct snapshot_summary summary;
-};
-
-static struct status *read_parts(struct loading *loading, const struct resource_type *type,
-                                 const char *key, struct tensor **parts)
-{
-    struct span name;
-
-    for (size_t i = 0; i < RESOURCE_MAX_PARTS && type->suffixes[i]; i++) {
-        TRY(suffixed(loading->arena, key, type->suffixes[i], &name));
-        if (i > 0 && !checkpoint_has(loading->variables, name))
-            continue;
-        TRY(checkpoint_read(loading->variables, name, NULL, DT_INVALID, &parts[i]));
-        loading->summary.bytes += tensor_footprint(parts[i]);
-    }
-    return NULL;
-}
-
-static struct status *load_resource(struct loading *loading, struct string *const row[COLUMNS])
-{
-    const struct resource_type *const *type = loading->types;
-    const char *name = string_span(row[NAME]).data;
-    struct tensor *parts[RESOURCE_MAX_PARTS] = {0};
-    struct resource *resource = NULL;
-
-    while (*type && !span_equal(string_span(row[KIND]), span_of((*type)->kind)))
-        type++;
-    if (!*type)
-        return status_new(STATUS_DATA_LOSS, "its manifest has an unknown kind of resource");
-
-    struct status *status = read_parts(loading, *type, string_span(row[KEY]).data, parts);
-    if (!status)
-        status = status_prefix((*type)->load(name, parts, &resource), "%s: ", name);
-    if (!status)
-        status =
-            resources_add(loading->resources, string_span(row[CONTAINER]).data, name, resource);
-    count_kept(&loading->summary, *type);
-    tensors_release(parts, RESOURCE_MAX_PARTS);
-    object_unref(resource);
-    return status;
-}
-
-static struct status *read_manifest(const struct loading *loading, const char *name,
-                                    enum dtype dtype, struct tensor **tensor)
-{
-    TRY(checkpoint_read(loading->manifest, span_of(name), NULL, dtype, tensor));
-    return arena_adopt(loading->arena, *tensor);
-}
-
-static struct status *load_list(struct loading *loading, enum list_name list)
-{
-    struct tensor *matrix;
-
-    if (list == OTHERS && !checkpoint_has(loading->manifest, span_of(list_names[list])))
-        return NULL;
-    TRY(read_manifest(loading, list_names[list], DT_STRING, &matrix));
-    if (!shape_is_compatible(&matrix->shape, SHAPE_OF(SHAPE_UNKNOWN, COLUMNS)))
-        return status_new(STATUS_DATA_LOSS, "its manifest is malformed");
-    for (int64_t i = 0; i < matrix->count; i += COLUMNS)
-        TRY(load_resource(loading, tensor_element(matrix, i)));
-    return NULL;
-}
-
-static struct status *open_in(struct arena *arena, const struct storage *storage,
-                              const char *folder, const char *name,
-                              struct checkpoint_reader **reader)
-{
-    struct span prefix;
-
-    TRY(suffixed(arena, folder, name, &prefix));
-    TRY(checkpoint_open(storage, prefix, NULL, reader));
-    return arena_adopt(arena, *reader);
-}
-
-static struct status *load(struct loading *loading, const struct storage *storage,
-                           const char *folder)
-{
-    struct tensor *version;
-
-    TRY(open_in(loading->arena, storage, folder, "/manifest", &loading->manifest));
-    TRY(read_manifest(loading, "version", DT_INT64, &version));
-    if (version->count != 1 || tensor_integer(version, 0) != FORMAT_VERSION)
-        return failed_precondition("it is from a later release: this one reads version %d",
-                                   FORMAT_VERSION);
-    TRY(open_in(loading->arena, storage, folder, "/variables", &loading->variables));
-    TRY(load_list(loading, VARIABLES));
-    return load_list(loading, OTHERS);
-}
-
-struct status *snapshot_read(struct resources *resources, const struct resource_type *const *types,
-                             const struct storage *storage, const char *folder,
-                             struct snapshot_summary *summary)
-{
-    struct loading loading = {.resources = resources, .types = types};
-
-    TRY(arena_new(&loading.arena));
-
-    struct status *status = load(&loading, storage, folder);
-    if (!status)
-        *summary = loading.summary;
-    object_unref(loading.arena);
-    return status;
 }

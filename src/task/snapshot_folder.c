@@ -12,9 +12,18 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "storage/draft.h"
+#include "storage/local.h"
+
+#ifndef STATX_ATTR_MOUNT_ROOT /* The wheel is built with the headers of Linux 4.18. */
+#define STATX_ATTR_MOUNT_ROOT 0x2000
+#endif
 
 /* Written last, so a folder that has it is whole. */
 #define LAST_FILE "/manifest.index"
+
+/* Says that no task has gone on from where the snapshot was taken. It is made when the folder has
+ * its name and the stop can no longer be called off, and goes before the next task serves. */
+#define PERMIT "/resume"
 
 /* For indexes, and for the blocks that files round up to. */
 #define DISK_SLACK MIB
@@ -22,8 +31,8 @@
 struct folder {
     struct storage *storage; /* it reaches everywhere */
     struct place place;
-    struct resources *resources;
-    const struct resource_type *const *types;
+    struct task *task;
+    const struct image_kinds *kinds;
     struct snapshot_summary *summary;
 };
 
@@ -47,7 +56,10 @@ static bool is_our_file(const char *name)
 {
     struct span rest = span_of(name);
 
-    if (span_take_prefix(&rest, "variables.") || span_take_prefix(&rest, "manifest."))
+    if (string_equal(name, &PERMIT[1]))
+        return true;
+    if (span_take_prefix(&rest, "variables.") || span_take_prefix(&rest, "tensors.") ||
+        span_take_prefix(&rest, "manifest."))
         return string_equal(rest.data, "index") || string_equal(rest.data, "data-00000-of-00001");
     /* NFS leaves the second for a deleted file that somebody still has open. */
     return span_take_prefix(&rest, DRAFT_NAME_PREFIX) || span_take_prefix(&rest, ".nfs");
@@ -62,7 +74,7 @@ static struct status *survey(const struct folder *folder, const char *suffix,
                              struct contents *contents)
 {
     DIR *listing;
-    struct status *status = storage_list(folder->storage, span_of(PATH(folder, suffix)), &listing);
+    struct status *status = listing_open(folder->storage, span_of(PATH(folder, suffix)), &listing);
     struct stat facts;
 
     *contents = (struct contents){0};
@@ -90,7 +102,7 @@ static struct status *empty_neighbour(const struct folder *folder, const char *s
     TRY(survey(folder, suffix, &contents));
     if (!contents.files)
         return NULL;
-    TRY(storage_list(folder->storage, span_of(PATH(folder, suffix)), &listing));
+    TRY(listing_open(folder->storage, span_of(PATH(folder, suffix)), &listing));
     unlinkat(dirfd(listing), "." LAST_FILE, 0);
     for (const char *name; (name = listing_next(listing));)
         if (is_our_file(name))
@@ -107,6 +119,38 @@ static struct status *move(const struct folder *folder, const char *from, const 
         return status_from_errno(errno, "cannot rename %s to %s", PATH(folder, from),
                                  PATH(folder, to));
     return place_sync_folder(&folder->place);
+}
+
+static struct status *make_file(const struct folder *folder, const char *suffix,
+                                struct span content)
+{
+    struct draft *draft;
+
+    TRY(draft_new(folder->storage, span_of(PATH(folder, suffix)), 0, &draft));
+    struct status *status = draft_write(draft, content.data, content.size, NULL);
+    if (!status)
+        status = draft_commit(draft);
+    object_unref(draft);
+    return status;
+}
+
+static bool has_file(const struct folder *folder, const char *suffix)
+{
+    return faccessat(folder->place.folder, LAST_NAME(folder, suffix), F_OK, 0) == 0;
+}
+
+/* For good, if it is there. */
+static struct status *remove_file(const struct folder *folder, const char *suffix)
+{
+    struct place place;
+    struct status *status = storage_find(folder->storage, span_of(PATH(folder, suffix)), 0, &place);
+
+    if (!status && unlinkat(place.folder, place_name(&place), 0) == 0)
+        status = place_sync_folder(&place);
+    else if (!status && errno != ENOENT)
+        status = place_failure(&place, "delete", errno);
+    place_done(&place);
+    return status;
 }
 
 /* Storing */
@@ -130,14 +174,12 @@ static struct status *promote(const struct folder *folder)
 static struct status *write_new(const struct folder *folder)
 {
     TRY(empty_neighbour(folder, ".new"));
-    return snapshot_write(folder->resources, folder->storage, PATH(folder, ".new"),
-                          folder->summary);
+    return snapshot_write(folder->task, folder->storage, PATH(folder, ".new"), folder->summary);
 }
 
 /* The snapshot that was loaded is the last resort, so it goes only if that is likely to help. */
 static bool is_loaded_in_the_way(const struct folder *folder, const struct status *failure)
 {
-    size_t needed = snapshot_size(folder->resources);
     struct contents loaded;
     struct statvfs disk;
 
@@ -150,8 +192,8 @@ static bool is_loaded_in_the_way(const struct folder *folder, const struct statu
     if (strstr(failure->message, strerror(EDQUOT)))
         return true;
 
-    size_t room = (size_t)disk.f_bavail * disk.f_frsize;
-    return room < needed + needed / 16 + DISK_SLACK && room + loaded.bytes >= needed;
+    size_t room = (size_t)disk.f_bavail * disk.f_frsize, needed = snapshot_size(folder->task);
+    return room + loaded.bytes >= needed && room < needed + needed / 16 + DISK_SLACK;
 }
 
 static struct status *store(const struct folder *folder)
@@ -165,25 +207,37 @@ static struct status *store(const struct folder *folder)
         status = write_new(folder);
     }
     TRY(status);
-    return status_suffix(promote(folder), "; the snapshot is in %s", PATH(folder, ".new"));
+    TRY(status_suffix(promote(folder), "; the snapshot is in %s", PATH(folder, ".new")));
+    if (!folder->summary->not_whole && (status = make_file(folder, PERMIT, span_of(""))))
+        object_unref(remove_file(folder, PERMIT));
+    return status;
 }
 
 /* Loading */
+
+/* Why no client may go on from this snapshot, or NULL. */
+static const char *objection(const struct folder *folder)
+{
+    if (!has_file(folder, PERMIT))
+        return "it has been loaded before, or its stop was cut short";
+    if (snapshot_is_overtaken(folder->storage, PATH(folder, ""), PATH(folder, ".loaded")))
+        return "it is a copy of one that has been loaded before";
+    return NULL;
+}
 
 static struct status *load(const struct folder *folder)
 {
     struct contents contents;
 
-    if (faccessat(folder->place.folder, LAST_NAME(folder, ".new" LAST_FILE), F_OK, 0) == 0) {
+    if (has_file(folder, ".new" LAST_FILE)) {
         log_warning("the last stop left a whole snapshot in %s", PATH(folder, ".new"));
         TRY(promote(folder));
     }
-    *folder->summary = (struct snapshot_summary){0};
     TRY(survey(folder, "", &contents));
     if (!contents.files)
         return NULL;
-    return snapshot_read(folder->resources, folder->types, folder->storage, PATH(folder, ""),
-                         folder->summary);
+    return snapshot_read(folder->task, folder->kinds, folder->storage, PATH(folder, ""),
+                         objection(folder), folder->summary);
 }
 
 static struct status *retire(const struct folder *folder)
@@ -194,7 +248,8 @@ static struct status *retire(const struct folder *folder)
     if (!contents.files)
         return NULL;
     TRY(empty_neighbour(folder, ".loaded"));
-    return move(folder, "", ".loaded");
+    TRY(move(folder, "", ".loaded"));
+    return remove_file(folder, ".loaded" PERMIT);
 }
 
 /* Probing */
@@ -226,16 +281,11 @@ static struct status *check_movable(const struct folder *folder, const char *suf
  */
 static struct status *rehearse(const struct folder *folder, const char *made, const char *moved)
 {
-    struct draft *draft;
     char file[64];
 
     snprintf(file, sizeof file, "%s" LAST_FILE, made);
-    TRY(draft_new(folder->storage, span_of(PATH(folder, file)), 0, &draft));
-    struct status *status = draft_write(draft, "", 1, NULL);
-    if (!status && !(status = draft_finish(draft)))
-        status = drafts_publish(&draft, 1);
-    object_unref(draft);
-    return status ? status : move(folder, made, moved);
+    TRY(make_file(folder, file, span_of("x")));
+    return move(folder, made, moved);
 }
 
 static struct status *probe_parent(const struct folder *folder)
@@ -294,20 +344,22 @@ struct status *snapshot_probe(const char *folder)
     return status_prefix(status, "a stop could not write the snapshot %s: ", folder);
 }
 
-struct status *snapshot_store(struct resources *resources, const char *folder,
+struct status *snapshot_store(struct task *task, const char *folder,
                               struct snapshot_summary *summary)
 {
-    struct folder found = {.resources = resources, .summary = summary};
+    struct folder found = {.task = task, .summary = summary};
 
+    *summary = (struct snapshot_summary){0};
     return status_prefix(with_folder(store, span_of(folder), PLACE_MAKE_FOLDERS, &found),
                          "cannot write the snapshot %s: ", folder);
 }
 
-struct status *snapshot_load(struct resources *resources, const struct resource_type *const *types,
-                             const char *folder, struct snapshot_summary *summary)
+struct status *snapshot_load(struct task *task, const struct image_kinds *kinds, const char *folder,
+                             struct snapshot_summary *summary)
 {
-    struct folder found = {.resources = resources, .types = types, .summary = summary};
+    struct folder found = {.task = task, .kinds = kinds, .summary = summary};
 
+    *summary = (struct snapshot_summary){0};
     return status_prefix(
         with_folder(load, span_of(folder), PLACE_MAKE_FOLDERS, &found),
         "cannot load the snapshot %s; to start without it, move it away: ", folder);

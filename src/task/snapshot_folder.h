@@ -1,4 +1,4 @@
-/* The folder that drain.snapshot names, and its neighbours: docs/checkpoints.md says what each is
+/* The folder that drain.snapshot names, and its neighbours: docs/snapshots.md says what each is
  * for. It need not be in storage.roots. Only one thread at a time may use a folder. */
 #pragma once
 
@@ -9,14 +9,14 @@
 MUST_USE struct status *snapshot_probe(const char *folder);
 
 /* Builds the folder under another name and swaps it in. A snapshot that was never loaded is kept.
- */
-MUST_USE struct status *snapshot_store(struct resources *resources, const char *folder,
+ * After a success the task must never serve again. Here and in a load, the summary is filled in
+ * even after a failure. */
+MUST_USE struct status *snapshot_store(struct task *task, const char *folder,
                                        struct snapshot_summary *summary);
 
-/* snapshot_read, before any step runs. A missing or empty folder holds nothing. */
-MUST_USE struct status *snapshot_load(struct resources *resources,
-                                      const struct resource_type *const *types, const char *folder,
-                                      struct snapshot_summary *summary);
+/* snapshot_read, before the task starts. A missing or empty folder holds nothing. */
+MUST_USE struct status *snapshot_load(struct task *task, const struct image_kinds *kinds,
+                                      const char *folder, struct snapshot_summary *summary);
 
 /* Renames a folder that was loaded to FOLDER.loaded, so that a start after a crash does not go back
  * to it. Call this as the last thing before serving, when nothing else can fail the start. */

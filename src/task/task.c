@@ -150,6 +150,7 @@ struct status *task_new(const struct task_options *options, const struct feature
 struct status *task_start(struct task *task)
 {
     heap_tune();
+    task->lives_elsewhere = false;
     EACH_FEATURE (feature, task, start)
         TRY(feature->row->start(feature->state));
     return rpc_server_start(task->rpc);
@@ -159,7 +160,7 @@ struct status *task_configure(struct task *task, const struct live_options *opti
 {
     size_t limit = options->memory_limit ? options->memory_limit : SIZE_MAX;
 
-    TRY(storage_set_roots(task->storage, options->storage_roots, options->storage_root_count));
+    TRY(storage_configure(task->storage, &options->storage));
     TRY(rpc_server_set_allow(task->rpc, options->allow, options->allow_count));
     EACH_FEATURE (feature, task, configure)
         TRY(feature->row->configure(feature->state, options));

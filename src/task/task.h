@@ -21,6 +21,7 @@ struct task {
     const char *name;        /* "/job:ps/replica:0/task:0" */
     const char *device_name; /* that, then "/device:CPU:0" */
     uint64_t incarnation;
+    uint64_t generation; /* how many images that incarnation has come through */
     struct cluster_spec *cluster;
     int port, tls_port; /* of `listen` and `tls_listen`, as bound */
 
@@ -49,6 +50,9 @@ struct task {
 
     struct arena *arena;
     int64_t last_busy;
+
+    /* Another process has its sessions, or will: so it does not tell peers that they have ended. */
+    atomic_bool lives_elsewhere;
 };
 
 /* Visits the features that have this function. */

@@ -29,12 +29,19 @@ struct handle {
 /* Copies `fields`, strings included, and takes a reference to its binding. */
 MUST_USE struct status *handle_new(const struct handle *fields, struct handle **handle);
 
+struct image_reader;
+struct image_writer;
 struct variant;
 
 struct variant_type {
     const char *name;
     /* Writes the fields of a VariantTensorDataProto. NULL if the value cannot leave the task. */
     void (*encode)(const struct variant *variant, struct wire_writer *writer);
+
+    /* As in struct image_type. A type without them must have `encode`, and comes back encoded. */
+    void (*save)(struct image_writer *writer, void *variant);
+    struct status *(*load)(struct image_reader *reader, const struct variant_type *type,
+                           void **variant);
 };
 
 /* The start of any value that a variant tensor holds. */

@@ -100,6 +100,14 @@ static void close_value(struct tensor *value)
     object_unref(value);
 }
 
+struct tensor *tensor_follow(struct tensor *tensor)
+{
+    struct tensor *value = open_value(tensor);
+
+    close_value(object_ref(value));
+    return value;
+}
+
 struct tensor *tensor_peek(struct tensor *tensor)
 {
     struct tensor *value = open_value(tensor);

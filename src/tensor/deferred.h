@@ -67,6 +67,9 @@ void deferred_replace(struct tensor *tensor, const struct tensor *stand_in);
 /* A reference to a plain tensor with the same value, if that takes no work; or NULL. */
 struct tensor *tensor_peek(struct tensor *tensor);
 
+/* A reference to what has the value now: the tensor itself, or its last stand-in. */
+struct tensor *tensor_follow(struct tensor *tensor);
+
 /* Replaces the reference with one to a plain tensor. */
 MUST_USE struct status *tensor_resolve(struct tensor **tensor);
 

@@ -111,10 +111,15 @@ static void forget_chunks(struct moment *moment, size_t end)
     }
 }
 
-static void keep_grain(struct moment *moment, size_t grain)
+static size_t grain_size(const struct moment *moment, size_t grain)
+{
+    return MIN(GRAIN, moment_bytes(moment) - grain * GRAIN);
+}
+
+static void keep_grain(struct moment *moment, size_t grain, const char *bytes)
 {
     struct chunk **place = &moment->chunks[grain / CHUNK_GRAINS], *chunk = *place;
-    size_t number = grain % CHUNK_GRAINS, offset = grain * GRAIN;
+    size_t number = grain % CHUNK_GRAINS;
 
     if (!chunk) {
         if (!(chunk = *place = allocate(moment, sizeof *chunk)))
@@ -132,8 +137,7 @@ static void keep_grain(struct moment *moment, size_t grain)
         page->count = 0;
         chunk->newest = page;
     }
-    memcpy(page->grains[page->count], (const char *)moment->live->data + offset,
-           MIN(GRAIN, moment_bytes(moment) - offset));
+    memcpy(page->grains[page->count], bytes, grain_size(moment, grain));
     page->numbers[page->count++] = (uint16_t)number;
     chunk->is_kept[number / 64] |= UINT64_C(1) << number % 64;
 }
@@ -144,7 +148,7 @@ static void keep_range(struct moment *moment, size_t begin, size_t end)
     begin = MAX(begin, moment->first_chunk * CHUNK);
     for (size_t grain = begin / GRAIN; begin < end && grain * GRAIN < end && !moment->failure;
          grain++)
-        keep_grain(moment, grain);
+        keep_grain(moment, grain, (const char *)moment->live->data + grain * GRAIN);
 }
 
 void moments_keep(struct tensor *tensor, const int64_t *rows, int64_t row_count, size_t row_bytes)
@@ -364,11 +368,12 @@ static struct status *add_history(struct tensor *tensor)
     return NULL;
 }
 
+static const struct deferred_source source = {fill_from_moment, peek_at_moment, read_moment,
+                                              release_moment};
+
 struct status *moment_take(struct tensor *tensor, const struct shape *shape, bool may_share,
                            struct tensor **moment)
 {
-    static const struct deferred_source source = {fill_from_moment, peek_at_moment, read_moment,
-                                                  release_moment};
     size_t chunks = DIVIDE_UP(bytes_of_shape(tensor, shape), CHUNK);
     struct moment *new;
 
@@ -388,4 +393,44 @@ struct status *moment_take(struct tensor *tensor, const struct shape *shape, boo
     pthread_mutex_unlock(&history->lock);
     *moment = &new->deferred.tensor;
     return NULL;
+}
+
+/* Handing over */
+
+struct tensor *moment_live(const struct tensor *moment)
+{
+    struct deferred *deferred = (struct deferred *)moment;
+
+    if (!tensor_is_deferred(moment) || deferred->source != &source || moment_of(deferred)->failure)
+        return NULL;
+    return moment_of(deferred)->live;
+}
+
+void moment_each_kept(const struct tensor *moment,
+                      void (*visit)(void *context, size_t offset, struct span bytes), void *context)
+{
+    const struct moment *self = moment_of((struct deferred *)moment);
+
+    for (size_t i = self->first_chunk; i < DIVIDE_UP(moment_bytes(self), CHUNK); i++) {
+        for (struct page *page = self->chunks[i] ? self->chunks[i]->newest : NULL; page;
+             page = page->older) {
+            for (size_t j = 0; j < page->count; j++) {
+                size_t grain = i * CHUNK_GRAINS + page->numbers[j];
+
+                visit(context, grain * GRAIN,
+                      (struct span){page->grains[j], grain_size(self, grain)});
+            }
+        }
+    }
+}
+
+struct status *moment_restore(struct tensor *moment, size_t offset, struct span bytes)
+{
+    struct moment *self = moment_of((struct deferred *)moment);
+
+    if (offset % GRAIN || offset >= moment_bytes(self) ||
+        bytes.size != grain_size(self, offset / GRAIN))
+        return status_new(STATUS_DATA_LOSS, "old rows do not fit the value that was read");
+    keep_grain(self, offset / GRAIN, bytes.data);
+    return object_ref(self->failure);
 }

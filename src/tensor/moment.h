@@ -40,5 +40,14 @@ void moments_abandon(struct tensor *tensor);
 /* tensor_grow, for a tensor that has been claimed. */
 MUST_USE struct status *moments_grow(struct tensor **tensor, int64_t rows);
 
+/* For handing a moment over while nothing changes. The first lends the tensor of which `moment` is
+ * one, or gives NULL if it is no moment, or has failed. The second visits the old bytes that it
+ * keeps, and the third gives such bytes to a new moment. */
+struct tensor *moment_live(const struct tensor *moment);
+void moment_each_kept(const struct tensor *moment,
+                      void (*visit)(void *context, size_t offset, struct span bytes),
+                      void *context);
+MUST_USE struct status *moment_restore(struct tensor *moment, size_t offset, struct span bytes);
+
 /* What all moments keep together, in bytes. */
 size_t moments_kept_bytes(void);

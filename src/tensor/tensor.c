@@ -114,6 +114,24 @@ struct status *tensor_copy(const struct tensor *source, struct tensor **copy)
     return tensor_of(source->dtype, &source->shape, source->data, copy);
 }
 
+struct status *tensor_adopt(enum dtype dtype, const struct shape *shape, void *block,
+                            struct tensor **tensor)
+{
+    int64_t count = shape_product(shape, 0, shape->rank);
+    size_t bytes = (size_t)count * dtype_size(dtype);
+    void *header;
+    struct status *status = bytes > INLINE_MAX ? bulk_alloc(HEADER_SIZE, &header)
+                                               : tensor_of(dtype, shape, block, tensor);
+
+    if (status || bytes <= INLINE_MAX) {
+        bulk_free(block, bytes);
+        return status;
+    }
+    *tensor = start(header, dtype, shape, count);
+    (*tensor)->data = block;
+    return NULL;
+}
+
 struct status *tensor_view(const struct tensor *source, const struct shape *shape, int64_t offset,
                            struct tensor **view)
 {
@@ -133,12 +151,12 @@ struct status *tensor_view(const struct tensor *source, const struct shape *shap
     return NULL;
 }
 
-static struct status *grow_by_copy(struct tensor **tensor, const struct shape *shape)
+static struct status *resize_by_copy(struct tensor **tensor, const struct shape *shape)
 {
     struct tensor *old = *tensor;
 
     TRY(tensor_new(old->dtype, shape, tensor));
-    elements_copy(old->dtype, (*tensor)->data, old->data, old->count);
+    elements_copy(old->dtype, (*tensor)->data, old->data, MIN(old->count, (*tensor)->count));
     object_unref(old);
     return NULL;
 }
@@ -152,13 +170,30 @@ struct status *tensor_grow(struct tensor **tensor, int64_t rows)
 
     shape.dims[0] = rows;
     if (old->owner || bytes <= INLINE_MAX)
-        return grow_by_copy(tensor, &shape);
+        return resize_by_copy(tensor, &shape);
     TRY(shape_count(&shape, &count));
     TRY(bulk_grow(&old->data, bytes, (size_t)count * dtype_size(old->dtype)));
     old->count = count;
     old->shape.dims[0] = rows;
     if (dtype_is_boxed(old->dtype))
         memset((char *)old->data + bytes, 0, tensor_bytes(old) - bytes);
+    return NULL;
+}
+
+struct status *tensor_shrink(struct tensor **tensor, int64_t rows)
+{
+    struct tensor *old = *tensor;
+    struct shape shape = old->shape;
+
+    shape.dims[0] = rows;
+
+    int64_t count = shape_product(&shape, 0, shape.rank);
+    size_t bytes = (size_t)count * dtype_size(old->dtype);
+    if (old->owner || bytes <= INLINE_MAX)
+        return resize_by_copy(tensor, &shape);
+    TRY(bulk_shrink(&old->data, tensor_bytes(old), bytes));
+    old->count = count;
+    old->shape.dims[0] = rows;
     return NULL;
 }
 

@@ -29,6 +29,11 @@ MUST_USE struct status *tensor_of(enum dtype dtype, const struct shape *shape, c
                                   struct tensor **tensor);
 MUST_USE struct status *tensor_copy(const struct tensor *source, struct tensor **copy);
 
+/* A tensor of numbers whose elements are `block`, as from bulk_alloc. It takes over the block, even
+ * on failure. The shape must have been checked. */
+MUST_USE struct status *tensor_adopt(enum dtype dtype, const struct shape *shape, void *block,
+                                     struct tensor **tensor);
+
 /* Shares the elements of `source` from element `offset` on. Fails if `shape` has too many. */
 MUST_USE struct status *tensor_view(const struct tensor *source, const struct shape *shape,
                                     int64_t offset, struct tensor **view);
@@ -36,6 +41,9 @@ MUST_USE struct status *tensor_view(const struct tensor *source, const struct sh
 /* Gives a tensor of `rows` in its first dimension that starts with the same elements; the others
  * are as tensor_new leaves them. A large one grows in place, so it must have no other reader. */
 MUST_USE struct status *tensor_grow(struct tensor **tensor, int64_t rows);
+
+/* Likewise, with fewer rows. The boxed elements that go must be empty. */
+MUST_USE struct status *tensor_shrink(struct tensor **tensor, int64_t rows);
 
 /* Whether the elements can be seen only through so many references to this tensor. */
 bool tensor_has_holders(const struct tensor *tensor, size_t count);

@@ -19,6 +19,7 @@
 /* The state that an introduction is for may take this long to appear. */
 #define NEWCOMER_TIME (10 * SECOND)
 
+/* Images have these numbers. */
 enum answer {
     NEVER_ANSWERED,
     SAME_INCARNATION,
@@ -275,6 +276,8 @@ enum presence clients_judge(struct clients *clients, const struct client_state *
         return CLIENT_PRESENT;
     if (answer >= NOT_LISTENING)
         return CLIENT_DEAD;
+    if (!state->connection && state->had_hung_up)
+        return CLIENT_HUNG_UP;
     return closed_at && closed_at - state->last_used < SHORTEST_IDLE_TIMEOUT ? CLIENT_HUNG_UP
                                                                              : CLIENT_IN_DOUBT;
 }
@@ -319,4 +322,70 @@ void clients_inquire(struct clients *clients, int64_t began, struct inquiry *inq
     pthread_mutex_unlock(&clients->lock);
     ask(&questions);
     count_down(clients, inquiry);
+}
+
+/* In an image */
+
+void client_state_put(struct image_writer *writer, struct clients *clients,
+                      const struct client_state *state)
+{
+    image_put_number(writer, state->incarnation);
+    image_put_number(writer, clients_judge(clients, state) >= CLIENT_HUNG_UP);
+}
+
+void client_state_get(struct image_reader *reader, struct clients *clients,
+                      struct client_state *state)
+{
+    state->incarnation = image_get_number(reader);
+    state->had_hung_up = image_get_number(reader);
+    clients_note_use(clients, state);
+}
+
+static void save_client(struct image_writer *writer, void *item)
+{
+    const struct client *client = item;
+
+    image_put_number(writer, client->incarnation);
+    image_put_string(writer, client->task.job);
+    image_put_number(writer, client->task.index);
+    image_put_string(writer, client->task.address);
+    image_put_number(writer, client->answer);
+}
+
+/* Oldest first, so that each supersedes the same ones again. */
+void clients_put(struct image_writer *writer, struct clients *clients)
+{
+    pthread_mutex_lock(&clients->lock);
+    MAP_EACH (client, &clients->by_incarnation, struct client, entry)
+        image_put_item(writer, save_client, client);
+    pthread_mutex_unlock(&clients->lock);
+    image_end_list(writer);
+}
+
+static struct status *load_client(struct image_reader *reader, void *context)
+{
+    uint64_t incarnation = image_get_number(reader);
+    struct cluster_task task = {image_get_string(reader)};
+    struct clients *clients = context;
+
+    task.index = (int)image_get_number(reader);
+    task.address = image_get_string(reader);
+    if (find(clients, incarnation) || map_count(&clients->by_incarnation) == CLIENTS_MAX)
+        return image_malformed("list of clients");
+
+    struct client *client = add(clients, &task, incarnation);
+    if (!client)
+        return status_no_memory();
+    client->answer = image_get_below(reader, OTHER_INCARNATION + 1);
+    return NULL;
+}
+
+struct status *clients_get(struct image_reader *reader, struct clients *clients,
+                           uint64_t own_incarnation)
+{
+    clients->own_incarnation = own_incarnation;
+    pthread_mutex_lock(&clients->lock);
+    struct status *status = image_get_list(reader, load_client, clients);
+    pthread_mutex_unlock(&clients->lock);
+    return status;
 }

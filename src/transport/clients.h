@@ -4,6 +4,7 @@
 
 #include "base/catalog.h"
 #include "base/join.h"
+#include "resource/image_records.h"
 #include "transport/peers.h"
 
 struct clients;
@@ -28,6 +29,7 @@ struct client_state {
     uint64_t incarnation;        /* of the task that the client is; 0 if it is none */
     _Atomic uint64_t connection; /* that it last used */
     _Atomic int64_t last_used;
+    bool had_hung_up; /* on an earlier process; it counts until there is a connection */
 };
 
 /* A client is at work, on `state` unless that is NULL. */
@@ -65,3 +67,12 @@ struct inquiry {
 /* Asks those of the clients judged since `began` that may have gone, and forgets clients that have
  * not been judged for a while. It takes at most a few seconds. */
 void clients_inquire(struct clients *clients, int64_t began, struct inquiry *inquiry);
+
+/* In an image. The clients have no connections then, so they are in doubt until they call. */
+void client_state_put(struct image_writer *writer, struct clients *clients,
+                      const struct client_state *state);
+void client_state_get(struct image_reader *reader, struct clients *clients,
+                      struct client_state *state);
+void clients_put(struct image_writer *writer, struct clients *clients);
+MUST_USE struct status *clients_get(struct image_reader *reader, struct clients *clients,
+                                    uint64_t own_incarnation);

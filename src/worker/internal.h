@@ -37,8 +37,22 @@ static inline const struct task *task_of(const void *self)
 /* sessions.c, for the feature's row. */
 MUST_USE struct status *sessions_init(void *self, struct task *task,
                                       const struct task_options *options);
+void sessions_stop(void *self);
 void sessions_done(void *self);
 void sessions_expire(void *self, int64_t patience);
+
+/* sessions.c, for image.c. The last two need the change lock. The first of those lends the new one.
+ */
+MUST_USE struct status *graph_new(struct registered_graph **graph);
+MUST_USE struct status *sessions_add(struct worker *worker, struct session *session,
+                                     const struct session_maker *maker,
+                                     struct worker_session **added);
+MUST_USE struct status *session_add_graph(struct worker *worker, struct worker_session *owner,
+                                          struct registered_graph *graph);
+
+/* image.c, for the feature's row. */
+void sessions_save(void *self, struct image_writer *writer);
+MUST_USE struct status *sessions_load(void *self, struct image_reader *reader);
 
 /* The methods that wait have files of their own. */
 MUST_USE struct status *handle_run_graph(void *self, struct rpc_call *call);

@@ -17,13 +17,22 @@ static void worker_session_destroy(void *self)
     mem_free(self);
 }
 
-/* With the change lock held. Lends the new one. */
-static struct status *add_session(struct worker *worker, struct session *session,
-                                  const struct session_maker *maker, struct worker_session **added)
+/* With the change lock held, under which the table keeps it. */
+static struct worker_session *borrow_session(struct worker *worker, const char *handle)
+{
+    struct worker_session *found = catalog_get(&worker->sessions, span_of(handle));
+
+    object_unref(found);
+    return found;
+}
+
+struct status *sessions_add(struct worker *worker, struct session *session,
+                            const struct session_maker *maker, struct worker_session **added)
 {
     size_t size = strlen(maker->master) + 1;
 
-    TRY(steps_check_serving(worker->task->steps));
+    if (borrow_session(worker, session->handle))
+        return invalid_argument("the session %s exists already", session->handle);
     struct worker_session *new = mem_alloc(sizeof *new + size);
     if (!new)
         return status_no_memory();
@@ -41,15 +50,6 @@ static struct status *add_session(struct worker *worker, struct session *session
     if (!status)
         *added = new;
     return status;
-}
-
-/* With the change lock held, under which the table keeps it. */
-static struct worker_session *borrow_session(struct worker *worker, const char *handle)
-{
-    struct worker_session *found = catalog_get(&worker->sessions, span_of(handle));
-
-    object_unref(found);
-    return found;
 }
 
 /* With the change lock held. Returns the table's reference, or NULL if it had gone already. */
@@ -110,9 +110,9 @@ struct status *worker_create_session(const struct task *task, const struct sessi
     TRY(session_new(task, spec, &session));
 
     pthread_mutex_lock(&worker->change_lock);
-    struct status *status = borrow_session(worker, spec->handle)
-                                ? invalid_argument("the session %s exists already", spec->handle)
-                                : add_session(worker, session, maker, &added);
+    struct status *status = steps_check_serving(task->steps);
+    if (!status)
+        status = sessions_add(worker, session, maker, &added);
     pthread_mutex_unlock(&worker->change_lock);
     object_unref(session);
     if (!status && maker->master[0])
@@ -174,6 +174,13 @@ struct status *sessions_init(void *self, struct task *task,
     return NULL;
 }
 
+/* Otherwise calls still come, and must find the task stopping rather than their graphs gone. */
+void sessions_stop(void *self)
+{
+    if (task_of(self)->lives_elsewhere)
+        delete_sessions(self, NULL, NULL);
+}
+
 void sessions_done(void *self)
 {
     struct worker *worker = self;
@@ -210,17 +217,36 @@ static void graph_destroy(void *self)
     mem_free(graph);
 }
 
+struct status *graph_new(struct registered_graph **graph)
+{
+    struct registered_graph *new = mem_zalloc(1, sizeof *new);
+
+    if (!new)
+        return status_no_memory();
+    object_init(&new->object, graph_destroy);
+    /* Not a count, which would start again after a crash. */
+    snprintf(new->handle, sizeof new->handle, "%016" PRIx64, random_id());
+    *graph = new;
+    return NULL;
+}
+
 static struct status *compile(struct registered_graph *graph, struct arena *arena,
                               const Tensorflow__GraphDef *def)
 {
-    struct library *library;
-
-    TRY(library_new(&library));
-    struct status *status = functions_new(graph->session->device, library, &graph->functions);
-    object_unref(library);
-    TRY(status);
-    TRY(library_add_all(library, def->library, arena));
+    graph->def = def;
+    TRY(functions_new_empty(graph->session->device, &graph->functions));
+    TRY(library_add_all(functions_library(graph->functions), def->library, arena));
     return functions_compile_graph(graph->functions, def, arena, &graph->plan);
+}
+
+struct status *session_add_graph(struct worker *worker, struct worker_session *owner,
+                                 struct registered_graph *graph)
+{
+    graph->owner = object_ref(owner);
+    TRY(catalog_add(&worker->graphs, span_of(graph->handle), graph));
+    list_append(&owner->graphs, &graph->link);
+    owner->graph_count++;
+    return NULL;
 }
 
 /* With the change lock held. `is_first` if there was no session when compiling began. */
@@ -232,16 +258,13 @@ static struct status *add_graph(struct worker *worker, const struct session_name
     if (!owner && !is_first)
         return no_such_session(name->handle); /* deleted while the graph was compiled */
     if (!owner) {
-        TRY(add_session(worker, graph->session, &(struct session_maker){""}, &owner));
+        TRY(steps_check_serving(worker->task->steps));
+        TRY(sessions_add(worker, graph->session, &(struct session_maker){""}, &owner));
         owner->is_implicit = true;
     }
-    graph->owner = object_ref(owner);
     owner->client.connection = name->connection;
     clients_note_use(worker->task->clients, &owner->client);
-    TRY(catalog_add(&worker->graphs, span_of(graph->handle), graph));
-    list_append(&owner->graphs, &graph->link);
-    owner->graph_count++;
-    return NULL;
+    return session_add_graph(worker, owner, graph);
 }
 
 static struct status *register_graph(struct worker *worker, const struct session_name *name,
@@ -270,13 +293,9 @@ struct status *worker_register_graph(const struct task *task, const struct sessi
                                      struct arena *arena, const Tensorflow__GraphDef *def,
                                      struct registered_graph **graph)
 {
-    struct registered_graph *new = mem_zalloc(1, sizeof *new);
+    struct registered_graph *new;
 
-    if (!new)
-        return status_no_memory();
-    object_init(&new->object, graph_destroy);
-    /* Not a count, which would start again after a restart. */
-    snprintf(new->handle, sizeof new->handle, "%016" PRIx64, random_id());
+    TRY(graph_new(&new));
 
     struct status *status = register_graph(worker_of(task), name, arena, def, new);
     if (status)

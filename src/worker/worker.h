@@ -15,12 +15,15 @@ struct registered_graph {
     char handle[17];
     struct session *session;
     struct functions *functions;
+    const Tensorflow__GraphDef *def; /* the plan keeps it */
     struct plan *plan;
 
     /* The worker's own. */
     struct list link;
     struct worker_session *owner; /* of `session`, unless two first graphs raced to make one */
 };
+
+extern const struct image_type registered_graph_image;
 
 /* Who makes a session. */
 struct session_maker {

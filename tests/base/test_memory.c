@@ -21,6 +21,24 @@ START_TEST(the_limit_leaves_room_for_small_requests)
 }
 END_TEST
 
+START_TEST(a_block_that_shrinks_keeps_its_start_and_is_refunded)
+{
+    size_t size = 2 * POOLED;
+    void *block;
+
+    assert_ok(bulk_alloc(size, &block));
+    memcpy(block, "start", sizeof "start");
+    for (; size > 100; size = size / 3 * 2) {
+        assert_ok(bulk_shrink(&block, size, size / 3 * 2));
+        ck_assert_uint_eq(budget_usage().used, size / 3 * 2);
+        ck_assert_str_eq(block, "start");
+        ((char *)block)[size / 3 * 2 - 1] = 1;
+    }
+    bulk_free(block, size);
+    ck_assert_uint_eq(budget_usage().used, 0);
+}
+END_TEST
+
 START_TEST(large_blocks_are_reused_until_they_go_stale)
 {
     void *first, *second;
@@ -75,6 +93,7 @@ START_TEST(an_arena_aligns_and_releases_what_it_adopts)
 END_TEST
 
 TEST_SUITE("memory", the_limit_leaves_room_for_small_requests,
+           a_block_that_shrinks_keeps_its_start_and_is_refunded,
            large_blocks_are_reused_until_they_go_stale,
            an_injected_failure_comes_once_and_is_refunded,
            an_arena_aligns_and_releases_what_it_adopts)

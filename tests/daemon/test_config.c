@@ -70,6 +70,8 @@ static const char every_kind[] =
     "                                               ps = [ 'a:1', '[::1]:2' ]; }; };\n"
     "server = { allow = [ '10.0.0.0/8', '::1' ]; memory_limit = '1.5 GiB'; serving_threads = 3;\n"
     "           queue_depth = { RunGraph = 7; }; };  # a comment\n"
+    "tables = ( { match = 'items*'; admit_after = 3; expire_after = '72h'; max_size = 20G; },\n"
+    "           { width = 16; max_size = 0; }, );\n"
     "response_cache = { enabled = true; };\n"
     "storage = { roots = [ '/a \\'b\\' # \\\\ \\n caf\xc3\xa9' ]; };\n"
     "drain = { timeout = '1m 30s'; }; log = { level = 'DEBUG'; };\n";
@@ -89,7 +91,14 @@ START_TEST(settings_reach_their_fields)
     ck_assert_uint_eq(task->live.memory_limit, 1536 * MIB);
     ck_assert_uint_eq(task->serving_threads, 3);
     ck_assert(task->live.response_cache_enabled);
-    ck_assert_str_eq(task->live.storage_roots[0], "/a \"b\" # \\ \n caf\xc3\xa9");
+    ck_assert_str_eq(task->live.storage.roots[0], "/a \"b\" # \\ \n caf\xc3\xa9");
+    ck_assert_uint_eq(task->live.table_rule_count, 2);
+    ck_assert_str_eq(task->live.table_rules[0].match, "items*");
+    ck_assert_uint_eq(task->live.table_rules[0].admit_after, 3);
+    ck_assert_int_eq(task->live.table_rules[0].expire_after, MINUTE * 60 * 72);
+    ck_assert_uint_eq(task->live.table_rules[0].max_size, 20 * GIB);
+    ck_assert_str_eq(task->live.table_rules[1].match, "*");
+    ck_assert_uint_eq(task->live.table_rules[1].width, 16);
     ck_assert_int_eq(config->drain_timeout, 90 * SECOND);
     ck_assert_int_eq(config->log_level, LOG_LEVEL_DEBUG);
     ck_assert_ptr_null(config->drain_snapshot);
@@ -125,6 +134,8 @@ START_TEST(files_read_the_same_however_they_were_saved)
     for (size_t i = 0; i < ARRAY_SIZE(variants); i++)
         assert_gives(variants[i], NULL, "timeout = '7s';");
     assert_gives("storage = { roots = [ '/a', '/b', ]; };", NULL, "roots = [ '/a', '/b' ];");
+    assert_gives("tables = { width = 8; };", NULL, "tables = ( {\n    width = 8;\n} );");
+    assert_gives("tables = [ { width = 8; } ];", NULL, "tables = ( {\n    width = 8;\n} );");
     assert_gives("storage = { roots = '/a'; };", NULL, "roots = [ '/a' ];");
 }
 END_TEST
@@ -148,6 +159,12 @@ START_TEST(errors_give_file_line_and_cause)
         "\r\n/*\n*/ server = {\n memroy_limit = '1G'; };",
         "./t.conf:4: unknown setting server.memroy_limit; did you mean server.memory_limit?");
     assert_refused("sever = {};", "t.conf:1: unknown group sever; did you mean server?");
+    assert_refused("table = ( {} );", "did you mean tables?");
+    assert_refused(
+        "\ntables = ( {}, { maxsize = 1G; } );",
+        "t.conf:2: tables: rule 2: maxsize: a rule has no such setting; did you mean max_size?");
+    assert_refused("tables = ( { max_size = 20; } );", "max_size: 20B is below the least, 4K");
+    assert_refused("tables = ( 'items*' );", "rule 1: expected a group such as");
     assert_refused("listen = 'a:1';", "did you mean server.listen?");
     assert_refused("server = { timeout = 1; };", "did you mean drain.timeout?");
     assert_refused("server = { queue_depth = { recvtensor = 1; }; };", "did you mean RecvTensor?");
@@ -202,6 +219,24 @@ START_TEST(addresses_are_checked)
     assert_refused("server = { listen = ':2222'; };", "the host of");
     assert_refused("cluster = { jobs = { ps = [ 'grpc://a:1' ]; }; };",
                    "job ps: 'grpc://a:1' is a URL");
+}
+END_TEST
+
+START_TEST(roots_and_mounts_must_fit_together)
+{
+    assert_gives("storage = { roots = [ 's3://a/b', 'hdfs://c/d' ];"
+                 "mounts = { url = 'hdfs://'; path = '/mnt'; }; };",
+                 NULL, "roots = [ 's3://a/b', 'hdfs://c/d' ];");
+    assert_refused("storage = { roots = [ 'hdfs://c/d' ]; };", "inside one of storage.mounts");
+    assert_refused("storage = { roots = [ 's3://' ]; };", "the name of a bucket");
+    assert_refused("storage = { roots = [ 'gs://a*' ]; };", "the name of a bucket");
+    assert_refused("storage = { roots = [ 's3://a/b/..' ]; };", ". or ..");
+    assert_refused("storage = { mounts = ( { url = 'hdfs://c'; } ); };", "mount 1: expected a url");
+    assert_refused("storage = { mounts = ( { url = '/a'; path = '/b'; } ); };", "start of a URL");
+    assert_refused("storage = { s3_endpoint = 'store:9000'; };", "starts with https://");
+    assert_refused("storage = { s3_region = 'a.b/'; };", "not the name of a region");
+    assert_refused("storage = { gs_profile = 'a'; gs_token_file = '/b'; };", "either");
+    assert_refused("drain = { snapshot = 's3://a/b'; };", "plain path");
 }
 END_TEST
 
@@ -356,7 +391,7 @@ END_TEST
 TEST_SUITE("config", settings_reach_their_fields, what_is_printed_reads_back_the_same,
            files_read_the_same_however_they_were_saved, no_number_is_misread,
            errors_give_file_line_and_cause, included_files_stand_in_place, addresses_are_checked,
-           only_a_loopback_task_listens_on_loopback, tf_config_is_taken_as_launchers_write_it,
-           a_bad_tf_config_names_the_field, default_folders_depend_on_who_started_us,
-           merging_changes_only_what_is_live, damaged_files_are_read_or_refused_with_a_line,
-           running_out_of_memory_is_an_error)
+           roots_and_mounts_must_fit_together, only_a_loopback_task_listens_on_loopback,
+           tf_config_is_taken_as_launchers_write_it, a_bad_tf_config_names_the_field,
+           default_folders_depend_on_who_started_us, merging_changes_only_what_is_live,
+           damaged_files_are_read_or_refused_with_a_line, running_out_of_memory_is_an_error)

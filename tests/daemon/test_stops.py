@@ -89,8 +89,9 @@ def test_every_mutable_table_comes_back(start, tmp_path):
                           for t, k, v in zip(tables(), keys, kept)])
     values(task, lambda: tf.FIFOQueue(2, [tf.float32], shared_name="queue").enqueue(1.0))
     task.stop()
-    assert "1 variables and 3 tables" in task.log() and "leaves out 1 resources" in task.log()
+    assert "1 variables and 3 tables and 1 other resources" in task.log()
 
+    (tmp_path / "last/resume").unlink()  # They come back by their names too.
     task.restart(keeping(tmp_path / "last"))
     found = values(task, lambda: [
         tf.raw_ops.LookupTableFindV2(table_handle=t, keys=k, default_value=np.zeros_like(v[0]))
@@ -131,7 +132,10 @@ def test_the_snapshot_that_was_loaded_makes_way_only_if_that_helps(mount, start)
     disk = mount("size=6m")
     task = start(keeping(disk / "last"))
     for value in (1, 2):
-        task.assign({"v": np.full(MIB, value, np.float32)})
+        # Not from a constant, since the graph is kept too.
+        task.run(lambda: tf.raw_ops.AssignVariableOp(
+            resource=tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=None, shared_name="v"),
+            value=tf.fill([MIB], float(value)))).result()
         task.stop()
         task.restart(keeping(disk / "last"))
         assert task.ask("variables")["variables"][0]["bytes"] == 4 * MIB

@@ -56,6 +56,8 @@ static bool example_file(size_t index, struct buffer *input)
         "  serving_threads = 8; queue_depth = { RecvTensor = 1000; }; }; /* a */ # b",
         "response_cache = { enabled = true; max_size = \"1G\"; };\n"
         "storage = { roots = [ \"/a\", \"/b c\" ]; }; drain = { exit_when_idle = \"10m\"; };",
+        "storage = { roots = [ \"s3://a/b\", \"hdfs://c/d\" ]; s3_endpoint = \"http://e:1\";\n"
+        "  mounts = ( { url = \"hdfs://c\"; path = \"/f\"; } ); };",
         UTF8_BYTE_ORDER_MARK "@include \"more\"\n",
     };
 

@@ -1,6 +1,7 @@
 #include "fuzz/fuzz.h"
 
 #include <ftw.h>
+#include <limits.h>
 #include <unistd.h>
 
 #include "base/hash.h"
@@ -19,6 +20,7 @@ const struct fuzz_target *const fuzz_targets[] = {
 };
 
 static char folder[] = P_tmpdir "/tensorworker-fuzz-XXXXXX";
+static char origin[PATH_MAX];
 static struct task *task;
 
 static int remove_entry(const char *path, UNUSED const struct stat *about, UNUSED int kind,
@@ -42,12 +44,18 @@ static void clean_up(void)
 struct task *fuzz_task(void)
 {
     if (!task) {
-        REQUIRE(mkdtemp(folder) && chdir(folder) == 0);
+        REQUIRE(getcwd(origin, sizeof origin) && mkdtemp(folder) && chdir(folder) == 0);
         log_set_level(LOG_LEVEL_ERROR);
         task = test_task_new(folder, find_kernel_or_port);
         REQUIRE(atexit(clean_up) == 0);
     }
     return task;
+}
+
+const char *fuzz_origin(void)
+{
+    fuzz_task();
+    return origin;
 }
 
 bool fuzz_run(const struct fuzz_target *target, struct span input)

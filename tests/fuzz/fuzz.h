@@ -31,6 +31,9 @@ bool fuzz_run(const struct fuzz_target *target, struct span input);
 /* The task that targets share. Its only storage root is the working directory. */
 struct task *fuzz_task(void);
 
+/* The working directory at the start, which is the top of the source. */
+const char *fuzz_origin(void);
+
 /* For `example`, when the examples are strings. */
 bool example_among(const char *const *examples, size_t count, size_t index, struct buffer *input);
 

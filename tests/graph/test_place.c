@@ -29,6 +29,19 @@ START_TEST(partial_requests_are_completed)
     assert_on("e", WORKER);
 }
 
+START_TEST(a_parameter_server_leaves_data_to_a_worker)
+{
+    const char *nodes = "n = Placeholder dtype=int64; s = Placeholder dtype=string;"
+                        " data = TextLineDataset s s n;"
+                        "asked = TextLineDataset s s n @/job:ps; other = NoOp";
+
+    graph = graph_of("%s", nodes);
+    assert_ok(graph_place(&graph, &(struct placement){devices, ARRAY_SIZE(devices), 0}));
+    assert_on("data", WORKER);
+    assert_on("asked", PS1);
+    assert_on("other", PS1);
+}
+
 START_TEST(a_class_merges_its_requests)
 {
     assert_ok(place("a = NoOp @/job:ps; b = NoOp _class=loc:@a,loc:@absent;"
@@ -104,7 +117,7 @@ START_TEST(bad_requests_are_named)
     assert_error(place("a = NoOp @ps", true), STATUS_INVALID_ARGUMENT, "'ps' in node 'a'");
 }
 
-TEST_SUITE("place", partial_requests_are_completed, a_class_merges_its_requests,
-           users_of_state_go_to_it, variables_are_not_moved_to_meet,
+TEST_SUITE("place", partial_requests_are_completed, a_parameter_server_leaves_data_to_a_worker,
+           a_class_merges_its_requests, users_of_state_go_to_it, variables_are_not_moved_to_meet,
            a_pinned_argument_overrides_its_class, generators_and_shapes_go_to_their_neighbours,
            soft_placement_gives_up_the_type_first, bad_requests_are_named)

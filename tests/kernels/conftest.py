@@ -17,7 +17,9 @@ HERE = Path(__file__).resolve().parent
 
 @pytest.fixture(scope="session")
 def servers():
-    with tempfile.TemporaryDirectory(prefix="tw") as scratch:
+    with tempfile.TemporaryDirectory(prefix="tw") as scratch, pytest.MonkeyPatch.context() as patch:
+        # Stock turns oneDNN on by itself on some processors, and then treats edge cases otherwise.
+        patch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
         with contextlib.closing(Servers(Path(scratch), daemon_under_test())) as pair:
             yield pair
 
@@ -28,6 +30,17 @@ def g(servers):
     with tempfile.TemporaryDirectory(dir=servers.scratch) as scratch:
         with contextlib.closing(Case(servers, Path(scratch))) as case:
             yield case
+
+
+@pytest.fixture
+def own(servers, tmp_path):
+    """A daemon to mistreat, beside the usual stock server."""
+    pair = Servers(tmp_path, daemon_under_test() or pytest.skip("needs the daemon"))
+    pair.stock = servers.stock
+    pair.ensure_running()
+    with pair.daemon.cluster:
+        yield pair
+        pair.daemon.cluster.stop_daemons()
 
 
 @pytest.fixture

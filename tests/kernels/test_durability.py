@@ -12,21 +12,9 @@ import pytest
 
 from cluster import daemon_under_test
 from harness import Case
-from harness.servers import Servers
 
 pytestmark = pytest.mark.skipif(not daemon_under_test(), reason="these are for the daemon alone")
 ELEMENTS = 1_500_000  # More than one write to the disk.
-
-
-@pytest.fixture
-def own(servers, tmp_path):
-    """A daemon to mistreat, beside the usual stock server."""
-    pair = Servers(tmp_path, daemon_under_test())
-    pair.stock = servers.stock
-    pair.ensure_running()
-    with pair.daemon.cluster:
-        yield pair
-        pair.daemon.cluster.stop_daemons()
 
 
 def graph_on(pair):

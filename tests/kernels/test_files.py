@@ -213,7 +213,8 @@ def test_every_file_op_stays_within_the_roots(g, tmp_path):
     table = g.op("HashTableV2", key_dtype=STRING, value_dtype=np.int64)
     for path, code, words in [(f"{tmp_path}/secret", "PERMISSION_DENIED", "storage.roots"),
                               (f"{g.scratch}/exit/secret", "PERMISSION_DENIED", "storage.roots"),
-                              ("gs://bucket/secret", "UNIMPLEMENTED", "'gs'")]:
+                              ("gs://bucket/secret", "PERMISSION_DENIED", "storage.roots"),
+                              ("hdfs://host/secret", "UNIMPLEMENTED", "'hdfs'")]:
         refused = dict(fails=code, message=words, daemon_only=True)
         save(g, path, [("t", 1)], **refused)
         restore(g, path, [("t", np.int32)], **refused)

@@ -1,5 +1,6 @@
 #include "graph/attr.h"
 #include "graph/signature.h"
+#include "graph/tfra.h"
 #include "kernels/registry.h"
 #include "support/test.h"
 
@@ -9,6 +10,7 @@ static const struct {
     const char *op, *inputs, *outputs, *attrs;
     bool is_stateful;
 } rows[] = {
+#include "graph/foreign_signatures.def"
 #include "graph/signatures.def"
 };
 

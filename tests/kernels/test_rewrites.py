@@ -1,8 +1,10 @@
-"""Ops that only a client's passes put into graphs."""
+"""Ops that only a client's passes put into graphs, and twins of plain ones."""
 
 import numpy as np
+import pytest
 
-from harness import values
+import tfra
+from harness import STRING, values
 
 F = np.float32
 
@@ -103,3 +105,27 @@ def test_a_read_lets_the_assignment_beside_it_go_first(g):
     assert (read == 300).all()
     other = g.op("VariableV2", shape=[], dtype=F, name="w")
     g.check("Assign", other, g.op("Neg", other), fails="FAILED_PRECONDITION")
+
+
+@pytest.mark.parametrize("prefix", tfra.PREFIXES)
+def test_tfras_twins(g, rng, prefix):
+    def alike(twin, plain, *inputs, **attrs):
+        np.testing.assert_equal(g.check(twin, *inputs, daemon_only=True, **attrs),
+                                g.check(plain, *inputs, **attrs))
+
+    for dtype in F, np.bool_, np.int8, STRING:
+        rows = values(rng, dtype, (5, 3))
+        alike(f"{prefix}DynamicPartition", "DynamicPartition", rows, [2, 0, 2, 2, 0],
+              num_partitions=4)
+        for twin in "DynamicStitch", "DynamicStitchFast", "ParallelDynamicStitch":
+            alike(prefix + twin, "DynamicStitch", [[4, 0], [1, 3, 2]], [rows[:2], rows[2:]])
+    segments = values(rng, F, (5, 3)), np.int64([4, 0, 0, 2]), [0, 0, 2, 2]
+    alike(f"{prefix}SparseSegmentSum", "SparseSegmentSum", *segments)
+    alike(f"{prefix}SparseSegmentSumWithNumSegments", "SparseSegmentSumWithNumSegments",
+          *segments, 5)
+    alike("TfraSparseFillEmptyRows", "SparseFillEmptyRows", [[0, 1], [3, 0]], F([1, 2]), [5, 2], 9)
+
+    refused = dict(fails="INVALID_ARGUMENT", daemon_only=True)
+    g.check(f"{prefix}DynamicPartition", F([1]), [2], num_partitions=2, **refused)
+    g.check(f"{prefix}DynamicStitchFast", [[-1]], [F([1])], **refused)
+    g.check(f"{prefix}SparseSegmentSum", F([1]), [1], [0], **refused)

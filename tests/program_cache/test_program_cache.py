@@ -5,7 +5,6 @@ import json
 import os
 import random
 import shutil
-import socket
 import struct
 import signal
 import subprocess
@@ -18,6 +17,7 @@ import grpc
 import pytest
 
 import cluster
+import http2
 from program_host import (GET, GET_INTERNAL, MAIN, SHARDING, UNSHARDING, Client, Host, Program,
                           field, fields, request)
 
@@ -383,18 +383,8 @@ def test_a_drain_cuts_a_fetch_that_is_late(start, slow):
 
 def ask_and_never_read(address, message):
     """A bare HTTP/2 request, whose reply stops at the first flow-control window."""
-    def frame(kind, flags, stream, payload):
-        return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
-
-    headers = {":method": "POST", ":scheme": "http", ":path": GET, ":authority": "test",
-               "content-type": "application/grpc", "te": "trailers"}
-    block = b"".join(bytes([0, len(name), *name.encode(), len(value), *value.encode()])
-                     for name, value in headers.items())
-    host, port = address.rsplit(":", 1)
-    connection = socket.create_connection((host, int(port)))
-    connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b"")
-                       + frame(1, 4, 1, block)
-                       + frame(0, 1, 1, struct.pack(">BI", 0, len(message)) + message))
+    connection = http2.connect(address)
+    http2.call(connection, GET, message)
     return connection
 
 

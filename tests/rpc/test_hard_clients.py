@@ -1,8 +1,6 @@
 """Clients that are wrong, greedy or gone: each gets a clear answer, and the daemon serves on."""
 
 import random
-import socket
-import struct
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,13 +11,13 @@ import pytest
 import tensorflow.compat.v1 as tf
 
 import cluster
+import http2
 import schema
 import wire
 from cluster import method_in
 
 MIB = 1 << 20
 PEER = "/job:worker/replica:0/task:0/device:CPU:0"
-DATA, HEADERS, SETTINGS, END_STREAM, END_HEADERS = 0, 1, 4, 1, 4  # of HTTP/2
 
 # Parks receives until it is killed.
 WAITING_CLIENT = """
@@ -196,22 +194,12 @@ def test_a_client_dies_with_a_thousand_receives_pending(start):
 
 def test_a_deadline_ends_a_call_that_its_client_never_cancels(start):
     """gRPC's clients cancel at the deadline themselves, so this one writes its own frames."""
-    def frame(kind, flags, stream, payload):
-        return struct.pack(">IBBI", len(payload), kind, flags, stream)[1:] + payload
-
     task = start()
     request = schema.message("tensorflow.RecvTensorRequest")(
         step_id=1, rendezvous_key=task.worker.key("a")).SerializeToString()
-    headers = {":method": "POST", ":scheme": "http", ":authority": "ps", "te": "trailers",
-               ":path": "/tensorflow.WorkerService/RecvTensor", "grpc-timeout": "300m",
-               "content-type": "application/grpc"}
-    block = "".join(f"\0{len(name):c}{name}{len(value):c}{value}"
-                    for name, value in sorted(headers.items())).encode()
-    host, port = task.cluster.spec["ps"][0].split(":")
-    with socket.create_connection((host, int(port))) as silent:
-        silent.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS, 0, 0, b"") +
-                       frame(HEADERS, END_HEADERS, 1, block) +
-                       frame(DATA, END_STREAM, 1, struct.pack(">xI", len(request)) + request))
+    with http2.connect(task.address) as silent:
+        http2.call(silent, "/tensorflow.WorkerService/RecvTensor", request,
+                   {"grpc-timeout": "300m"})
         stats = task.until("stats", lambda stats: method_in(stats, "RecvTensor")["calls"])
     assert stats["steps_known"] == 1 and stats["receives_waiting"] == 0
     task.stop()

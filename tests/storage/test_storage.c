@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "storage/draft.h"
 #include "storage/file.h"
+#include "storage/local.h"
 #include "support/daemon.h"
 
 #define TASK "/job:ps/task:7"
@@ -59,9 +60,8 @@ static struct status *put(const struct storage *storage, const char *path, unsig
     struct status *status;
 
     TRY(draft_new(storage, span_of(path), options, &draft));
-    if (!(status = draft_write(draft, contents.data, contents.size, NULL)) &&
-        !(status = draft_finish(draft)))
-        status = drafts_publish(&draft, 1);
+    if (!(status = draft_write(draft, contents.data, contents.size, NULL)))
+        status = draft_commit(draft);
     object_unref(draft);
     return status;
 }
@@ -71,7 +71,7 @@ static size_t count_names(const struct storage *storage, const char *folder)
     size_t count = 0;
     DIR *listing;
 
-    assert_ok(storage_list(storage, span_of(folder), &listing));
+    assert_ok(listing_open(storage, span_of(folder), &listing));
     while (listing_next(listing))
         count++;
     closedir(listing);
@@ -156,7 +156,8 @@ START_TEST(odd_paths_and_files_get_errors)
     assert_error(read_inside(storage, "alias/absent"), STATUS_NOT_FOUND,
                  formatted("%s on " TASK, absolute("root/absent")));
     assert_error(read_inside(storage, ""), STATUS_NOT_FOUND, TASK);
-    assert_error(read_inside(storage, "gs://bucket/x"), STATUS_UNIMPLEMENTED, "'gs'");
+    assert_error(read_inside(storage, "gs://bucket/x"), STATUS_PERMISSION_DENIED, "storage.roots");
+    assert_error(read_inside(storage, "hdfs://host/x"), STATUS_UNIMPLEMENTED, "'hdfs'");
     assert_error(file_open(storage, (struct span){"root/file\0x", 11}, &file),
                  STATUS_INVALID_ARGUMENT, "root/file");
     for (int length = PATH_MAX - 100; length < PATH_MAX; length++)

@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import tensorflow as tf
 
+from outages import despite_repeated_ids
+
 v1 = tf.compat.v1
 
 PS = "/job:ps/task:0"
@@ -108,14 +110,7 @@ class GraphTrainer:
             self.session.run(self.filling, {self.start: start})
 
     def step(self):
-        """TensorFlow's master draws request ids from a seed of 32 bits, so in some 100,000 steps
-        one repeats. Any server then refuses that step before it has run."""
-        try:
-            self.session.run(self.training)
-        except tf.errors.AbortedError as error:
-            if "was received twice" not in error.message:
-                raise
-            self.session.run(self.training)
+        despite_repeated_ids(lambda: self.session.run(self.training))
 
     def total(self):
         return sum(float(self.session.run(self.summing, {self.start: start}))

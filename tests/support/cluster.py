@@ -23,7 +23,9 @@ SUPPORT = Path(__file__).resolve().parent
 ROOT = SUPPORT.parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorworker"
 STOCK_SERVER = """
-import json, os, tensorflow as tf
+import importlib.util, json, os, tensorflow as tf
+if importlib.util.find_spec("tensorflow_recommenders_addons"):
+    import tensorflow_recommenders_addons
 c = json.loads(os.environ["TF_CONFIG"])
 config = tf.compat.v1.ConfigProto.FromString(bytes.fromhex(os.environ["SERVER_CONFIG"]))
 tf.distribute.Server(c["cluster"], job_name=c["task"]["type"], task_index=c["task"]["index"],
@@ -190,8 +192,9 @@ class Cluster:
         command = [sys.executable, "-c", STOCK_SERVER]
         if self.daemon and job in self.under_test:
             conf = self.scratch / f"{job}{index}.conf"
+            storage = f'storage = {{ roots = [ "{self.scratch}" ]; }};\n'
             conf.write_text(f'admin = {{ socket = "{self.admin_socket(job, index)}"; }};\n'
-                            f'storage = {{ roots = [ "{self.scratch}" ]; }};\n{settings}\n')
+                            f'{"" if "storage =" in settings else storage}{settings}\n')
             command = [*self.launcher(job), self.daemon, "--config", str(conf)]
         with open(self.log_path(job, index), "ab") as log:
             self.processes[job, index] = subprocess.Popen(command, env=env, stdout=log, stderr=log)

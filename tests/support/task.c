@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "graph/signature.h"
+#include "graph/tfra.h"
 #include "kernels/registry.h"
 #include "resource/variable.h"
 #include "support/must.h"
@@ -11,14 +12,18 @@
 
 void parse_all_signatures(void)
 {
-    static const char *const rows[][5] = {
-#define STATEFUL NULL
+    static const struct {
+        const char *op, *inputs, *outputs, *attrs;
+        bool is_stateful;
+    } rows[] = {
+#define STATEFUL true
+#include "graph/foreign_signatures.def"
 #include "graph/signatures.def"
     };
     const Tensorflow__OpDef *signature;
 
     for (size_t i = 0; i < ARRAY_SIZE(rows); i++)
-        MUST(signature_find(rows[i][0], &signature));
+        MUST(signature_find(rows[i].op, &signature));
 }
 
 const struct feature *const worker_only[] = {&worker_feature, NULL};
@@ -26,8 +31,7 @@ const struct feature *const worker_only[] = {&worker_feature, NULL};
 struct task *test_task_new(const char *root, find_kernel_fn *find_kernel)
 {
     const struct task_options options = {.job = "ps",
-                                         .live.storage_roots = &root,
-                                         .live.storage_root_count = root != NULL,
+                                         .live.storage = {&root, root != NULL},
                                          .compute_threads = 1,
                                          .live.memory_limit = budget_usage().limit};
     struct task *task;

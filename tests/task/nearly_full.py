@@ -1,8 +1,9 @@
-"""A model of 85% of the memory limit trains, is saved, is restored, and outlasts a restart.
+"""A model of 85% of the memory limit trains, is saved, is restored, and outlasts a stop.
 
 Its arguments are graph or strategy; huge, many or table; and a scratch folder.
 """
 
+import gc
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import tensorflow as tf
 
 import strategy
 from big_models import GraphTrainer, Repeating, StrategyTrainer, Table, Variables
+from outages import patiently
 from task import DAEMON, Task
 
 mode, kind, scratch = sys.argv[1:]
@@ -66,23 +68,20 @@ def main(task):
     trainer.step()
     last = trainer.total()
     assert last > saved
+    if not IS_SANITIZED:  # which shares no memory
+        assert task.ask("restart")["shared_bytes"] > 0.99 * SIZE
     assert_within_limit(task)
 
     task.stop()
-    assert ("leaves out" in task.log()) != is_named
     task.restart(SETTINGS)
-    if mode == "graph":
-        trainer.connect()
-        assert trainer.total() == last
-        trainer.step()
-    elif is_named:
-        task.ask("snapshot", f"{scratch}/snapshot")
-        assert saved_sum(trainer, f"{scratch}/snapshot") == last
+    assert patiently(trainer.total) == last
+    patiently(trainer.step)
     assert_within_limit(task)
     task.stop()
 
 
 if __name__ == "__main__":
+    gc.disable()  # The client then holds every export that it has made.
     task = Task(scratch, SETTINGS, {"ps": 1, "worker": 1})
     with task.cluster:
         main(task)

@@ -1,4 +1,4 @@
-"""Trains with the function that docs/checkpoints.md shows, across a restart of the daemon.
+"""Trains with the function that docs/snapshots.md shows, and in one session, across stops.
 
 Its arguments are the daemon and a scratch folder.
 """
@@ -9,15 +9,17 @@ import time
 import types
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from cluster import ROOT, Cluster, Daemon
+from outages import keeping, patiently, start_again, stop_and_start
 
 v1 = tf.compat.v1
 
 
 def documented_function(sleep):
-    manual = (ROOT / "docs/checkpoints.md").read_text()
+    manual = (ROOT / "docs/snapshots.md").read_text()
     names = dict(tf=tf, time=types.SimpleNamespace(sleep=sleep))
     exec(re.search(r"```python\n(def train_until.*?)```", manual, re.DOTALL)[1], names)
     return names["train_until"]
@@ -25,7 +27,7 @@ def documented_function(sleep):
 
 def main(cluster):
     folder = cluster.scratch / "last"
-    settings = f'drain = {{ snapshot = "{folder}"; }};'
+    settings = keeping(folder)
     cluster.start("ps", settings=settings)
     server = v1.train.Server(cluster.spec, job_name="worker", task_index=0)
     train_until = documented_function(lambda seconds: time.sleep(seconds / 20))
@@ -50,7 +52,7 @@ def main(cluster):
 
     cluster.stop("ps", 0)
     manifest = tf.train.load_checkpoint(str(folder / "manifest"))
-    assert manifest.get_tensor("version") == 1
+    assert manifest.get_tensor("version") == 2
     assert manifest.get_tensor("variables").tolist()[::2] == [
         [b"dense/noise", b"ps", b"dense/noise", b"reference"],
         [b"words", b"other", b"words", b"resource"]]
@@ -58,7 +60,15 @@ def main(cluster):
     train_until(server, step, train, 8)
     np.testing.assert_equal(values(), {**before, "global_step": 8})
 
-    cluster.restart("ps", 0, settings=settings)  # As after a crash: the snapshot is spent.
+    with v1.Session(server.target) as session:
+        assert session.run(step) == 8
+        for count in (9, 10):
+            assert patiently(lambda: session.run(train)) == count
+            stop_and_start(cluster, lambda: session.run(train))
+        assert patiently(lambda: session.run(step)) == 10
+        start_again(cluster)  # As after a crash: the snapshot is spent.
+        with pytest.raises(tf.errors.AbortedError):
+            patiently(lambda: session.run(step))
     train_until(server, step, train, 2)
     assert values()["global_step"] == 2
 

@@ -4,8 +4,10 @@
 
 #include "base/memory.h"
 #include "checkpoint/checkpoint.h"
+#include "kernels/registry.h"
 #include "resource/variable.h"
 #include "support/daemon.h"
+#include "support/task.h"
 #include "task/snapshot_folder.h"
 #include "tensor/moment.h"
 
@@ -20,29 +22,34 @@ static const struct name weights = {"", "weights", true}, step = {"", "step"},
                          other_step = {"other", "step", true}, unassigned = {"", "unassigned"},
                          anonymous = {""};
 
-static const struct resource_type *const types[] = {&resource_variable_type,
-                                                    &reference_variable_type, NULL};
 static struct snapshot_summary summary;
 
-static struct resources *new_task(void)
+static struct task *new_task(void)
 {
-    struct resources *resources;
+    struct task *task;
 
-    assert_ok(resources_new("ps", &resources));
-    return resources;
+    assert_ok(task_new(&(struct task_options){.job = "ps"}, worker_only, kernel_find, &task));
+    return task;
+}
+
+static struct status *load(struct task *task, const char *folder)
+{
+    struct status *status = snapshot_load(task, &kernel_image_kinds, folder, &summary);
+
+    object_unref(summary.not_whole);
+    return status;
 }
 
 /* Makes the variable if it is missing, and keeps its handle at `handle` unless that is NULL. */
-static struct variable *open_variable(struct resources *resources, struct name name,
-                                      struct tensor **handle)
+static struct variable *open_variable(struct task *task, struct name name, struct tensor **handle)
 {
     struct variable *variable;
     struct tensor *made;
 
     assert_ok(resources_handle(
-        resources, "/device:CPU:0", name.container, name.name,
+        task->resources, "/device:CPU:0", name.container, name.name,
         name.is_reference ? &reference_variable_type : &resource_variable_type, &made));
-    assert_ok(variable_open(resources, made, DT_INT32, name.is_reference, &variable));
+    assert_ok(variable_open(task->resources, made, DT_INT32, name.is_reference, &variable));
     if (handle)
         *handle = made;
     else
@@ -66,9 +73,9 @@ static void assign(struct variable *variable, int32_t value)
     latch_release(&variable->resource.latch);
 }
 
-static void set(struct resources *resources, struct name name, int32_t value)
+static void set(struct task *task, struct name name, int32_t value)
 {
-    struct variable *variable = open_variable(resources, name, NULL);
+    struct variable *variable = open_variable(task, name, NULL);
 
     assign(variable, value);
     object_unref(variable);
@@ -85,9 +92,9 @@ static int64_t value_of(struct tensor *tensor)
     return value;
 }
 
-static int64_t get(struct resources *resources, struct name name)
+static int64_t get(struct task *task, struct name name)
 {
-    struct variable *variable = open_variable(resources, name, NULL);
+    struct variable *variable = open_variable(task, name, NULL);
     struct tensor *value;
 
     assert_ok(variable_read(variable, &value));
@@ -106,26 +113,26 @@ static int64_t saved(const struct storage *storage, const char *key)
     return value_of(value);
 }
 
-static struct resources *trained_task(void)
+static struct task *trained_task(void)
 {
-    struct resources *resources = new_task();
+    struct task *task = new_task();
 
     ck_assert_int_eq(chdir(scratch_folder()), 0);
-    set(resources, weights, 1);
-    set(resources, step, 2);
-    set(resources, other_step, 3);
-    object_unref(open_variable(resources, unassigned, NULL));
-    return resources;
+    set(task, weights, 1);
+    set(task, step, 2);
+    set(task, other_step, 3);
+    object_unref(open_variable(task, unassigned, NULL));
+    return task;
 }
 
 static struct status *load_weights(const char *folder, int64_t *value)
 {
-    struct resources *resources = new_task();
-    struct status *status = snapshot_load(resources, types, folder, &summary);
+    struct task *task = new_task();
+    struct status *status = load(task, folder);
 
     if (!status)
-        *value = summary.variables ? get(resources, weights) : -1;
-    object_unref(resources);
+        *value = summary.variables ? get(task, weights) : -1;
+    task_free(task);
     return status;
 }
 
@@ -139,14 +146,14 @@ static int64_t weights_in(const char *folder)
 
 START_TEST(an_export_has_the_named_variables_that_have_values)
 {
-    struct resources *resources = trained_task();
+    struct task *task = trained_task();
     struct storage *storage;
     struct tensor *handle;
-    struct variable *nameless = open_variable(resources, anonymous, &handle);
+    struct variable *nameless = open_variable(task, anonymous, &handle);
 
     assign(nameless, 4);
     assert_ok(storage_new(WORDS("."), 1, "the task", &storage));
-    assert_ok(snapshot_export(resources, storage, "exported", NULL, &summary));
+    assert_ok(snapshot_export(task->resources, storage, "exported", NULL, &summary));
     ck_assert_uint_eq(summary.variables, 3);
     ck_assert_uint_eq(summary.left_out, 1);
     ck_assert_uint_eq(summary.left_out_bytes, sizeof(int32_t) * LENGTH);
@@ -154,12 +161,12 @@ START_TEST(an_export_has_the_named_variables_that_have_values)
     ck_assert_int_eq(saved(storage, "weights"), 1);
     ck_assert_int_eq(saved(storage, "ps:step"), 2);
     ck_assert_int_eq(saved(storage, "other:step"), 3);
-    assert_error(snapshot_export(resources, storage, "../exported", NULL, &summary),
+    assert_error(snapshot_export(task->resources, storage, "../exported", NULL, &summary),
                  STATUS_PERMISSION_DENIED, "storage.roots");
     object_unref(nameless);
     object_unref(handle);
     object_unref(storage);
-    object_unref(resources);
+    task_free(task);
 }
 END_TEST
 
@@ -174,61 +181,61 @@ static void *train(void *variable)
 
 START_TEST(a_variable_is_caught_between_updates_and_is_not_copied)
 {
-    struct resources *resources = trained_task();
-    struct variable *variable = open_variable(resources, weights, NULL);
+    struct task *task = trained_task();
+    struct variable *variable = open_variable(task, weights, NULL);
     struct storage *storage;
     pthread_t trainer;
 
     assert_ok(storage_new(WORDS("."), 1, "the task", &storage));
     ck_assert_int_eq(pthread_create(&trainer, NULL, train, variable), 0);
     for (int round = 0; round < 10; round++) {
-        assert_ok(snapshot_export(resources, storage, "exported", NULL, &summary));
+        assert_ok(snapshot_export(task->resources, storage, "exported", NULL, &summary));
         ck_assert_int_ge(saved(storage, "weights"), 0);
     }
     training = false;
     pthread_join(trainer, NULL);
     object_unref(variable);
     object_unref(storage);
-    object_unref(resources);
+    task_free(task);
 }
 END_TEST
 
 START_TEST(a_folder_is_loaded_once)
 {
-    struct resources *resources = trained_task();
+    struct task *task = trained_task();
 
     ck_assert_int_eq(weights_in("state/last"), -1);
     assert_ok(snapshot_retire("state/last"));
     ck_assert_int_eq(mkdir("state/last", 0700), 0);
     for (int32_t run = 10; run < 13; run++) {
-        set(resources, weights, run);
-        assert_ok(snapshot_store(resources, "state/last", &summary));
-        object_unref(resources);
+        set(task, weights, run);
+        assert_ok(snapshot_store(task, "state/last", &summary));
+        task_free(task);
 
-        resources = new_task();
-        assert_ok(snapshot_load(resources, types, "state/last/", &summary));
+        task = new_task();
+        assert_ok(load(task, "state/last/"));
         assert_ok(snapshot_retire("state/last"));
-        ck_assert_uint_eq(summary.variables, 3);
-        ck_assert_int_eq(get(resources, weights), run);
-        ck_assert_int_eq(get(resources, step), 2);
-        ck_assert_int_eq(get(resources, other_step), 3);
+        ck_assert_uint_eq(summary.variables, 4);
+        ck_assert_int_eq(get(task, weights), run);
+        ck_assert_int_eq(get(task, step), 2);
+        ck_assert_int_eq(get(task, other_step), 3);
         ck_assert_int_eq(weights_in("state/last"), -1);
         ck_assert_int_eq(weights_in("state/last.loaded"), run);
     }
-    object_unref(resources);
+    task_free(task);
 }
 END_TEST
 
 START_TEST(a_damaged_folder_is_an_error_and_is_never_deleted)
 {
-    struct resources *resources = trained_task();
+    struct task *task = trained_task();
     int64_t value;
     glob_t aside;
 
     for (const char *const *file = WORDS("manifest.index", "manifest.data-00000-of-00001",
                                          "variables.index", "variables.data-00000-of-00001");
          *file; file++) {
-        assert_ok(snapshot_store(resources, "last", &summary));
+        assert_ok(snapshot_store(task, "last", &summary));
         ck_assert_int_eq(weights_in("last"), 1);
         ck_assert_int_eq(truncate(formatted("last/%s", *file), 9), 0);
         assert_error(load_weights("last", &value), STATUS_DATA_LOSS, *file);
@@ -236,26 +243,59 @@ START_TEST(a_damaged_folder_is_an_error_and_is_never_deleted)
         assert_error(load_weights("last", &value), STATUS_NOT_FOUND, "move it away");
     }
     ck_assert_int_eq(glob("last.replaced-*/*", 0, NULL, &aside), 0);
-    ck_assert_uint_eq(aside.gl_pathc, 3 * 3);
+    ck_assert_uint_eq(aside.gl_pathc, 3 * 4);
     globfree(&aside);
-    object_unref(resources);
+    task_free(task);
 }
 END_TEST
 
 START_TEST(other_peoples_files_are_left_alone)
 {
-    struct resources *resources = trained_task();
+    struct task *task = trained_task();
     int64_t value;
 
     ck_assert_int_eq(mkdir("last", 0700), 0);
     write_path("last/thesis", "years of work");
     assert_error(load_weights("last", &value), STATUS_FAILED_PRECONDITION, "thesis");
     assert_error(snapshot_retire("last"), STATUS_FAILED_PRECONDITION, "thesis");
-    assert_error(snapshot_store(resources, "last", &summary), STATUS_FAILED_PRECONDITION,
-                 "last.new");
+    assert_error(snapshot_store(task, "last", &summary), STATUS_FAILED_PRECONDITION, "last.new");
     ck_assert_str_eq(read_path("last/thesis"), "years of work");
     ck_assert_int_eq(weights_in("last.new"), 1);
-    object_unref(resources);
+    task_free(task);
+}
+END_TEST
+
+static size_t count_nothing(UNUSED struct resource *resource)
+{
+    return 0;
+}
+
+static void melt(struct image_writer *writer, UNUSED void *resource)
+{
+    image_note_gap(writer, unimplemented("the ice cube cannot be kept: it is melting"));
+}
+
+START_TEST(the_incarnation_comes_back_only_with_everything_else)
+{
+    static const struct image_type image = {"ice", melt};
+    static const struct resource_type ice = {"ice", "ice", count_nothing, .image = &image};
+    struct task *task = trained_task(), *whole = new_task(), *partial = new_task();
+    struct resource cube;
+
+    assert_ok(snapshot_store(task, "whole", &summary));
+    assert_ok(load(whole, "whole"));
+    ck_assert_uint_eq(whole->incarnation, task->incarnation);
+
+    resource_init(&cube, &ice, NULL);
+    assert_ok(resources_add(task->resources, "", "cube", &cube));
+    assert_ok(snapshot_store(task, "partial", &summary));
+    assert_error(summary.not_whole, STATUS_UNIMPLEMENTED, "ice cube cannot be kept: it is melting");
+    assert_ok(load(partial, "partial"));
+    ck_assert_uint_ne(partial->incarnation, task->incarnation);
+    ck_assert_int_eq(get(partial, weights), 1);
+    task_free(partial);
+    task_free(whole);
+    task_free(task);
 }
 END_TEST
 
@@ -282,21 +322,22 @@ static void write_manifest(int64_t version, const char *kind)
 
 START_TEST(version_1_is_read_as_documented_and_later_ones_are_refused)
 {
-    struct resources *resources = trained_task();
+    struct task *task = trained_task();
     int64_t value;
 
-    assert_ok(snapshot_store(resources, "last", &summary));
+    assert_ok(snapshot_store(task, "last", &summary));
     write_manifest(1, "reference");
     ck_assert_int_eq(weights_in("last"), 1);
-    write_manifest(1, "queue");
+    write_manifest(1, "stamp album");
     assert_error(load_weights("last", &value), STATUS_DATA_LOSS, "unknown kind");
-    write_manifest(2, "reference");
+    write_manifest(3, "reference");
     assert_error(load_weights("last", &value), STATUS_FAILED_PRECONDITION, "later release");
-    object_unref(resources);
+    task_free(task);
 }
 END_TEST
 
 TEST_SUITE("snapshot", an_export_has_the_named_variables_that_have_values,
            a_variable_is_caught_between_updates_and_is_not_copied, a_folder_is_loaded_once,
            a_damaged_folder_is_an_error_and_is_never_deleted, other_peoples_files_are_left_alone,
+           the_incarnation_comes_back_only_with_everything_else,
            version_1_is_read_as_documented_and_later_ones_are_refused)

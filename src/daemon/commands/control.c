@@ -1,6 +1,10 @@
-/* The commands that configure, drain and stop the daemon. */
+/* The commands that configure, pause, drain, restart and stop the daemon. */
 #include "daemon/commands/dispatch.h"
+#include "daemon/config/units.h"
 #include "daemon/snapshots.h"
+
+/* It leaves room in an int64_t for the clock. */
+#define TIMEOUT_MAX (INT64_MAX / 2)
 
 struct status *admin_config(struct admin_call *call)
 {
@@ -77,11 +81,39 @@ struct status *admin_drain(struct admin_call *call)
     return NULL;
 }
 
+/* The command's one option. */
+static struct status *read_timeout(const struct admin_call *call, int64_t *timeout)
+{
+    struct admin_words words = {call->request->command, call->request->arguments};
+
+    *timeout = call->daemon->config->drain_timeout;
+    while (admin_words_next(&words))
+        TRY(status_prefix(units_parse(&duration_units, words.value, timeout), "--timeout: "));
+    *timeout = MIN(*timeout, TIMEOUT_MAX);
+    return NULL;
+}
+
+struct status *admin_pause(struct admin_call *call)
+{
+    int64_t timeout;
+
+    TRY(read_timeout(call, &timeout));
+    return pause_begin(call->daemon, timeout, call->request);
+}
+
 struct status *admin_resume(struct admin_call *call)
 {
     TRY(drain_resume(call->daemon));
     call->result = json_pack("{ss}", "state", drain_state_names[call->daemon->drain.state]);
     return NULL;
+}
+
+struct status *admin_restart(struct admin_call *call)
+{
+    int64_t timeout;
+
+    TRY(read_timeout(call, &timeout));
+    return restart_begin(call->daemon, timeout, call->request);
 }
 
 struct status *admin_shutdown(struct admin_call *call)

@@ -57,9 +57,12 @@ static struct status *handle_in_background(struct dispatched *self)
 void admin_dispatch(void *context, struct admin_request *request)
 {
     const struct admin_command *command = request->command;
-    struct dispatched *self = mem_zalloc(1, sizeof *self);
     struct daemon *daemon = context;
 
+    if (restart_takes_request(daemon, request))
+        return;
+
+    struct dispatched *self = mem_zalloc(1, sizeof *self);
     if (!self) {
         admin_reply(request, status_no_memory(), NULL);
         return;

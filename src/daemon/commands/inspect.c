@@ -2,11 +2,13 @@
 #include <unistd.h>
 
 #include "base/memory.h"
+#include "base/sharing.h"
 #include "daemon/commands/dispatch.h"
 #include "daemon/http.h"
 #include "daemon/statistics.h"
 #include "kernels/registry.h"
 #include "kernels/simd/isa.h"
+#include "rpc/hold.h"
 #include "worker/worker.h"
 
 struct status *admin_status(struct admin_call *call)
@@ -17,7 +19,7 @@ struct status *admin_status(struct admin_call *call)
     const struct status *unwritten = daemon->drain.snapshot_failure;
 
     /* clang-format off */
-    call->result = json_pack("{ss ss ss ss? ss? ss? ss si sf sI sI ss sI sI sI sI sI so*}",
+    call->result = json_pack("{ss ss ss ss? ss? ss? ss si sI sf sI sI ss sI sI sI sI sI sI sI so*}",
         "state",              drain_state_names[daemon->drain.state],
         "task",               call->task->name,
         "address",            daemon->address,
@@ -26,15 +28,18 @@ struct status *admin_status(struct admin_call *call)
         "metrics_address",    daemon->http ? http_address(daemon->http) : NULL,
         "version",            VERSION,
         "pid",                getpid(),
+        "restarts",           (json_int_t)daemon->restart.count,
         "uptime_seconds",     clock_seconds(clock_now() - daemon->started),
         "serving_threads",    (json_int_t)options->serving_threads,
         "compute_threads",    (json_int_t)options->compute_threads,
         "instruction_set",    isa_name(isa_best()),
         "sessions",           (json_int_t)worker_session_count(call->task),
         "steps_in_flight",    (json_int_t)task_in_flight(daemon->task),
+        "calls_held",         (json_int_t)rpc_server_held_count(daemon->task->rpc),
         "memory_used_bytes",  (json_int_t)memory.used,
         "memory_peak_bytes",  (json_int_t)memory.peak,
         "memory_limit_bytes", (json_int_t)memory.limit,
+        "memory_shared_bytes", (json_int_t)sharing_bytes(),
         "warning",            unwritten ? admin_text(call, unwritten->message) : NULL);
     /* clang-format on */
     return NULL;

@@ -32,7 +32,17 @@ static json_t *to_json(const config_setting_t *node)
 
 static const char *member_of(const struct setting *setting)
 {
-    return strchr(setting->name, '.') + 1;
+    const char *dot = strchr(setting->name, '.');
+
+    return dot ? dot + 1 : setting->name;
+}
+
+static bool is_setting(const char *name)
+{
+    for (size_t i = 0; i < setting_count; i++)
+        if (string_equal(settings[i].name, name))
+            return true;
+    return false;
 }
 
 static struct status *unknown_setting(const char *name, const char *member)
@@ -49,16 +59,10 @@ static struct status *unknown_setting(const char *name, const char *member)
     return nearest_suggest(&nearest, invalid_argument("unknown setting %s", name));
 }
 
-static struct status *add_member(const char *group, const config_setting_t *node, json_t *values,
-                                 json_t *lines)
+static struct status *add_setting(const char *name, const config_setting_t *node, json_t *values,
+                                  json_t *lines)
 {
-    const struct setting *setting = settings;
-    char name[NAME_SIZE];
-
-    snprintf(name, sizeof name, "%s.%s", group, config_setting_name(node));
-    while (setting < settings + setting_count && !string_equal(setting->name, name))
-        setting++;
-    if (setting == settings + setting_count)
+    if (!is_setting(name))
         return unknown_setting(name, config_setting_name(node));
     if (json_object_set_new(values, name, to_json(node)) < 0)
         return invalid_argument("%s: the text is not UTF-8", name);
@@ -91,20 +95,31 @@ static struct status *check_group(const config_setting_t *node)
     return nearest_suggest(&nearest, invalid_argument("unknown group %s", name));
 }
 
+static struct status *add_group(const struct source *source, const config_setting_t *group,
+                                json_t *values, json_t *lines)
+{
+    const char *group_name = config_setting_name(group);
+    int line = config_setting_source_line(group);
+
+    if (is_setting(group_name))
+        return source_blame(source, line, add_setting(group_name, group, values, lines));
+    TRY(source_blame(source, line, check_group(group)));
+    for (int i = 0; i < config_setting_length(group); i++) {
+        const config_setting_t *member = config_setting_get_elem(group, i);
+        char name[NAME_SIZE];
+
+        snprintf(name, sizeof name, "%s.%s", group_name, config_setting_name(member));
+        TRY(source_blame(source, config_setting_source_line(member),
+                         add_setting(name, member, values, lines)));
+    }
+    return NULL;
+}
+
 static struct status *add_groups(const struct source *source, const config_setting_t *root,
                                  json_t *values, json_t *lines)
 {
-    for (int i = 0; i < config_setting_length(root); i++) {
-        const config_setting_t *group = config_setting_get_elem(root, i);
-
-        TRY(source_blame(source, config_setting_source_line(group), check_group(group)));
-        for (int j = 0; j < config_setting_length(group); j++) {
-            const config_setting_t *member = config_setting_get_elem(group, j);
-
-            TRY(source_blame(source, config_setting_source_line(member),
-                             add_member(config_setting_name(group), member, values, lines)));
-        }
-    }
+    for (int i = 0; i < config_setting_length(root); i++)
+        TRY(add_group(source, config_setting_get_elem(root, i), values, lines));
     return NULL;
 }
 

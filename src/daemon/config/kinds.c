@@ -7,6 +7,8 @@
 #include "daemon/config/settings.h"
 #include "daemon/config/units.h"
 #include "daemon/features.h"
+#include "storage/path.h"
+#include "table/admission.h"
 
 #define FIELD(type, config, offset) (*(type *)(void *)((char *)(config) + (offset)))
 
@@ -33,7 +35,7 @@ static struct status *read_number(const struct setting *setting, const struct un
         return invalid_argument("expected a number");
 
     struct quantity_text text = units_format(units, *value);
-    if (*value < setting->least)
+    if (*value < setting->least && !(setting->may_be_empty && !*value))
         return invalid_argument("%s is below the least, %s", text.string,
                                 units_format(units, setting->least).string);
     if (setting->most && *value > setting->most)
@@ -105,9 +107,11 @@ static struct status *read_string(const struct setting *setting, json_t *given,
         return invalid_argument("expected text in double quotes");
     if (!*text)
         return setting->may_be_empty ? NULL : invalid_argument("it cannot be empty");
-    if (setting->is_path && (*text == '~' || *text == '$' || strstr(text, "://")))
+
+    bool is_path = setting->is_path && !(setting->may_be_url && url_scheme(span_of(text)).size);
+    if (is_path && (*text == '~' || *text == '$' || strstr(text, "://")))
         return invalid_argument("expected a plain path, not \"%s\"", text);
-    if (setting->is_path && *text != '/' &&
+    if (is_path && *text != '/' &&
         (!getcwd(folder, sizeof folder) || !utf8_is_valid(span_of(folder))))
         return invalid_argument("\"%s\" is relative to a working directory that is unusable", text);
 
@@ -241,4 +245,130 @@ struct status *depths_kind(const struct setting *setting, json_t *given, struct 
         depths[count++] = (struct rpc_depth){method, json_integer_value(depth)};
     store_list(setting, config, depths, count);
     return NULL;
+}
+
+/* Lists of groups */
+
+typedef struct status *group_fn(json_t *given, struct config *config, void *item,
+                                json_t *canonical);
+
+/* One group stands for a list of itself. */
+static struct status *read_groups(const struct setting *setting, json_t *given,
+                                  struct config *config, json_t **canonical, const char *noun,
+                                  size_t item_size, group_fn *read)
+{
+    size_t count = json_is_array(given) ? json_array_size(given) : 1;
+    char *items = arena_alloc(config->arena, count, item_size);
+
+    if (!items)
+        return arena_failure(config->arena);
+    *canonical = json_array();
+    for (size_t i = 0; i < count; i++) {
+        if (json_array_append_new(*canonical, json_object()) < 0)
+            return status_no_memory();
+        TRY(status_prefix(read(json_is_array(given) ? json_array_get(given, i) : given, config,
+                               items + i * item_size, json_array_get(*canonical, i)),
+                          "%s %zu: ", noun, i + 1));
+    }
+    store_list(setting, config, items, count);
+    return NULL;
+}
+
+static struct status *check_mount_url(const char *url)
+{
+    struct span scheme = url_scheme(span_of(url));
+
+    if (!scheme.size || span_equal(scheme, span_of("file")) || url_has_dots(span_of(url)))
+        return invalid_argument("expected the start of a URL, such as \"hdfs://namenode/models\"");
+    return NULL;
+}
+
+static struct status *read_mount(json_t *given, struct config *config, void *item,
+                                 json_t *canonical)
+{
+    json_t *url = json_object_get(given, "url"), *path = json_object_get(given, "path");
+    struct mount *mount = item;
+
+    if (!url || !path || json_object_size(given) != 2)
+        return invalid_argument("expected a url and a path and no more, as in { url = "
+                                "\"hdfs://namenode/models\"; path = \"/mnt/models\"; }");
+    TRY(status_prefix(
+        read_string(&(struct setting){.check = check_mount_url}, url, config, &mount->url),
+        "url: "));
+    TRY(status_prefix(read_string(&(struct setting){.is_path = true}, path, config, &mount->path),
+                      "path: "));
+    return json_object_update_new(canonical,
+                                  json_pack("{ss ss}", "url", mount->url, "path", mount->path)) < 0
+               ? status_no_memory()
+               : NULL;
+}
+
+struct status *mounts_kind(const struct setting *setting, json_t *given, struct config *config,
+                           json_t **canonical)
+{
+    return read_groups(setting, given, config, canonical, "mount", sizeof(struct mount),
+                       read_mount);
+}
+
+/* Rules for tables */
+
+static const struct rule_number {
+    const struct units *units;
+    struct setting setting;
+} rule_numbers[] = {
+    {&count_units, {"width", .offset = offsetof(struct table_rule, width)}},
+    {&count_units,
+     {"admit_after", .offset = offsetof(struct table_rule, admit_after),
+      .most = ADMISSION_MOST_WRITES}},
+    {&duration_units,
+     {"expire_after", .offset = offsetof(struct table_rule, expire_after), .most = YEAR}},
+    {&size_units,
+     {"max_size", .offset = offsetof(struct table_rule, max_size), .least = 4 * KIB,
+      .may_be_empty = true}},
+};
+
+static struct status *read_rule_number(const char *name, json_t *given, struct table_rule *rule,
+                                       json_t **canonical)
+{
+    struct nearest nearest = {.typed = name};
+
+    nearest_offer(&nearest, "match", "match");
+    for (const struct rule_number *number = rule_numbers;
+         number < rule_numbers + ARRAY_SIZE(rule_numbers); number++) {
+        if (string_equal(number->setting.name, name))
+            return read_number(&number->setting, number->units, given,
+                               &FIELD(int64_t, rule, number->setting.offset), canonical);
+        nearest_offer(&nearest, number->setting.name, number->setting.name);
+    }
+    return nearest_suggest(&nearest, invalid_argument("a rule has no such setting"));
+}
+
+static struct status *read_rule(json_t *given, struct config *config, void *item, json_t *canonical)
+{
+    struct table_rule *rule = item;
+    const char *name;
+    json_t *value;
+
+    if (!json_is_object(given))
+        return invalid_argument(
+            "expected a group such as { match = \"items*\"; max_size = \"20G\"; }");
+    rule->match = "*";
+    json_object_foreach (given, name, value) {
+        bool is_match = string_equal(name, "match");
+        json_t *read = NULL;
+
+        TRY(status_prefix(is_match ? read_string(&(struct setting){0}, value, config, &rule->match)
+                                   : read_rule_number(name, value, rule, &read),
+                          "%s: ", name));
+        if (json_object_set_new(canonical, name, is_match ? json_incref(value) : read) < 0)
+            return status_no_memory();
+    }
+    return NULL;
+}
+
+struct status *rules_kind(const struct setting *setting, json_t *given, struct config *config,
+                          json_t **canonical)
+{
+    return read_groups(setting, given, config, canonical, "rule", sizeof(struct table_rule),
+                       read_rule);
 }

@@ -24,26 +24,44 @@ static void print_list(struct buffer *text, json_t *strings)
     buffer_printf(text, " ]");
 }
 
-static void print_member(struct buffer *text, int indent, const char *name, json_t *value)
+static void print_member(struct buffer *text, int indent, const char *name, json_t *value);
+
+static void print_group(struct buffer *text, int indent, json_t *group)
 {
     const char *key;
     json_t *member;
 
-    buffer_printf(text, "%*s%s = ", indent, "", name);
-    if (json_is_object(value)) {
-        buffer_printf(text, "{\n");
-        json_object_foreach (value, key, member)
-            print_member(text, indent + INDENT, key, member);
-        buffer_printf(text, "%*s}", indent, "");
-    } else if (json_is_array(value)) {
-        print_list(text, value);
-    } else if (json_is_string(value)) {
-        print_string(text, json_string_value(value));
-    } else if (json_is_integer(value)) {
-        buffer_printf(text, "%lld", json_integer_value(value));
-    } else {
-        buffer_printf(text, "%s", json_is_true(value) ? "true" : "false");
+    buffer_printf(text, "{\n");
+    json_object_foreach (group, key, member)
+        print_member(text, indent + INDENT, key, member);
+    buffer_printf(text, "%*s}", indent, "");
+}
+
+static void print_groups(struct buffer *text, int indent, json_t *groups)
+{
+    buffer_printf(text, "( ");
+    for (size_t i = 0; i < json_array_size(groups); i++) {
+        buffer_printf(text, "%s", i ? ", " : "");
+        print_group(text, indent, json_array_get(groups, i));
     }
+    buffer_printf(text, " )");
+}
+
+static void print_member(struct buffer *text, int indent, const char *name, json_t *value)
+{
+    buffer_printf(text, "%*s%s = ", indent, "", name);
+    if (json_is_object(value))
+        print_group(text, indent, value);
+    else if (json_is_object(json_array_get(value, 0)))
+        print_groups(text, indent, value);
+    else if (json_is_array(value))
+        print_list(text, value);
+    else if (json_is_string(value))
+        print_string(text, json_string_value(value));
+    else if (json_is_integer(value))
+        buffer_printf(text, "%lld", json_integer_value(value));
+    else
+        buffer_printf(text, "%s", json_is_true(value) ? "true" : "false");
     buffer_printf(text, ";\n");
 }
 
@@ -52,12 +70,16 @@ void config_print(const struct config *config, struct buffer *text)
     struct span open = {0};
 
     for (const struct setting *setting = settings; setting < settings + setting_count; setting++) {
-        struct span member = span_of(setting->name), group = span_take_until(&member, '.');
+        const char *dot = strchr(setting->name, '.');
+        struct span group = {setting->name, dot ? (size_t)(dot - setting->name) : 0};
 
-        if (!span_equal(group, open))
-            buffer_printf(text, "%s%.*s = {\n", open.size ? "};\n" : "", SPAN_ARGS(group));
+        if (open.size && !span_equal(group, open))
+            buffer_printf(text, "};\n");
+        if (group.size && !span_equal(group, open))
+            buffer_printf(text, "%.*s = {\n", SPAN_ARGS(group));
         open = group;
-        print_member(text, INDENT, member.data, json_object_get(config->values, setting->name));
+        print_member(text, dot ? INDENT : 0, dot ? dot + 1 : setting->name,
+                     json_object_get(config->values, setting->name));
     }
-    buffer_printf(text, "};\n");
+    buffer_printf(text, "%s", open.size ? "};\n" : "");
 }

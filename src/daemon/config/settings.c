@@ -10,10 +10,11 @@
 #include "daemon/config/cluster.h"
 #include "daemon/config/host_port.h"
 #include "daemon/config/machine.h"
+#include "storage/bucket/credentials.h"
+#include "storage/storage.h"
 #include "transport/borrowing.h"
 
 #define MAX_THREADS 1024
-#define YEAR (MINUTE * 60 * 24 * 365)
 
 /* Defaults */
 
@@ -155,10 +156,25 @@ static struct status *check_tls_listen(const struct config *config)
     return needs(config->task.tls_listen, config->task.tls.certificate, "tls.certificate");
 }
 
+static struct status *check_roots(const struct config *config)
+{
+    return storage_check(&config->task.live.storage);
+}
+
+static struct status *check_gs_profile(const struct config *config)
+{
+    const struct bucket_options *buckets = &config->task.live.storage.buckets;
+
+    return buckets->gs_profile && buckets->gs_token_file
+               ? invalid_argument("give either this or storage.gs_token_file")
+               : NULL;
+}
+
 /* The table. A row here also needs an entry in man/tensorworker.conf.5 and etc/tensorworker.conf.
  */
 
 #define AT(member) offsetof(struct config, member)
+#define BUCKETS(member) AT(task.live.storage.buckets.member)
 #define OPTIONAL .fallback = "\"\"", .may_be_empty = true
 
 const struct setting settings[] = {
@@ -227,8 +243,28 @@ const struct setting settings[] = {
     {"program_cache.memory_quota", size_kind, AT(task.live.programs.memory_quota),
      .fallback = "\"4G\"", .least = GIB, .is_live = true},
 
-    {"storage.roots", strings_kind, AT(task.live.storage_roots), AT(task.live.storage_root_count),
-     .derive = default_roots, .is_path = true, .is_live = true},
+    {"storage.roots", strings_kind, AT(task.live.storage.roots), AT(task.live.storage.root_count),
+     .derive = default_roots, .is_path = true, .may_be_url = true, .is_live = true,
+     .check_together = check_roots},
+    {"storage.mounts", mounts_kind, AT(task.live.storage.mounts), AT(task.live.storage.mount_count),
+     .fallback = "[]", .is_live = true},
+    {"storage.retry_for", duration_kind, BUCKETS(retry_for), .fallback = "\"2m\"", .least = SECOND,
+     .most = YEAR, .is_live = true},
+    {"storage.s3_endpoint", string_kind, BUCKETS(s3_endpoint), OPTIONAL, .check = endpoint_check,
+     .is_live = true},
+    {"storage.s3_region", string_kind, BUCKETS(s3_region), OPTIONAL, .check = region_check,
+     .is_live = true},
+    {"storage.gs_endpoint", string_kind, BUCKETS(gs_endpoint), OPTIONAL, .check = endpoint_check,
+     .is_live = true},
+    {"storage.gs_token_file", string_kind, BUCKETS(gs_token_file), OPTIONAL, .is_path = true,
+     .is_live = true},
+    {"storage.gs_profile", string_kind, BUCKETS(gs_profile), OPTIONAL, .is_live = true,
+     .check_together = check_gs_profile},
+    {"storage.ask_metadata_server", flag_kind, BUCKETS(asks_metadata_server), .fallback = "false",
+     .is_live = true},
+
+    {"tables", rules_kind, AT(task.live.table_rules), AT(task.live.table_rule_count),
+     .fallback = "[]", .is_live = true},
 
     {"ops.borrow_from", strings_kind, AT(task.borrow_from), AT(task.borrow_from_count),
      .fallback = "[\"/job:*\"]", .check = lenders_check_filter},

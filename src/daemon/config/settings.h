@@ -4,6 +4,8 @@
 
 #include "daemon/config/config.h"
 
+#define YEAR (MINUTE * 60 * 24 * 365)
+
 struct setting;
 
 /* Checks `given`, stores it in `config`, and makes its canonical form. That must read back the
@@ -25,11 +27,13 @@ setting_kind
     strings_kind,   /* these are arrays, with a size_t count: of const char * */
     networks_kind,  /* of struct network */
     jobs_kind,      /* of struct cluster_task */
-    depths_kind;    /* of struct rpc_depth */
+    depths_kind,    /* of struct rpc_depth */
+    mounts_kind,    /* of struct mount */
+    rules_kind;     /* of struct table_rule */
 /* clang-format on */
 
 struct setting {
-    const char *name; /* group.member */
+    const char *name; /* group.member, or one word for a list that stands alone */
     setting_kind *kind;
     size_t offset, count_offset; /* in struct config */
 
@@ -39,7 +43,8 @@ struct setting {
 
     bool is_live;                               /* a reload can change it */
     bool is_path;                               /* of a string: it is made absolute */
-    bool may_be_empty;                          /* of a string: "" turns it off */
+    bool may_be_url;                            /* of a path */
+    bool may_be_empty;                          /* "" or 0 turns it off */
     int64_t least, most;                        /* of a number; a `most` of 0 is no limit */
     const char *const *choices;                 /* ending with NULL */
     struct status *(*check)(const char *value); /* of each string */

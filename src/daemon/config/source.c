@@ -121,7 +121,8 @@ static struct status *write_punctuation(struct source *source, struct span token
     }
     if (strchr("])", mark) && source->last == ',')
         source->text.data[source->text.size - strlen(",\n")] = ' ';
-    return write_token(source, token, "");
+    /* libconfig's square brackets take no groups; its round ones take anything. */
+    return write_token(source, mark == '[' ? span_of("(") : mark == ']' ? span_of(")") : token, "");
 }
 
 static struct status *include(struct source *source, const char **next)

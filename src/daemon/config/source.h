@@ -1,7 +1,8 @@
 /* Prepares a configuration file for libconfig, which on its own
  *  - wraps large numbers silently, and knows no units: here every number is quoted;
  *  - joins two strings that lack a comma, and leaks a string that it does not expect;
- *  - refuses a BOM, a no-break space, a comma that ends a list, and a comment that ends the file;
+ *  - refuses a BOM, a no-break space, a comma that ends a list, a comment that ends the file, and
+ *    groups in square brackets;
  *  - includes from the working directory, and exits if the name is a folder's.
  * In the text made here each token has a line of its own, so a line leads back to its origin. */
 #pragma once

@@ -41,15 +41,6 @@ static void make_standard(const char *text, struct buffer *standard)
         utf8_repair(standard->data);
 }
 
-static struct span trimmed(struct span text)
-{
-    while (text.size && isspace((unsigned char)text.data[0]))
-        text = (struct span){text.data + 1, text.size - 1};
-    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
-    return text;
-}
-
 /* Rewrites an address that TensorFlow accepts as one that host_port_parse does. */
 static void tidy_address(json_t *address, bool may_be_own)
 {
@@ -60,8 +51,8 @@ static void tidy_address(json_t *address, bool may_be_own)
     if (!text)
         return;
 
-    struct span host = trimmed((struct span){text, colon ? (size_t)(colon - text) : 0});
-    struct span port = trimmed(span_of(colon ? colon + 1 : text));
+    struct span host = span_trim((struct span){text, colon ? (size_t)(colon - text) : 0});
+    struct span port = span_trim(span_of(colon ? colon + 1 : text));
     if (!span_to_unsigned(port, 10, &number) || number > UINT32_MAX || strchr(text, '/'))
         return;
 

@@ -30,8 +30,7 @@ static uint64_t hash_item(const struct items *items, int64_t item)
 
     for (int64_t i = item * items->width; i < (item + 1) * items->width; i++) {
         if (!items->element_keys) {
-            struct span string = tensor_string(items->tensor, i);
-            hash = hash_bytes(string.data, string.size, hash);
+            hash = hash_word_secretly(hash + hash_secretly(tensor_string(items->tensor, i)));
         } else if (floating && items->element_keys[i] == KEY_OF_NAN) {
             return KEY_OF_NAN;
         } else {

@@ -255,3 +255,38 @@ struct status *output_concatenated(struct kernel_call *call, const struct pieces
     TRY(output_joined(call, pieces, rows, &partial_row, lengths));
     return kernel_output_integers(call, 1, SHAPE_OF(pieces->count), lengths);
 }
+
+/* In an image */
+
+static void save_piece(struct image_writer *writer, void *tensor)
+{
+    image_put_tensor(writer, tensor);
+}
+
+void pieces_put(struct image_writer *writer, const struct pieces *pieces)
+{
+    for (int64_t i = 0; i < pieces->count; i++)
+        image_put_item(writer, save_piece, pieces->items[i]);
+    image_end_list(writer);
+}
+
+static struct status *load_piece(struct image_reader *reader, void *pieces)
+{
+    struct tensor *tensor;
+
+    TRY(image_get_tensor(reader, DT_INVALID, &tensor));
+    return pieces_append(pieces, tensor);
+}
+
+struct status *pieces_get(struct image_reader *reader, enum dtype dtype, bool may_be_unset,
+                          struct pieces *pieces)
+{
+    TRY(image_get_list(reader, load_piece, pieces));
+    for (int64_t i = 0; i < pieces->count; i++) {
+        const struct tensor *piece = pieces->items[i];
+
+        if (piece ? dtype != DT_INVALID && piece->dtype != dtype : !may_be_unset)
+            return image_malformed("sequence of tensors");
+    }
+    return NULL;
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "exec/kernel.h"
+#include "resource/image_records.h"
 
 /* Starts zeroed and counts against the memory limit. An item is a reference, or NULL. */
 struct pieces {
@@ -14,6 +15,11 @@ struct pieces {
 MUST_USE struct status *pieces_resize(struct pieces *pieces, int64_t count);
 MUST_USE struct status *pieces_append(struct pieces *pieces, const struct tensor *tensor);
 void pieces_done(struct pieces *pieces);
+
+/* In an image. The second appends pieces of `dtype`, unless that is DT_INVALID. */
+void pieces_put(struct image_writer *writer, const struct pieces *pieces);
+MUST_USE struct status *pieces_get(struct image_reader *reader, enum dtype dtype, bool may_be_unset,
+                                   struct pieces *pieces);
 
 /* Removes the last item and returns its reference. */
 static inline struct tensor *pieces_pop(struct pieces *pieces)

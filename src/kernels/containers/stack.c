@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "exec/kernel_resource.h"
 #include "kernels/containers/pieces.h"
+#include "kernels/kinds.h"
 #include "kernels/registry.h"
 
 struct stack {
@@ -30,8 +31,6 @@ static size_t count_bytes(struct resource *resource)
     return bytes;
 }
 
-static const struct resource_type stack_type = {"stack", "stack", count_bytes};
-
 static void stack_destroy(void *self)
 {
     struct stack *stack = self;
@@ -41,6 +40,43 @@ static void stack_destroy(void *self)
     resource_done(&stack->resource);
     bulk_free(stack, sizeof *stack);
 }
+
+static struct status *stack_new(enum dtype dtype, int64_t max_size, void **block)
+{
+    TRY(bulk_alloc(sizeof(struct stack), block));
+
+    struct stack *stack = *block;
+    *stack = (struct stack){.dtype = dtype, .max_size = max_size};
+    resource_init(&stack->resource, &stack_type, stack_destroy);
+    pthread_mutex_init(&stack->lock, NULL);
+    return NULL;
+}
+
+static void save(struct image_writer *writer, void *object)
+{
+    struct stack *stack = object;
+
+    pthread_mutex_lock(&stack->lock);
+    image_put_number(writer, stack->dtype);
+    image_put_number(writer, stack->max_size);
+    image_put_number(writer, stack->is_closed);
+    pieces_put(writer, &stack->pieces);
+    pthread_mutex_unlock(&stack->lock);
+}
+
+static struct status *load(struct image_reader *reader, void **object)
+{
+    enum dtype dtype = image_get_dtype(reader);
+
+    TRY(stack_new(dtype, (int64_t)image_get_number(reader), object));
+
+    struct stack *stack = *object;
+    stack->is_closed = image_get_number(reader);
+    return pieces_get(reader, dtype, false, &stack->pieces);
+}
+
+const struct resource_type stack_type = {"stack", "stack", count_bytes,
+                                         .image = &(const struct image_type){"stack", save, load}};
 
 static struct status *prepare_stack(struct kernel_setup *setup)
 {
@@ -58,12 +94,9 @@ static struct status *make_stack(struct kernel_call *call)
         TRY(kernel_check_rank(call, 0, 0, "max_size"));
         max_size = tensor_integer(call->inputs[0], 0);
     }
-    TRY(bulk_alloc(sizeof(struct stack), &block));
+    TRY(stack_new(*(const enum dtype *)call->state, max_size, &block));
 
     struct stack *stack = block;
-    *stack = (struct stack){.dtype = *(const enum dtype *)call->state, .max_size = max_size};
-    resource_init(&stack->resource, &stack_type, stack_destroy);
-    pthread_mutex_init(&stack->lock, NULL);
     TRY(kernel_keep(call, stack));
     TRY(kernel_anonymous_handle(call, &stack_type, &stack->resource, &handle));
     TRY(kernel_keep(call, handle));

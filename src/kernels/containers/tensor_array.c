@@ -17,7 +17,8 @@ static size_t count_bytes(struct resource *resource)
     return bytes;
 }
 
-const struct resource_type tensor_array_type = {"tensor array", "tensor_array", count_bytes};
+const struct resource_type tensor_array_type = {"tensor array", "tensor_array", count_bytes,
+                                                .image = &tensor_array_image};
 
 void tensor_array_close(struct tensor_array *array)
 {
@@ -52,18 +53,27 @@ static struct status *grow(struct tensor_array *array, int64_t size)
     return NULL;
 }
 
-struct status *tensor_array_new(struct kernel_call *call, const struct array_settings *settings,
-                                int64_t size, struct tensor_array **array)
+struct status *tensor_array_empty(const struct array_settings *settings,
+                                  struct tensor_array **array)
 {
     void *block;
 
     TRY(bulk_alloc(sizeof **array, &block));
 
-    struct tensor_array *new = block;
+    struct tensor_array *new = *array = block;
     *new = (struct tensor_array){.settings = *settings, .split_size = -1};
     resource_init(&new->resource, &tensor_array_type, tensor_array_destroy);
     pthread_mutex_init(&new->lock, NULL);
     list_init(&new->gradients);
+    return NULL;
+}
+
+struct status *tensor_array_new(struct kernel_call *call, const struct array_settings *settings,
+                                int64_t size, struct tensor_array **array)
+{
+    struct tensor_array *new;
+
+    TRY(tensor_array_empty(settings, &new));
     TRY(kernel_keep(call, new));
     TRY(grow(new, size));
     *array = new;

@@ -33,6 +33,10 @@ struct tensor_array {
 };
 
 extern const struct resource_type tensor_array_type;
+extern const struct image_type tensor_array_image;
+
+MUST_USE struct status *tensor_array_empty(const struct array_settings *settings,
+                                           struct tensor_array **array);
 
 /* The call keeps the reference. */
 MUST_USE struct status *tensor_array_new(struct kernel_call *call,

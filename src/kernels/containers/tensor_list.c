@@ -116,8 +116,41 @@ static void encode(const struct variant *variant, struct wire_writer *writer)
     }
 }
 
-const struct variant_type list_type = {"tensorflow::TensorList", encode};
-const struct variant_type optional_type = {"tensorflow::data::Optional", encode};
+/* In an image, where its handles stay bound and its tensors shared */
+
+static void save(struct image_writer *writer, void *variant)
+{
+    const struct tensor_list *list = variant;
+
+    image_put_number(writer, list->header.dtype);
+    image_put_shape(writer, &list->header.element_shape);
+    image_put_number(writer, list->header.max_count);
+    image_put_number(writer, list->header.has_value);
+    pieces_put(writer, &list->pieces);
+}
+
+static struct status *load(struct image_reader *reader, const struct variant_type *type,
+                           void **variant)
+{
+    struct tensor_list_header header = {image_get_below(reader, DT_REFERENCE)};
+    bool is_list = type == &list_type;
+
+    header.element_shape = image_get_shape(reader);
+    header.max_count = (int64_t)image_get_number(reader);
+    header.has_value = image_get_number(reader);
+    if (is_list && header.dtype == DT_INVALID)
+        return image_malformed("list");
+    TRY(tensor_list_new(type, &header, 0, (struct tensor_list **)variant));
+
+    struct tensor_list *list = *variant;
+    TRY(pieces_get(reader, is_list ? header.dtype : DT_INVALID, is_list, &list->pieces));
+    for (int64_t i = 0; i < list->pieces.count; i++)
+        TRY(tensor_list_set(list, i, list->pieces.items[i])); /* for its depth */
+    return NULL;
+}
+
+const struct variant_type list_type = {"tensorflow::TensorList", encode, save, load};
+const struct variant_type optional_type = {"tensorflow::data::Optional", encode, save, load};
 
 /* Decoding */
 

@@ -2,14 +2,13 @@
  * entries. It cannot leave the task, nor hold variants, so releasing one does not recurse. */
 #include "base/memory.h"
 #include "kernels/containers/pieces.h"
+#include "kernels/kinds.h"
 #include "kernels/registry.h"
 
 struct tensor_map {
     struct variant variant;
     struct pieces keys, values;
 };
-
-static const struct variant_type map_type = {"tensorflow::TensorMap"};
 
 static void map_destroy(void *self)
 {
@@ -20,16 +19,44 @@ static void map_destroy(void *self)
     mem_free(map);
 }
 
+static struct status *map_new(void **place)
+{
+    struct tensor_map *map = mem_zalloc(1, sizeof *map);
+
+    if (!map)
+        return status_no_memory();
+    object_init(&map->variant.object, map_destroy);
+    map->variant.type = &tensor_map_type;
+    *place = map;
+    return NULL;
+}
+
+static void save(struct image_writer *writer, void *variant)
+{
+    pieces_put(writer, &((struct tensor_map *)variant)->keys);
+    pieces_put(writer, &((struct tensor_map *)variant)->values);
+}
+
+static struct status *load(struct image_reader *reader, UNUSED const struct variant_type *type,
+                           void **variant)
+{
+    TRY(map_new(variant));
+
+    struct tensor_map *map = *variant;
+    TRY(pieces_get(reader, DT_INVALID, false, &map->keys));
+    TRY(pieces_get(reader, DT_INVALID, false, &map->values));
+    return map->keys.count == map->values.count ? NULL : image_malformed("map");
+}
+
+const struct variant_type tensor_map_type = {"tensorflow::TensorMap", NULL, save, load};
+
 static struct status *output_map(struct kernel_call *call, struct tensor_map **map)
 {
     struct tensor *out;
 
     TRY(kernel_output(call, 0, SHAPE_SCALAR, &out));
-    if (!(*map = mem_zalloc(1, sizeof **map)))
-        return status_no_memory();
-    object_init(&(*map)->variant.object, map_destroy);
-    (*map)->variant.type = &map_type;
-    *(struct tensor_map **)out->data = *map;
+    TRY(map_new(out->data));
+    *map = tensor_box(out, 0);
     return NULL;
 }
 
@@ -37,7 +64,7 @@ static struct status *input_map(const struct kernel_call *call, const struct ten
 {
     TRY(kernel_check_rank(call, 0, 0, "the map"));
     *map = tensor_box(call->inputs[0], 0);
-    return *map && (*map)->variant.type == &map_type
+    return *map && (*map)->variant.type == &tensor_map_type
                ? NULL
                : invalid_argument("Input handle is not a map that was made on this task");
 }

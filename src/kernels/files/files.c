@@ -38,8 +38,7 @@ static struct status *write_file(struct kernel_call *call)
 
     struct span contents = tensor_string(call->inputs[1], 0);
     TRY(draft_write(draft, contents.data, contents.size, NULL));
-    TRY(draft_finish(draft));
-    return drafts_publish(&draft, 1);
+    return draft_commit(draft);
 }
 
 static struct status *matching_files(struct kernel_call *call)

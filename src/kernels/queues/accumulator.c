@@ -4,34 +4,14 @@
 
 #include "base/memory.h"
 #include "kernels/containers/pieces.h"
-#include "kernels/queues/waiting.h"
+#include "kernels/queues/accumulator.h"
 #include "kernels/registry.h"
 #include "kernels/sparse/combine.h"
 #include "tensor/numeric.h"
 
-struct settings {
-    enum dtype dtype;
-    struct shape shape;
-    bool is_sparse, averages;
-};
-
 struct declaration {
-    struct settings settings;
+    struct accumulator_settings settings;
     struct tensor *handle;
-};
-
-/* All NULL before the first gradient of a step. Nobody else can see these tensors. */
-struct sum {
-    struct tensor *values;
-    struct tensor *indices,
-        *counts; /* if sparse: each row's index, and how many gradients had it */
-};
-
-struct accumulator {
-    struct waitable waitable;
-    struct settings settings;
-    int64_t step, gradient_count;
-    struct sum sum;
 };
 
 struct taker {
@@ -50,7 +30,8 @@ static size_t count_bytes(struct resource *resource)
     return bytes;
 }
 
-static const struct resource_type accumulator_type = {"accumulator", "accumulator", count_bytes};
+const struct resource_type accumulator_type = {"accumulator", "accumulator", count_bytes,
+                                               .image = &accumulator_image};
 
 static bool is_sparse_op(const struct kernel *kernel)
 {
@@ -71,22 +52,29 @@ static void accumulator_free(struct waitable *waitable)
     bulk_free(waitable, sizeof(struct accumulator));
 }
 
-static struct status *accumulator_create(void *context, struct resource **resource)
+struct status *accumulator_new(const struct accumulator_settings *settings,
+                               struct resource **resource)
 {
-    const struct declaration *declaration = ((struct kernel_call *)context)->state;
     void *block;
 
     TRY(bulk_alloc(sizeof(struct accumulator), &block));
-    *(struct accumulator *)block = (struct accumulator){.settings = declaration->settings};
+    *(struct accumulator *)block = (struct accumulator){.settings = *settings};
     waitable_init(block, &accumulator_type, accumulator_free);
     *resource = block;
     return NULL;
 }
 
+static struct status *accumulator_create(void *context, struct resource **resource)
+{
+    const struct declaration *declaration = ((struct kernel_call *)context)->state;
+
+    return accumulator_new(&declaration->settings, resource);
+}
+
 static struct status *prepare_accumulator(struct kernel_setup *setup)
 {
     struct declaration *declaration = setup->state;
-    struct settings *settings = &declaration->settings;
+    struct accumulator_settings *settings = &declaration->settings;
     struct span reduction = kernel_attr_string(setup, "reduction_type");
 
     settings->dtype = kernel_attr_type(setup, "dtype");
@@ -107,8 +95,8 @@ static struct status *provide_accumulator(struct kernel_call *call)
                             &accumulator);
 }
 
-static struct status *check_use(const struct kernel_call *call, const struct settings *settings,
-                                enum dtype dtype)
+static struct status *check_use(const struct kernel_call *call,
+                                const struct accumulator_settings *settings, enum dtype dtype)
 {
     if (is_sparse_op(call->kernel) != settings->is_sparse || dtype != settings->dtype)
         return invalid_argument("the accumulator holds %s %s gradients, not %s %s ones",
@@ -316,7 +304,7 @@ static struct status *await_gradients(struct waiter *waiter, UNUSED bool *progre
 static struct status *hand_over_sum(struct waiter *waiter)
 {
     struct accumulator *accumulator = (struct accumulator *)waiter->waitable;
-    const struct settings *settings = &accumulator->settings;
+    const struct accumulator_settings *settings = &accumulator->settings;
     struct sum *sum = &accumulator->sum;
 
     if (settings->is_sparse) {

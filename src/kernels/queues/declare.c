@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/memory.h"
 #include "kernels/queues/queue.h"
 #include "kernels/registry.h"
 
@@ -11,23 +10,12 @@ struct declaration {
     struct tensor *handle;
 };
 
-static size_t layout_size(size_t component_count)
-{
-    return sizeof(struct queue_layout) + component_count * sizeof(struct component);
-}
-
-static void layout_destroy(void *self)
-{
-    bulk_free(self, layout_size(((struct queue_layout *)self)->component_count));
-}
-
 static struct status *read_components(struct kernel_setup *setup, struct declaration *declaration)
 {
     enum queue_kind kind = *(const enum queue_kind *)setup->kernel->detail;
     size_t type_count, shape_count, first = kind == QUEUE_PRIORITY;
     const enum dtype *types;
     const struct shape *shapes;
-    void *block;
 
     TRY(kernel_attr_types(setup, "component_types", &types, &type_count));
     TRY(kernel_attr_shapes(setup, "shapes", &shapes, &shape_count));
@@ -36,11 +24,9 @@ static struct status *read_components(struct kernel_setup *setup, struct declara
     if (shape_count != type_count && (shape_count || kind == QUEUE_PADDING))
         return invalid_argument("%zu component types need as many shapes, not %zu", type_count,
                                 shape_count);
-    TRY(bulk_alloc(layout_size(first + type_count), &block));
+    TRY(queue_layout_new(kind, first + type_count, &declaration->layout));
 
-    struct queue_layout *layout = declaration->layout = block;
-    *layout = (struct queue_layout){.kind = kind, .component_count = first + type_count};
-    object_init(&layout->object, layout_destroy);
+    struct queue_layout *layout = declaration->layout;
     TRY(arena_adopt(setup->arena, layout));
 
     layout->components[0] = (struct component){DT_INT64, *SHAPE_SCALAR};

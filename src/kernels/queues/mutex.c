@@ -1,6 +1,7 @@
 /* The mutex of tf.CriticalSection. Locking outputs a token, and the mutex is free again when the
  * last reference to that goes: so a step that fails inside the section releases it too. */
 #include "base/memory.h"
+#include "kernels/kinds.h"
 #include "kernels/queues/waiting.h"
 #include "kernels/registry.h"
 
@@ -18,9 +19,6 @@ static size_t count_bytes(UNUSED struct resource *resource)
 {
     return sizeof(struct mutex);
 }
-
-static const struct resource_type mutex_type = {"mutex", "mutex", count_bytes};
-static const struct variant_type token_type = {"mutex lock"};
 
 static void mutex_free(struct waitable *waitable)
 {
@@ -71,13 +69,28 @@ static struct status *await_release(struct waiter *waiter, UNUSED bool *progress
     return ((struct mutex *)waiter->waitable)->is_held ? KERNEL_PENDING : NULL;
 }
 
+static struct status *token_new(void **place)
+{
+    struct token *token = mem_zalloc(1, sizeof *token);
+
+    if (!token)
+        return status_no_memory();
+    object_init(&token->variant.object, token_destroy);
+    token->variant.type = &mutex_token_type;
+    *place = token;
+    return NULL;
+}
+
+static void token_take(struct token *token, struct mutex *mutex)
+{
+    object_ref(&mutex->waitable.memory);
+    token->mutex = mutex;
+    mutex->is_held = true;
+}
+
 static struct status *hold(struct waiter *waiter)
 {
-    struct token *token = tensor_box(waiter->call->outputs[0], 0);
-
-    object_ref(&waiter->waitable->memory);
-    token->mutex = (struct mutex *)waiter->waitable;
-    token->mutex->is_held = true;
+    token_take(tensor_box(waiter->call->outputs[0], 0), (struct mutex *)waiter->waitable);
     return NULL;
 }
 
@@ -90,13 +103,7 @@ static struct status *lock(struct kernel_call *call)
 
     TRY(waiter_new(call, &mutex_type, mutex_create, &rules, &waiter));
     TRY(kernel_output(call, 0, SHAPE_SCALAR, &output));
-
-    struct token *token = mem_zalloc(1, sizeof *token);
-    if (!token)
-        return status_no_memory();
-    object_init(&token->variant.object, token_destroy);
-    token->variant.type = &token_type;
-    *(struct token **)output->data = token;
+    TRY(token_new(output->data));
     return waiter_wait(waiter);
 }
 
@@ -106,12 +113,51 @@ static struct status *consume(struct kernel_call *call)
     TRY(kernel_check_rank(call, 0, 0, "mutex_lock"));
 
     const struct variant *token = tensor_box(call->inputs[0], 0);
-    if (!token || token->type != &token_type)
+    if (!token || token->type != &mutex_token_type)
         return invalid_argument("the input is not a lock that MutexLock gave on this task");
     if (!object_is_unique(token))
         return invalid_argument("the lock was copied, so consuming it would not release the mutex");
     return NULL;
 }
+
+/* In an image a mutex is held if a token for it is there too. */
+
+static void save_mutex(UNUSED struct image_writer *writer, UNUSED void *mutex)
+{
+}
+
+static struct status *load_mutex(UNUSED struct image_reader *reader, void **mutex)
+{
+    return mutex_create(NULL, (struct resource **)mutex);
+}
+
+static const struct image_type mutex_image = {"mutex", save_mutex, load_mutex};
+
+/* A token keeps only the memory of a mutex that has been deleted. */
+static void save_token(struct image_writer *writer, void *token)
+{
+    struct mutex *mutex = ((struct token *)token)->mutex;
+
+    if (mutex && !counter_try_increment(&mutex->waitable.resource.object.references))
+        mutex = NULL;
+    image_put_object(writer, &mutex_image, mutex);
+    object_unref(mutex);
+}
+
+static struct status *load_token(struct image_reader *reader,
+                                 UNUSED const struct variant_type *type, void **token)
+{
+    struct mutex *mutex;
+
+    TRY(image_get_optional(reader, &mutex_image, &mutex));
+    TRY(token_new(token));
+    if (mutex)
+        token_take(*token, mutex);
+    return NULL;
+}
+
+const struct resource_type mutex_type = {"mutex", "mutex", count_bytes, .image = &mutex_image};
+const struct variant_type mutex_token_type = {"mutex lock", NULL, save_token, load_token};
 
 static const struct kernel kernels[] = {
     {"MutexV2", provide_mutex, prepare_mutex, sizeof(struct tensor *), .flags = KERNEL_CHEAP},

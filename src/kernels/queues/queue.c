@@ -3,6 +3,28 @@
 #include "base/memory.h"
 #include "kernels/random/source.h"
 
+static size_t layout_size(size_t component_count)
+{
+    return sizeof(struct queue_layout) + component_count * sizeof(struct component);
+}
+
+static void layout_destroy(void *self)
+{
+    bulk_free(self, layout_size(((struct queue_layout *)self)->component_count));
+}
+
+struct status *queue_layout_new(enum queue_kind kind, size_t component_count,
+                                struct queue_layout **layout)
+{
+    void *block;
+
+    TRY(bulk_alloc(layout_size(component_count), &block));
+    *layout = block;
+    **layout = (struct queue_layout){.kind = kind, .component_count = component_count};
+    object_init(&(*layout)->object, layout_destroy);
+    return NULL;
+}
+
 static size_t entry_size(size_t count)
 {
     return sizeof(struct entry) + count * sizeof(struct tensor *);
@@ -31,11 +53,6 @@ void entries_free(struct list *entries)
     list_init(entries);
 }
 
-static struct entry **at(const struct queue *queue, int64_t index)
-{
-    return &queue->ring[(queue->first + index) & (queue->ring_size - 1)];
-}
-
 static size_t count_bytes(struct resource *resource)
 {
     struct queue *queue = (struct queue *)resource;
@@ -43,21 +60,21 @@ static size_t count_bytes(struct resource *resource)
 
     pthread_mutex_lock(&queue->waitable.lock);
     for (int64_t i = 0; i < queue->size; i++)
-        bytes += tensors_bytes((*at(queue, i))->tensors, (*at(queue, i))->count);
+        bytes += tensors_bytes((*queue_at(queue, i))->tensors, (*queue_at(queue, i))->count);
     LIST_EACH (entry, &queue->claimed, struct entry, link)
         bytes += tensors_bytes(entry->tensors, entry->count);
     pthread_mutex_unlock(&queue->waitable.lock);
     return bytes;
 }
 
-const struct resource_type queue_type = {"queue", "queue", count_bytes};
+const struct resource_type queue_type = {"queue", "queue", count_bytes, .image = &queue_image};
 
 static void queue_free(struct waitable *waitable)
 {
     struct queue *queue = (struct queue *)waitable;
 
     for (int64_t i = 0; i < queue->size; i++)
-        entry_free(*at(queue, i));
+        entry_free(*queue_at(queue, i));
     entries_free(&queue->claimed);
     bulk_free(queue->ring, queue->ring_size * sizeof *queue->ring);
     object_unref(queue->layout);
@@ -90,7 +107,7 @@ static struct status *grow_ring(struct queue *queue, int64_t needed)
 
     struct entry **ring = block;
     for (int64_t i = 0; i < queue->size; i++)
-        ring[i] = *at(queue, i);
+        ring[i] = *queue_at(queue, i);
     bulk_free(queue->ring, queue->ring_size * sizeof *queue->ring);
     queue->ring = ring;
     queue->ring_size = size;
@@ -109,22 +126,23 @@ static void sift_up(struct queue *queue, int64_t hole, struct entry *entry)
 {
     for (int64_t parent; hole; hole = parent) {
         parent = (hole - 1) / 2;
-        if (!leaves_later(*at(queue, parent), entry))
+        if (!leaves_later(*queue_at(queue, parent), entry))
             break;
-        *at(queue, hole) = *at(queue, parent);
+        *queue_at(queue, hole) = *queue_at(queue, parent);
     }
-    *at(queue, hole) = entry;
+    *queue_at(queue, hole) = entry;
 }
 
 static struct entry *remove_lowest(struct queue *queue)
 {
-    struct entry *lowest = *at(queue, 0), *last = *at(queue, --queue->size);
+    struct entry *lowest = *queue_at(queue, 0), *last = *queue_at(queue, --queue->size);
     int64_t hole = 0;
 
     for (int64_t child; (child = 2 * hole + 1) < queue->size; hole = child) {
-        if (child + 1 < queue->size && !leaves_later(*at(queue, child + 1), *at(queue, child)))
+        if (child + 1 < queue->size &&
+            !leaves_later(*queue_at(queue, child + 1), *queue_at(queue, child)))
             child++;
-        *at(queue, hole) = *at(queue, child);
+        *queue_at(queue, hole) = *queue_at(queue, child);
     }
     sift_up(queue, hole, last);
     return lowest;
@@ -132,15 +150,16 @@ static struct entry *remove_lowest(struct queue *queue)
 
 static struct entry *remove_any(struct queue *queue)
 {
-    struct entry **place = at(queue, stream_word(&queue->random) % queue->size), *chosen = *place;
+    struct entry **place = queue_at(queue, stream_word(&queue->random) % queue->size),
+                 *chosen = *place;
 
-    *place = *at(queue, --queue->size);
+    *place = *queue_at(queue, --queue->size);
     return chosen;
 }
 
 static struct entry *remove_oldest(struct queue *queue)
 {
-    struct entry *oldest = *at(queue, 0);
+    struct entry *oldest = *queue_at(queue, 0);
 
     queue->first++;
     queue->size--;
@@ -152,7 +171,7 @@ static void insert(struct queue *queue, struct entry *entry)
     if (queue->layout->kind == QUEUE_PRIORITY)
         sift_up(queue, queue->size++, entry);
     else
-        *at(queue, queue->size++) = entry;
+        *queue_at(queue, queue->size++) = entry;
 }
 
 struct status *queue_add(struct queue *queue, struct list *entries, int64_t count)
@@ -176,7 +195,7 @@ void queue_recall(struct queue *queue, uint64_t origin, struct list *entries)
 
     queue->size = 0;
     for (int64_t i = 0; i < size; i++) {
-        struct entry *entry = *at(queue, i);
+        struct entry *entry = *queue_at(queue, i);
 
         if (entry->origin == origin)
             list_append(entries, &entry->link);
@@ -218,7 +237,7 @@ void queue_unclaim(struct queue *queue)
         } else {
             queue->first--;
             queue->size++;
-            *at(queue, 0) = newest;
+            *queue_at(queue, 0) = newest;
         }
     }
 }

@@ -54,6 +54,17 @@ struct queue {
 };
 
 extern const struct resource_type queue_type;
+extern const struct image_type queue_image;
+
+/* The place of an entry, counted from the oldest or from the top of the heap. */
+static inline struct entry **queue_at(const struct queue *queue, int64_t index)
+{
+    return &queue->ring[(queue->first + index) & (queue->ring_size - 1)];
+}
+
+/* The caller fills in the rest. */
+MUST_USE struct status *queue_layout_new(enum queue_kind kind, size_t component_count,
+                                         struct queue_layout **layout);
 
 /* With `count` tensors that are NULL. */
 MUST_USE struct status *entry_new(size_t count, struct entry **entry);

@@ -183,12 +183,34 @@ const struct distribution fixed_classes = {prepare_fixed, draw_fixed, fixed_prob
 
 /* A class weighs one more than the times it was seen. Those are a Fenwick tree: sightings[n] sums
  * the n & -n classes before class n. */
+static int64_t weight_before(const struct classes *classes, int64_t class)
+{
+    int64_t weight = class;
+
+    for (int64_t n = class; n; n -= n & -n)
+        weight += classes->sightings[n];
+    return weight;
+}
+
+static bool recount(void *context)
+{
+    struct classes *classes = context;
+
+    classes->total = (double)weight_before(classes, classes->range);
+    for (int64_t n = 0; n <= classes->range; n++)
+        if (classes->sightings[n] < 0)
+            return false;
+    return classes->total <= INT32_MAX;
+}
+
 static struct status *prepare_learned(struct kernel_setup *setup, struct classes *classes)
 {
     TRY(check_table_size(classes));
     ARENA_TRY(setup->arena, classes->sightings, classes->range + 1);
     classes->total = (double)classes->range;
-    return NULL;
+    return kernel_remember(setup, (struct memory){"sightings", classes->sightings,
+                                                  (classes->range + 1) * sizeof(int32_t), recount,
+                                                  classes});
 }
 
 static int64_t draw_learned(const struct classes *classes, struct word_stream *stream)
@@ -202,15 +224,6 @@ static int64_t draw_learned(const struct classes *classes, struct word_stream *s
         }
     }
     return class;
-}
-
-static int64_t weight_before(const struct classes *classes, int64_t class)
-{
-    int64_t weight = class;
-
-    for (int64_t n = class; n; n -= n & -n)
-        weight += classes->sightings[n];
-    return weight;
 }
 
 static float learned_probability(const struct classes *classes, int64_t class)

@@ -20,9 +20,13 @@ struct philox philox_of_seeds(uint64_t seed, uint64_t seed2)
 struct status *source_prepare(struct kernel_setup *setup)
 {
     struct seeded_state *state = setup->state;
+    uint64_t seed = kernel_attr_int(setup, "seed"), seed2 = kernel_attr_int(setup, "seed2");
 
-    state->start = philox_of_seeds(kernel_attr_int(setup, "seed"), kernel_attr_int(setup, "seed2"));
-    return NULL;
+    state->start = philox_of_seeds(seed, seed2);
+    if (!seed && !seed2)
+        return NULL;
+    return kernel_remember(
+        setup, (struct memory){"position", &state->blocks_used, sizeof state->blocks_used});
 }
 
 /* One block under a fixed key scrambles the seed, so that neither half of it need be strong. */

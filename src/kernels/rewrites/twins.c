@@ -1,4 +1,5 @@
 /* Names that a client's passes give to ops that do just what another does: oneDNN's above all. */
+#include "graph/tfra.h"
 #include "kernels/registry.h"
 
 /* A row without `run` stands for the op that its detail names. */
@@ -30,3 +31,16 @@ static const struct kernel kernels[] = {
 };
 
 const struct kernel_family twin_kernels = KERNEL_FAMILY("Renamed by the client", kernels);
+
+/* TFRA's builds for GPUs use these in place of TensorFlow's, on whatever device. */
+static const struct kernel tfra_kernels[] = {
+    TFRA_ROWS("DynamicPartition", .detail = "DynamicPartition"),
+    TFRA_ROWS("DynamicStitch", .detail = "DynamicStitch"),
+    TFRA_ROWS("DynamicStitchFast", .detail = "DynamicStitch"),
+    TFRA_ROWS("ParallelDynamicStitch", .detail = "ParallelDynamicStitch"),
+    TFRA_ROWS("SparseSegmentSum", .detail = "SparseSegmentSum"),
+    TFRA_ROWS("SparseSegmentSumWithNumSegments", .detail = "SparseSegmentSumWithNumSegments"),
+    TWIN("TfraSparseFillEmptyRows", "SparseFillEmptyRows"),
+};
+
+const struct kernel_family tfra_twin_kernels = KERNEL_FAMILY("Renamed by the client", tfra_kernels);

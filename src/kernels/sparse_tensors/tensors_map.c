@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 #include "exec/kernel_resource.h"
+#include "kernels/kinds.h"
 #include "kernels/registry.h"
 #include "kernels/sparse_tensors/batches.h"
 
@@ -41,8 +42,6 @@ static size_t count_bytes(struct resource *resource)
     return bytes;
 }
 
-static const struct resource_type map_type = {"map of sparse tensors", "map", count_bytes};
-
 static void map_destroy(void *self)
 {
     struct tensors_map *map = self;
@@ -64,7 +63,7 @@ static struct status *create_map(UNUSED void *context, struct resource **resourc
 
     struct tensors_map *map = block;
     *map = (struct tensors_map){0};
-    resource_init(&map->resource, &map_type, map_destroy);
+    resource_init(&map->resource, &sparse_map_type, map_destroy);
     pthread_mutex_init(&map->lock, NULL);
     *resource = &map->resource;
     return NULL;
@@ -75,15 +74,37 @@ static struct status *prepare_map(struct kernel_setup *setup)
 {
     struct tensor **handle = setup->state;
 
-    TRY(kernel_prepare_handle(setup, &map_type, setup->input_count == PART_COUNT, handle));
+    TRY(kernel_prepare_handle(setup, &sparse_map_type, setup->input_count == PART_COUNT, handle));
     return *handle ? NULL : invalid_argument("shared_name must not be the anonymous name");
 }
 
 static struct status *open_map(struct kernel_call *call, struct tensors_map **map)
 {
-    TRY(resource_open(call->resources, *(struct tensor **)call->state, &map_type, create_map, NULL,
-                      map));
+    TRY(resource_open(call->resources, *(struct tensor **)call->state, &sparse_map_type, create_map,
+                      NULL, map));
     return kernel_keep(call, *map);
+}
+
+/* With the lock held. */
+static struct status *store(struct tensors_map *map, int64_t number, struct tensor *const *parts)
+{
+    void *block;
+
+    TRY(bulk_alloc(sizeof(struct stored), &block));
+
+    struct stored *stored = block;
+    *stored = (struct stored){.number = number};
+    object_init(&stored->object, stored_destroy);
+    for (int part = 0; part < PART_COUNT; part++)
+        stored->parts[part] = object_ref(parts[part]);
+
+    struct status *status =
+        map_insert(&map->stored, &stored->entry, &stored->number, sizeof stored->number);
+    if (status)
+        object_unref(stored);
+    else
+        map->bytes += tensors_bytes(parts, PART_COUNT);
+    return status;
 }
 
 /* The row's number goes into output 0. */
@@ -92,25 +113,11 @@ static struct status *add_row(struct kernel_call *call, void *context, int64_t r
 {
     struct tensors_map *map = context;
     int64_t *number = tensor_element(call->outputs[0], row);
-    void *block;
-
-    TRY(bulk_alloc(sizeof(struct stored), &block));
-
-    struct stored *stored = block;
-    *stored = (struct stored){0};
-    object_init(&stored->object, stored_destroy);
-    for (int part = 0; part < PART_COUNT; part++)
-        stored->parts[part] = object_ref(parts[part]);
 
     pthread_mutex_lock(&map->lock);
-    *number = stored->number = map->next_number++;
-    struct status *status =
-        map_insert(&map->stored, &stored->entry, &stored->number, sizeof stored->number);
-    if (!status)
-        map->bytes += tensors_bytes(parts, PART_COUNT);
+    *number = map->next_number++;
+    struct status *status = store(map, *number, parts);
     pthread_mutex_unlock(&map->lock);
-    if (status)
-        object_unref(stored);
     return status;
 }
 
@@ -191,6 +198,54 @@ static struct status *run_take_many(struct kernel_call *call)
     TRY(check_ranks(parts, count));
     return sparse_batch_output(call, SHAPE_OF(count), parts);
 }
+
+/* In an image */
+
+static void save_stored(struct image_writer *writer, void *item)
+{
+    const struct stored *stored = item;
+
+    image_put_number(writer, stored->number);
+    for (int part = 0; part < PART_COUNT; part++)
+        image_put_tensor(writer, stored->parts[part]);
+}
+
+static void save(struct image_writer *writer, void *object)
+{
+    struct tensors_map *map = object;
+
+    pthread_mutex_lock(&map->lock);
+    image_put_number(writer, map->next_number);
+    MAP_EACH (stored, &map->stored, struct stored, entry)
+        image_put_item(writer, save_stored, stored);
+    image_end_list(writer);
+    pthread_mutex_unlock(&map->lock);
+}
+
+static struct status *load_stored(struct image_reader *reader, void *context)
+{
+    struct tensors_map *map = context;
+    int64_t number = (int64_t)image_get_below(reader, map->next_number);
+    struct tensor *parts[PART_COUNT];
+
+    for (int part = 0; part < PART_COUNT; part++) {
+        TRY(image_get_tensor(reader, part == PART_VALUES ? DT_INVALID : DT_INT64, &parts[part]));
+        if (!parts[part] || map_find(&map->stored, &number, sizeof number))
+            return image_malformed("map of sparse tensors");
+    }
+    return store(map, number, parts);
+}
+
+static struct status *load(struct image_reader *reader, void **object)
+{
+    TRY(create_map(NULL, (struct resource **)object));
+    ((struct tensors_map *)*object)->next_number = (int64_t)image_get_below(reader, INT64_MAX / 2);
+    return image_get_list(reader, load_stored, *object);
+}
+
+const struct resource_type sparse_map_type = {
+    "map of sparse tensors", "map", count_bytes,
+    .image = &(const struct image_type){"sparse_map", save, load}};
 
 #define ON_MAP(run) run, prepare_map, sizeof(struct tensor *), .flags = KERNEL_SHARED
 

@@ -6,7 +6,6 @@
 
 #include "kernels/math/broadcast.h"
 #include "kernels/registry.h"
-#include "kernels/strings/number.h"
 #include "kernels/strings/output.h"
 
 /* The state of these kernels is a bool: whether they go by UTF-8 characters and not by bytes. */

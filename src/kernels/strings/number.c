@@ -13,15 +13,6 @@
 #define NUMBER_TEXT_MAX 512
 #define WIDTH_MAX 1000000
 
-struct span span_trim(struct span text)
-{
-    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
-        text.size--;
-    while (text.size && isspace((unsigned char)text.data[0]))
-        text = (struct span){text.data + 1, text.size - 1};
-    return text;
-}
-
 static bool parse_integer(struct span text, enum dtype dtype, void *element)
 {
     bool is_signed = dtype_in(dtype, DTYPES_SIGNED);

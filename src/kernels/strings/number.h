@@ -8,5 +8,3 @@
 
 /* Stores one element of a dtype in DTYPES_PARSED. White space may surround the number. */
 MUST_USE struct status *number_parse(struct span text, enum dtype dtype, void *element);
-
-struct span span_trim(struct span text);

@@ -77,6 +77,8 @@ static struct status *prepare_print(struct kernel_setup *setup)
 
     report->message = kernel_attr_string(setup, "message");
     report->limit = kernel_attr_int(setup, "first_n");
+    if (report->limit >= 0)
+        TRY(kernel_remember(setup, (struct memory){"runs", &report->runs, sizeof report->runs}));
     return prepare_assert(setup);
 }
 

@@ -1,6 +1,8 @@
 /* The ops that make lookup tables. */
+#include "exec/kernel_resource.h"
+#include "graph/tfra.h"
 #include "kernels/registry.h"
-#include "kernels/tables/table.h"
+#include "table/dense.h"
 
 struct creator {
     struct table_options options;
@@ -32,6 +34,7 @@ static struct status *prepare(struct kernel_setup *setup)
 {
     struct creator *creator = setup->state;
 
+    creator->options.name = setup->name;
     creator->options.key_dtype = kernel_attr_type(setup, "key_dtype");
     creator->options.value_dtype = kernel_attr_type(setup, "value_dtype");
     if (op_is(setup, "Dense") || op_is(setup, "OfTensors"))
@@ -42,8 +45,11 @@ static struct status *prepare(struct kernel_setup *setup)
     }
     if (op_is(setup, "Anonymous"))
         return NULL;
-    return kernel_prepare_handle(
-        setup, &table_type, kernel_attr_bool(setup, "use_node_name_sharing"), &creator->handle);
+    TRY(kernel_prepare_handle(setup, &table_type, kernel_attr_bool(setup, "use_node_name_sharing"),
+                              &creator->handle));
+    if (creator->handle && kernel_attr_string(setup, "shared_name").size)
+        creator->options.name = ((const struct handle *)tensor_box(creator->handle, 0))->name;
+    return NULL;
 }
 
 static struct status *make_table(void *context, struct resource **resource)
@@ -57,8 +63,10 @@ static struct status *make_table(void *context, struct resource **resource)
         creator.dense.empty_key = call->inputs[0];
         creator.dense.deleted_key = call->input_count > 1 ? call->inputs[1] : NULL;
         TRY(dense_table_new(&creator.options, &creator.dense, &table));
+    } else if (call->kernel->detail == &static_table_kind) {
+        TRY(static_table_new(&creator.options, &table));
     } else {
-        TRY(packed_table_new(call->kernel->detail, &creator.options, &table));
+        TRY(mutable_table_new(&creator.options, &table));
     }
     *resource = &table->resource;
     return NULL;
@@ -95,25 +103,24 @@ static struct status *create(struct kernel_call *call)
     return kernel_output_handle(call, 0, creator->handle);
 }
 
-#define CREATOR(op, kind)                                                                          \
-    {                                                                                              \
-        op, create, prepare, sizeof(struct creator), &kind##_table_kind, KERNEL_SHARED,            \
-            .types = {{"key_dtype", TABLE_KEY_DTYPES}, {"value_dtype", TABLE_VALUE_DTYPES}},       \
-    }
+#define CREATES(kind)                                                                              \
+    create, prepare, sizeof(struct creator), &kind##_table_kind, KERNEL_SHARED,                    \
+        .types = {{"key_dtype", TABLE_KEY_DTYPES}, {"value_dtype", TABLE_VALUE_DTYPES}}
 
 static const struct kernel kernels[] = {
-    CREATOR("HashTable", static),
-    CREATOR("HashTableV2", static),
-    CREATOR("AnonymousHashTable", static),
-    CREATOR("MutableHashTable", mutable),
-    CREATOR("MutableHashTableV2", mutable),
-    CREATOR("AnonymousMutableHashTable", mutable),
-    CREATOR("MutableHashTableOfTensors", mutable),
-    CREATOR("MutableHashTableOfTensorsV2", mutable),
-    CREATOR("AnonymousMutableHashTableOfTensors", mutable),
-    CREATOR("MutableDenseHashTable", dense),
-    CREATOR("MutableDenseHashTableV2", dense),
-    CREATOR("AnonymousMutableDenseHashTable", dense),
+    {"HashTable", CREATES(static)},
+    {"HashTableV2", CREATES(static)},
+    {"AnonymousHashTable", CREATES(static)},
+    {"MutableHashTable", CREATES(mutable)},
+    {"MutableHashTableV2", CREATES(mutable)},
+    {"AnonymousMutableHashTable", CREATES(mutable)},
+    {"MutableHashTableOfTensors", CREATES(mutable)},
+    {"MutableHashTableOfTensorsV2", CREATES(mutable)},
+    {"AnonymousMutableHashTableOfTensors", CREATES(mutable)},
+    {"MutableDenseHashTable", CREATES(dense)},
+    {"MutableDenseHashTableV2", CREATES(dense)},
+    {"AnonymousMutableDenseHashTable", CREATES(dense)},
+    TFRA_ROWS("CuckooHashTableOfTensors", CREATES(mutable)),
 };
 
 const struct kernel_family table_creation_kernels = KERNEL_FAMILY("Lookup tables", kernels);

@@ -1,162 +1,214 @@
 /* The ops that read and change lookup tables. Their inputs are the table, keys, and values. */
+#include "graph/tfra.h"
 #include "kernels/registry.h"
-#include "kernels/tables/table.h"
+#include "kernels/sparse/combine.h"
+#include "kernels/tables/input.h"
+#include "kernels/tables/restore.h"
 #include "resource/update.h"
+#include "table/dense.h"
 
-#define LOOKAHEAD 4
+struct operation {
+    struct table *table;
+    struct batch batch;
+    struct shape shape; /* that one value for each key would have */
+};
 
-static struct status *check_dtypes(const struct table *table, enum dtype keys, enum dtype values)
+static struct status *describe_batch(struct kernel_call *call, struct operation *op)
 {
-    const struct table_options *options = &table->options;
-
-    if (keys != options->key_dtype || values != options->value_dtype)
-        return invalid_argument("the table maps %s to %s, not %s to %s",
-                                dtype_name(options->key_dtype), dtype_name(options->value_dtype),
-                                dtype_name(keys), dtype_name(values));
-    return NULL;
-}
-
-/* Also gives the shape that one value for each key would have. */
-static struct status *describe_batch(struct kernel_call *call, const struct table *table,
-                                     struct batch *batch, struct shape *values)
-{
-    const struct table_options *options = &table->options;
+    const struct table_options *options = &op->table->options;
     struct tensor *keys = call->inputs[1];
+    int64_t key_width = op->table->keys.width;
     int rank = keys->shape.rank - options->key_shape.rank;
 
-    *batch = (struct batch){.keys = keys,
-                            .values = call->input_count > 2 ? call->inputs[2] : NULL,
-                            .count = keys->count / table->key_width,
-                            .cancellation = call->cancellation};
-    TRY(check_dtypes(table, keys->dtype,
-                     batch->values ? batch->values->dtype : options->value_dtype));
-    if (rank < 0 || shape_product(&keys->shape, rank, keys->shape.rank) != table->key_width)
+    op->batch = (struct batch){.keys = keys,
+                               .values = call->input_count > 2 ? call->inputs[2] : NULL,
+                               .count = keys->count / key_width,
+                               .cancellation = call->cancellation};
+    TRY(table_check_dtypes(op->table, keys->dtype,
+                           op->batch.values ? op->batch.values->dtype : options->value_dtype));
+    if (rank < 0 || shape_product(&keys->shape, rank, keys->shape.rank) != key_width)
         return invalid_argument("the keys' shape %s must end with the table's key shape %s",
                                 SHAPE_STRING(&keys->shape), SHAPE_STRING(&options->key_shape));
-    *values = keys->shape;
-    values->rank = rank;
-    return shape_append_range(values, &options->value_shape, 0, options->value_shape.rank);
+    op->shape = keys->shape;
+    op->shape.rank = rank;
+    return shape_append_range(&op->shape, &options->value_shape, 0, options->value_shape.rank);
 }
 
-static struct status *input_batch(struct kernel_call *call, const struct table *table,
-                                  struct batch *batch, struct shape *values)
+static struct status *input_batch(struct kernel_call *call, struct operation *op)
 {
-    TRY(describe_batch(call, table, batch, values));
-    /* They might be a reference variable's, and change between being hashed and being stored. */
-    if (batch->keys->dtype != DT_STRING && !tensor_is_exclusive(batch->keys)) {
-        TRY(tensor_copy(call->inputs[1], &batch->keys));
-        TRY(kernel_keep(call, batch->keys));
-    }
-    return kernel_scratch(call, batch->count, sizeof *batch->rows, &batch->rows);
+    TRY(kernel_input_resource(call, 0, &table_type, &op->table));
+    return describe_batch(call, op);
 }
 
-static struct status *check_values(const struct batch *batch, const struct shape *expected)
+/* For a change that reads its keys twice: they might be a reference variable's, and differ. */
+static struct status *freeze_keys(struct kernel_call *call, struct batch *batch)
 {
-    if (!shape_equal(&batch->values->shape, expected))
-        return invalid_argument("Expected shape %s for value, got %s", SHAPE_STRING(expected),
-                                SHAPE_STRING(&batch->values->shape));
+    if (batch->keys->dtype == DT_STRING || tensor_is_exclusive(batch->keys))
+        return NULL;
+    TRY(tensor_copy(call->inputs[1], &batch->keys));
+    return kernel_keep(call, batch->keys);
+}
+
+static struct status *check_values(const struct operation *op)
+{
+    if (!shape_equal(&op->batch.values->shape, &op->shape))
+        return invalid_argument("Expected shape %s for value, got %s", SHAPE_STRING(&op->shape),
+                                SHAPE_STRING(&op->batch.values->shape));
     return NULL;
 }
 
-static void gather(const struct table *table, const struct batch *batch, struct tensor *output)
-{
-    const int64_t *rows = batch->rows;
-    bool default_per_key = batch->values->count == output->count;
+/* Looking up */
 
-    for (int64_t i = 0; i < batch->count; i++) {
-        if (i + LOOKAHEAD < batch->count && rows[i + LOOKAHEAD] != NO_ROW)
-            __builtin_prefetch(table_value(table, table->values, rows[i + LOOKAHEAD]));
-        elements_copy(output->dtype, table_value(table, output, i),
-                      rows[i] == NO_ROW ? table_value(table, batch->values, default_per_key ? i : 0)
-                                        : table_value(table, table->values, rows[i]),
-                      table->value_width);
-    }
+static struct status *wrong_default(const struct operation *op)
+{
+    return invalid_argument("Expected shape %s or %s for default value, got %s",
+                            SHAPE_STRING(&op->table->options.value_shape), SHAPE_STRING(&op->shape),
+                            SHAPE_STRING(&op->batch.values->shape));
+}
+
+static struct status *look_up(struct kernel_call *call, const struct operation *op)
+{
+    struct tensor *values, *exists = NULL;
+
+    TRY(kernel_output(call, 0, &op->shape, &values));
+    if (call->output_count > 1)
+        TRY(kernel_output(call, 1, &op->batch.keys->shape, &exists));
+    return table_find(op->table, &op->batch,
+                      &(struct findings){values, exists ? exists->data : NULL});
 }
 
 static struct status *find(struct kernel_call *call)
 {
-    struct tensor *output;
+    struct operation op;
+
+    TRY(input_batch(call, &op));
+    if (!shape_equal(&op.batch.values->shape, &op.shape) &&
+        !shape_equal(&op.batch.values->shape, &op.table->options.value_shape))
+        return wrong_default(&op);
+    return look_up(call, &op);
+}
+
+/* TFRA takes defaults of any shape: one for each key if there are as many, or else the first. */
+static struct status *find_loosely(struct kernel_call *call)
+{
+    struct operation op;
+    int64_t count;
+
+    TRY(input_batch(call, &op));
+    TRY(shape_count(&op.shape, &count));
+
+    const struct tensor *defaults = op.batch.values;
+    int64_t width = op.table->values.width;
+    if (count && (defaults->count < width || defaults->count % width))
+        return wrong_default(&op);
+    return look_up(call, &op);
+}
+
+static struct status *size(struct kernel_call *call)
+{
     struct table *table;
-    struct batch batch;
-    struct shape shape;
 
     TRY(kernel_input_resource(call, 0, &table_type, &table));
-    TRY(input_batch(call, table, &batch, &shape));
-    if (!shape_equal(&batch.values->shape, &shape) &&
-        !shape_equal(&batch.values->shape, &table->options.value_shape))
-        return invalid_argument("Expected shape %s or %s for default value, got %s",
-                                SHAPE_STRING(&table->options.value_shape), SHAPE_STRING(&shape),
-                                SHAPE_STRING(&batch.values->shape));
-    TRY(kernel_output(call, 0, &shape, &output));
-
     TRY(resource_acquire(&table->resource, LATCH_SHARED));
-    struct status *status = table->kind->find(table, &batch);
-    if (!status)
-        gather(table, &batch, output);
+    int64_t count = table->size;
     resource_release(&table->resource);
-    return status;
+    return kernel_output_integers(call, 0, SHAPE_SCALAR, &count);
 }
+
+/* Changing */
 
 static struct status *insert(struct kernel_call *call)
 {
-    struct table *table;
-    struct batch batch;
-    struct shape shape;
+    struct operation op;
 
-    TRY(kernel_input_resource(call, 0, &table_type, &table));
-    TRY(input_batch(call, table, &batch, &shape));
-    TRY(check_values(&batch, &shape));
-    return table_change(table, &batch, table->kind->insert);
+    TRY(input_batch(call, &op));
+    TRY(check_values(&op));
+    TRY(freeze_keys(call, &op.batch));
+    op.batch.is_restore = insert_is_restore(call);
+    return table_insert(op.table, &op.batch);
+}
+
+static void add_row(struct tensor *rows, int64_t row, const struct tensor *deltas, int64_t index,
+                    int64_t width)
+{
+    struct stretches one;
+
+    one.count = 1;
+    one.length = width;
+    one.target[0] = row * width;
+    one.source[0] = index * width;
+    combine_loop(COMBINE_ADD, rows->dtype)(&(struct operands){rows, deltas}, &one);
+}
+
+static struct status *accumulate(struct kernel_call *call)
+{
+    const struct tensor *exists = call->inputs[3];
+    struct operation op;
+
+    TRY(input_batch(call, &op));
+    if (dtype_is_boxed(op.batch.values->dtype))
+        return invalid_argument("values of type %s cannot be added",
+                                dtype_name(op.batch.values->dtype));
+    TRY(check_values(&op));
+    if (exists->count != op.batch.count)
+        return invalid_argument("exists has shape %s, but the keys %s",
+                                SHAPE_STRING(&exists->shape), SHAPE_STRING(&op.batch.keys->shape));
+    TRY(freeze_keys(call, &op.batch));
+    return table_accumulate(op.table, &op.batch, &(struct accumulation){exists->data, add_row});
 }
 
 static struct status *remove_keys(struct kernel_call *call)
 {
-    struct table *table;
-    struct batch batch;
-    struct shape shape;
+    struct operation op;
 
-    TRY(kernel_input_resource(call, 0, &table_type, &table));
-    TRY(input_batch(call, table, &batch, &shape));
-    return table_change(table, &batch, table->kind->remove);
+    TRY(input_batch(call, &op));
+    TRY(freeze_keys(call, &op.batch));
+    return table_change(op.table, &op.batch, op.table->kind->remove);
 }
 
-static struct status *import_static(struct kernel_call *call, struct table *table)
+static struct status *clear(struct kernel_call *call)
 {
-    struct batch batch;
-    struct shape shape;
+    struct table *table;
 
+    TRY(kernel_input_resource(call, 0, &table_type, &table));
+    TRY(kernel_expect_work(table_bytes(table)));
+    return table_change(table, NULL, table->kind->clear);
+}
+
+/* All of it */
+
+static struct status *import_static(struct kernel_call *call, struct operation *op)
+{
     TRY(kernel_resolve(&call->inputs[1]));
     TRY(kernel_resolve(&call->inputs[2]));
-    TRY(input_batch(call, table, &batch, &shape));
-    TRY(check_values(&batch, &shape));
-    return table_change(table, &batch, table->kind->import);
+    TRY(describe_batch(call, op));
+    TRY(check_values(op));
+    return table_change(op->table, &op->batch, op->table->kind->import);
 }
 
 static struct status *import(struct kernel_call *call)
 {
-    struct table *table;
-    struct batch batch;
-    struct shape shape;
+    struct operation op;
 
-    TRY(kernel_input_resource(call, 0, &table_type, &table));
-    if (table->kind == &static_table_kind)
-        return import_static(call, table);
+    TRY(kernel_input_resource(call, 0, &table_type, &op.table));
+    if (op.table->kind == &static_table_kind)
+        return import_static(call, &op);
     TRY(update_prepare_source(&call->inputs[1]));
     TRY(update_prepare_source(&call->inputs[2]));
-    TRY(kernel_expect_work(table->bytes + tensors_bytes(call->inputs, call->input_count)));
-    TRY(describe_batch(call, table, &batch, &shape));
-    if (table->kind != &dense_table_kind) /* which imports buckets, not entries */
-        TRY(check_values(&batch, &shape));
-    return table_change(table, &batch, table->kind->import);
+    TRY(kernel_expect_work(table_bytes(op.table) + tensors_bytes(call->inputs, call->input_count)));
+    TRY(describe_batch(call, &op));
+    if (op.table->kind != &dense_table_kind) /* which imports buckets, not entries */
+        TRY(check_values(&op));
+    return table_change(op.table, &op.batch, op.table->kind->import);
 }
 
 static struct status *initialize(struct kernel_call *call)
 {
-    struct table *table;
+    struct operation op;
 
-    TRY(kernel_input_static_table(call, &table));
+    TRY(kernel_input_static_table(call, &op.table));
     TRY(kernel_check_rank(call, 1, 1, "keys"));
-    return import_static(call, table);
+    return import_static(call, &op);
 }
 
 static struct status *export(struct kernel_call *call)
@@ -164,22 +216,8 @@ static struct status *export(struct kernel_call *call)
     struct table *table;
 
     TRY(kernel_input_resource(call, 0, &table_type, &table));
-    TRY(check_dtypes(table, call->output_types[0], call->output_types[1]));
-    TRY(kernel_expect_work(table->bytes)); /* boxed columns are copied */
-    TRY(resource_acquire(&table->resource, LATCH_EXCLUSIVE));
-    struct status *status = table->kind->export(table, &call->outputs[0], &call->outputs[1]);
-    resource_release(&table->resource);
-    return status;
-}
-
-static struct status *size(struct kernel_call *call)
-{
-    struct table *table;
-    int64_t count;
-
-    TRY(kernel_input_resource(call, 0, &table_type, &table));
-    TRY(table_size(table, &count));
-    return kernel_output_integers(call, 0, SHAPE_SCALAR, &count);
+    TRY(table_check_dtypes(table, call->output_types[0], call->output_types[1]));
+    return table_export(table, &call->outputs[0], &call->outputs[1]);
 }
 
 static const struct kernel kernels[] = {
@@ -196,6 +234,15 @@ static const struct kernel kernels[] = {
     {"LookupTableExportV2", export},
     {"LookupTableSize", size},
     {"LookupTableSizeV2", size},
+    TFRA_ROWS("CuckooHashTableFind", find_loosely),
+    TFRA_ROWS("CuckooHashTableFindWithExists", find_loosely),
+    TFRA_ROWS("CuckooHashTableInsert", insert),
+    TFRA_ROWS("CuckooHashTableAccum", accumulate),
+    TFRA_ROWS("CuckooHashTableRemove", remove_keys),
+    TFRA_ROWS("CuckooHashTableClear", clear),
+    TFRA_ROWS("CuckooHashTableImport", import, .flags = KERNEL_ASSIGNS),
+    TFRA_ROWS("CuckooHashTableExport", export),
+    TFRA_ROWS("CuckooHashTableSize", size),
 };
 
 const struct kernel_family table_lookup_kernels = KERNEL_FAMILY("Lookup tables", kernels);

@@ -3,7 +3,7 @@
 
 #include "kernels/registry.h"
 #include "kernels/strings/number.h"
-#include "kernels/tables/table.h"
+#include "kernels/tables/input.h"
 #include "storage/file.h"
 
 /* Any other source is the number of a column. */
@@ -134,7 +134,6 @@ static struct status *initialize(struct kernel_call *call)
     const struct layout *layout = call->state;
     struct table *table;
     struct file file;
-    int64_t size;
 
     TRY(kernel_input_static_table(call, &table));
     TRY(kernel_check_rank(call, 1, 0, "filename"));
@@ -142,10 +141,9 @@ static struct status *initialize(struct kernel_call *call)
     TRY(check_source(layout->value_source, table->options.value_dtype));
     if (!tensor_string(call->inputs[1], 0).size)
         return invalid_argument("filename cannot be empty");
-    TRY(table_size(table, &size));
     TRY(file_open(call->storage, tensor_string(call->inputs[1], 0), &file));
 
-    struct status *status = size ? NULL : read_table(call, table, &file);
+    struct status *status = table->size ? NULL : read_table(call, table, &file);
     file_done(&file);
     return status;
 }

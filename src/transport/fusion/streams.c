@@ -167,16 +167,19 @@ static void ended(void *context, struct status *status)
     struct stream *stream = context;
     struct pulls *pulls = stream->pulls;
     bool is_plain = status_code(status) == STATUS_UNIMPLEMENTED && !stream->has_heard;
+    bool asks_again = is_plain || rpc_was_never_sent(status);
 
     if (is_plain) {
         pthread_mutex_lock(&pulls->lock);
         recent_add(&pulls->plain_peers, stream->key.incarnation);
         pthread_mutex_unlock(&pulls->lock);
+    }
+    if (asks_again) {
         object_unref(status);
         status = NULL;
     }
     peer_end_call(stream->peer, status != NULL);
-    disband(stream, status || is_plain ? peer_blame(stream->peer, status) : &cut_short);
+    disband(stream, status || asks_again ? peer_blame(stream->peer, status) : &cut_short);
     object_unref(stream);
 }
 

@@ -10,6 +10,7 @@ import sys
 import numpy as np
 
 import schema
+import tfra
 from cluster import CACHE
 
 from . import tensors
@@ -28,7 +29,7 @@ sys.stdout.buffer.write(api.TF_GetBuffer(api.TF_GetAllOpList()))
 
 @functools.cache
 def op_definitions():
-    """Every OpDef by name. They are cached, because importing TensorFlow takes seconds."""
+    """Every OpDef by name, TFRA's too. They are cached: importing TensorFlow takes seconds."""
     kept = CACHE / f"ops-{schema.tensorflow_version()}.pb"
     if not kept.exists():
         listed = subprocess.run([sys.executable, "-c", _PRINT_OPS], capture_output=True, check=True)
@@ -36,8 +37,8 @@ def op_definitions():
         partial = kept.with_suffix(f".{os.getpid()}")
         partial.write_bytes(listed.stdout)
         partial.replace(kept)
-    return {op.name: op for op in schema.message("tensorflow.OpList").FromString(
-        kept.read_bytes()).op}
+    listed = schema.message("tensorflow.OpList").FromString(kept.read_bytes())
+    return {op.name: op for op in [*listed.op, *tfra.definitions().op]}
 
 
 @dataclasses.dataclass(frozen=True)

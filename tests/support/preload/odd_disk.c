@@ -2,6 +2,7 @@
  * folder $ODD_DISK turn the troubles on:
  *
  *     stale   renaming fails with ESTALE
+ *     flat    renaming fails as on a mounted bucket. The file `refused` then appears.
  *     stuck   large reads and writes wait until it is gone, but for as many as it has bytes.
  *             The file `waiting` then appears.
  */
@@ -58,6 +59,11 @@ ssize_t pread(int fd, void *data, size_t size, off_t offset)
 
 int renameat(int from_folder, const char *from, int to_folder, const char *to)
 {
+    if (access(flag("flat").string, F_OK) == 0) {
+        close(open(flag("refused").string, O_CREAT | O_WRONLY | O_CLOEXEC, 0600));
+        errno = ENOSYS;
+        return -1;
+    }
     if (access(flag("stale").string, F_OK) < 0)
         return NEXT(renameat)(from_folder, from, to_folder, to);
     errno = ESTALE;

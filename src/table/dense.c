@@ -1,9 +1,12 @@
 /* MutableDenseHashTable. Checkpoints hold its buckets as they are, so the hash, the order of probes
  * and the two reserved keys are TensorFlow's. */
+#include "table/dense.h"
+
 #include <inttypes.h>
 
 #include "base/hash.h"
-#include "kernels/tables/table.h"
+#include "resource/update.h"
+#include "table/roster.h"
 
 #define BUCKETS_LIMIT (INT64_C(1) << 48)
 
@@ -28,20 +31,20 @@ static uint64_t hash_element(const struct tensor *keys, int64_t index)
     return hash_bytes(bytes.data, bytes.size, HASH_TENSORFLOW_SEED);
 }
 
-static uint64_t hash_key(const struct table *table, const struct tensor *keys, int64_t row)
+static uint64_t hash_of_key(const struct table *table, const struct tensor *keys, int64_t row)
 {
     uint64_t hash = 0;
 
-    if (table->key_width == 1)
+    if (table->keys.width == 1)
         return hash_element(keys, row);
-    for (int64_t i = 0; i < table->key_width; i++)
-        hash = hash_combine(hash, hash_element(keys, row * table->key_width + i));
+    for (int64_t i = 0; i < table->keys.width; i++)
+        hash = hash_combine(hash, hash_element(keys, row * table->keys.width + i));
     return hash;
 }
 
 static bool is_key(const struct table *table, const void *key, const struct tensor *reserved)
 {
-    return reserved && keys_equal(table->options.key_dtype, key, reserved->data, table->key_width);
+    return reserved && keys_equal(table->options.key_dtype, key, reserved->data, table->keys.width);
 }
 
 static bool is_reserved(const struct table *table, const void *key)
@@ -58,15 +61,15 @@ struct probe {
 static struct status *probe(const struct table *table, const struct tensor *buckets,
                             const struct batch *batch, int64_t index, struct probe *result)
 {
-    const void *key = table_key(table, batch->keys, index);
+    const void *key = column_row_in(&table->keys, batch->keys, index);
     int64_t count = buckets->shape.dims[0];
-    int64_t at = (int64_t)(hash_key(table, batch->keys, index) & (uint64_t)(count - 1));
+    int64_t at = (int64_t)(hash_of_key(table, batch->keys, index) & (uint64_t)(count - 1));
 
     *result = (struct probe){NO_ROW, NO_ROW};
     for (int64_t step = 1; step <= count; at = (at + step++) & (count - 1)) {
-        const void *there = table_key(table, buckets, at);
+        const void *there = column_row_in(&table->keys, buckets, at);
 
-        if (keys_equal(buckets->dtype, key, there, table->key_width)) {
+        if (keys_equal(buckets->dtype, key, there, table->keys.width)) {
             result->found = at;
             break;
         }
@@ -83,7 +86,7 @@ static struct status *probe(const struct table *table, const struct tensor *buck
 static struct status *check_keys(const struct table *table, const struct batch *batch)
 {
     for (int64_t i = 0; i < batch->count; i++)
-        if (is_reserved(table, table_key(table, batch->keys, i)))
+        if (is_reserved(table, column_row_in(&table->keys, batch->keys, i)))
             return invalid_argument(
                 "Using the empty_key or the deleted_key as a table key is not allowed");
     return NULL;
@@ -92,21 +95,23 @@ static struct status *check_keys(const struct table *table, const struct batch *
 static void count_buckets(struct table *table)
 {
     struct dense_table *dense = dense_of(table);
+    int64_t size = 0;
 
-    table->size = dense->deleted = 0;
-    for (int64_t i = 0; i < table->keys->shape.dims[0]; i++) {
-        const void *key = table_key(table, table->keys, i);
+    dense->deleted = 0;
+    for (int64_t i = 0; i < column_rows(&table->keys); i++) {
+        const void *key = column_row(&table->keys, i);
 
-        table->size += !is_reserved(table, key);
+        size += !is_reserved(table, key);
         dense->deleted += is_key(table, key, dense->deleted_key);
     }
+    table->size = size;
 }
 
 static void empty_buckets(const struct table *table, struct tensor *keys)
 {
     for (int64_t i = 0; i < keys->shape.dims[0]; i++)
-        elements_copy(keys->dtype, table_key(table, keys, i), dense_of(table)->empty_key->data,
-                      table->key_width);
+        elements_copy(keys->dtype, column_row_in(&table->keys, keys, i),
+                      dense_of(table)->empty_key->data, table->keys.width);
 }
 
 static struct status *fill_buckets(const struct table *table, int64_t count,
@@ -114,23 +119,23 @@ static struct status *fill_buckets(const struct table *table, int64_t count,
                                    struct tensor **values)
 {
     const struct table_options *options = &table->options;
-    const struct batch old = {.keys = table->keys, .cancellation = cancellation};
+    const struct batch old = {.keys = table->keys.tensor, .cancellation = cancellation};
     struct probe place;
 
-    TRY(tensor_new(options->key_dtype, SHAPE_OF(count, table->key_width), keys));
-    TRY(tensor_zeros(options->value_dtype, SHAPE_OF(count, table->value_width), values));
+    TRY(tensor_new(options->key_dtype, SHAPE_OF(count, table->keys.width), keys));
+    TRY(tensor_zeros(options->value_dtype, SHAPE_OF(count, table->values.width), values));
     empty_buckets(table, *keys);
 
-    for (int64_t i = 0; table->size && i < table->keys->shape.dims[0]; i++) {
-        if (is_reserved(table, table_key(table, table->keys, i)))
+    for (int64_t i = 0; table->size && i < column_rows(&table->keys); i++) {
+        if (is_reserved(table, column_row(&table->keys, i)))
             continue;
         TRY(probe(table, *keys, &old, i, &place));
         if (place.found != NO_ROW)
             continue; /* TensorFlow can leave a key in two buckets */
-        elements_copy(options->key_dtype, table_key(table, *keys, place.vacant),
-                      table_key(table, table->keys, i), table->key_width);
-        elements_copy(options->value_dtype, table_value(table, *values, place.vacant),
-                      table_value(table, table->values, i), table->value_width);
+        elements_copy(options->key_dtype, column_row_in(&table->keys, *keys, place.vacant),
+                      column_row(&table->keys, i), table->keys.width);
+        elements_copy(options->value_dtype, column_row_in(&table->values, *values, place.vacant),
+                      column_row(&table->values, i), table->values.width);
     }
     return NULL;
 }
@@ -146,38 +151,50 @@ static struct status *rebuild(struct table *table, int64_t count,
         object_unref(values);
         return status;
     }
-    table_set_columns(table, keys, values);
+    column_set(&table->keys, keys);
+    column_set(&table->values, values);
     count_buckets(table);
     return NULL;
+}
+
+static struct status *open_rows(struct column *column, int64_t count)
+{
+    return update_some(&column->tensor, false, count, column->row_bytes);
 }
 
 /* Deleted buckets are swept out before they crowd out the empty ones, at which searches end. */
 static struct status *make_room(struct table *table, const struct batch *batch)
 {
     const struct dense_table *dense = dense_of(table);
-    int64_t needed = table->size + batch->count, now = table->keys->shape.dims[0], count = now;
+    int64_t needed = table->size + batch->count, now = column_rows(&table->keys), count = now;
 
     while ((float)needed > (float)count * dense->max_load && count < BUCKETS_LIMIT)
         count *= 2;
-    if (count == now && dense->deleted <= (count - needed) * 3 / 4)
-        return table_open_rows(table, batch->count, batch->count);
-    TRY(kernel_expect_work(table->bytes / (size_t)now * (size_t)count));
+    if (count == now && dense->deleted <= (count - needed) * 3 / 4) {
+        TRY(open_rows(&table->keys, batch->count));
+        return open_rows(&table->values, batch->count);
+    }
+    TRY(kernel_expect_work(table_bytes(table) / (size_t)now * (size_t)count));
     return rebuild(table, count, batch->cancellation);
 }
 
-static struct status *find(const struct table *table, const struct batch *batch)
+static struct status *find(struct table *table, const struct batch *batch,
+                           const struct findings *findings)
 {
     struct probe place;
+    int64_t hits = 0;
 
     TRY(check_keys(table, batch));
     for (int64_t i = 0; i < batch->count; i++) {
-        TRY(probe(table, table->keys, batch, i, &place));
-        batch->rows[i] = place.found;
+        TRY(probe(table, table->keys.tensor, batch, i, &place));
+        table_give(table, batch, i, place.found, findings);
+        hits += place.found != NO_ROW;
     }
+    table_count_hits(table, batch, hits);
     return NULL;
 }
 
-static struct status *insert(struct table *table, const struct batch *batch)
+static struct status *write_rows(struct table *table, const struct batch *batch)
 {
     struct dense_table *dense = dense_of(table);
     struct probe place;
@@ -185,17 +202,23 @@ static struct status *insert(struct table *table, const struct batch *batch)
     TRY(check_keys(table, batch));
     TRY(make_room(table, batch));
     for (int64_t i = 0; i < batch->count; i++) {
-        TRY(probe(table, table->keys, batch, i, &place));
+        TRY(probe(table, table->keys.tensor, batch, i, &place));
         if (place.found == NO_ROW) {
             place.found = place.vacant;
             dense->deleted -=
-                is_key(table, table_key(table, table->keys, place.vacant), dense->deleted_key);
+                is_key(table, column_row(&table->keys, place.vacant), dense->deleted_key);
             table->size++;
-            table_write(table, table->keys, place.found, table_key(table, batch->keys, i));
+            table_count(table, TABLE_ADMISSIONS, 1);
+            column_write(&table->keys, place.found, column_row_in(&table->keys, batch->keys, i));
         }
-        table_write(table, table->values, place.found, table_value(table, batch->values, i));
+        column_write(&table->values, place.found, column_row_in(&table->values, batch->values, i));
     }
     return NULL;
+}
+
+static struct status *insert(struct table *table, const struct batch *batch)
+{
+    return table_change(table, batch, write_rows);
 }
 
 static struct status *remove_keys(struct table *table, const struct batch *batch)
@@ -206,12 +229,12 @@ static struct status *remove_keys(struct table *table, const struct batch *batch
     if (!dense->deleted_key)
         return failed_precondition("a table without a deleted_key cannot remove keys");
     TRY(check_keys(table, batch));
-    TRY(table_open_rows(table, batch->count, 0));
+    TRY(open_rows(&table->keys, batch->count));
     for (int64_t i = 0; i < batch->count; i++) {
-        TRY(probe(table, table->keys, batch, i, &place));
+        TRY(probe(table, table->keys.tensor, batch, i, &place));
         if (place.found == NO_ROW)
             continue;
-        table_write(table, table->keys, place.found, dense->deleted_key->data);
+        column_write(&table->keys, place.found, dense->deleted_key->data);
         table->size--;
         dense->deleted++;
     }
@@ -223,24 +246,31 @@ static bool is_power_of_two(int64_t number)
     return number > 0 && (number & (number - 1)) == 0;
 }
 
-static struct status *import(struct table *table, const struct batch *batch)
+static struct status *check_buckets(const struct table *table, const struct batch *batch)
 {
     int64_t count = batch->keys->shape.rank ? batch->keys->shape.dims[0] : 0;
 
     if (!is_power_of_two(count) ||
-        !shape_equal(&batch->keys->shape, SHAPE_OF(count, table->key_width)) ||
-        !shape_equal(&batch->values->shape, SHAPE_OF(count, table->value_width)))
+        !shape_equal(&batch->keys->shape, SHAPE_OF(count, table->keys.width)) ||
+        !shape_equal(&batch->values->shape, SHAPE_OF(count, table->values.width)))
         return invalid_argument("a dense table imports buckets, a power of two of them, as keys "
                                 "[N,%" PRId64 "] and values [N,%" PRId64 "], not %s and %s",
-                                table->key_width, table->value_width,
+                                table->keys.width, table->values.width,
                                 SHAPE_STRING(&batch->keys->shape),
                                 SHAPE_STRING(&batch->values->shape));
+    return NULL;
+}
 
+static struct status *import(struct table *table, const struct batch *batch)
+{
     bool is_lost;
+
+    TRY(check_buckets(table, batch));
+
     struct status *status =
-        table_overwrite(table, batch, &batch->keys->shape, &batch->values->shape, &is_lost);
+        table_overwrite(table, batch, batch->keys->shape.dims[0], true, &is_lost);
     if (is_lost)
-        empty_buckets(table, table->keys);
+        empty_buckets(table, table->keys.tensor);
     if (is_lost || !status)
         count_buckets(table);
     return status;
@@ -248,10 +278,10 @@ static struct status *import(struct table *table, const struct batch *batch)
 
 static struct status *export(struct table *table, struct tensor **keys, struct tensor **values)
 {
-    int64_t count = table->keys->shape.dims[0];
+    int64_t count = column_rows(&table->keys);
 
-    TRY(column_export(table->keys, count, true, keys));
-    return column_export(table->values, count, true, values);
+    TRY(column_export(&table->keys, count, true, keys));
+    return column_export(&table->values, count, true, values);
 }
 
 static void done(struct table *table)
@@ -260,7 +290,13 @@ static void done(struct table *table)
     object_unref(dense_of(table)->deleted_key);
 }
 
-const struct table_kind dense_table_kind = {find, insert, remove_keys, import, export, done};
+const struct table_kind dense_table_kind = {.name = "dense",
+                                            .find = find,
+                                            .insert = insert,
+                                            .remove = remove_keys,
+                                            .import = import,
+                                            .export = export,
+                                            .done = done};
 
 static struct status *set_up(struct dense_table *dense, const struct dense_options *options)
 {
@@ -286,17 +322,16 @@ static struct status *set_up(struct dense_table *dense, const struct dense_optio
     }
     dense->max_load = options->max_load;
     TRY(rebuild(&dense->table, options->buckets, NULL));
-    table_measure(&dense->table);
+    roster_add(&dense->table);
     return NULL;
 }
 
 struct status *dense_table_new(const struct table_options *options,
                                const struct dense_options *dense, struct table **table)
 {
-    struct dense_table *new = table_new(&dense_table_kind, options, sizeof *new);
+    struct dense_table *new;
 
-    if (!new)
-        return status_no_memory();
+    TRY(table_new(&dense_table_kind, options, sizeof *new, &new));
 
     struct status *status = set_up(new, dense);
     if (status)
@@ -318,11 +353,11 @@ struct status *dense_table_save(const struct table *table, struct tensor **parts
     return tensor_of(DT_FLOAT, SHAPE_OF(2), layout, &parts[PART_LAYOUT]);
 }
 
-struct status *dense_table_load(struct tensor *const *parts, struct table **table)
+struct status *dense_table_load(const char *name, struct tensor *const *parts, struct table **table)
 {
     const struct tensor *layout = parts[PART_LAYOUT], *values = parts[PART_VALUES];
     struct dense_options dense = {parts[PART_EMPTY_KEY], parts[PART_DELETED_KEY], .buckets = 4};
-    struct table_options options = {parts[PART_KEYS]->dtype, values->dtype};
+    struct table_options options = {name, parts[PART_KEYS]->dtype, values->dtype};
 
     if (layout->dtype != DT_FLOAT || layout->count != 2 || values->shape.rank != 2 ||
         !dense.empty_key || dense.empty_key->dtype != options.key_dtype ||
@@ -333,4 +368,13 @@ struct status *dense_table_load(struct tensor *const *parts, struct table **tabl
     if (tensor_real(layout, 1) != 0)
         options.value_shape = *SHAPE_OF(values->shape.dims[1]);
     return dense_table_new(&options, &dense, table);
+}
+
+struct status *dense_table_adopt(struct table *table, struct tensor *keys, struct tensor *values)
+{
+    TRY(check_buckets(table, &(struct batch){keys, values}));
+    column_set(&table->keys, object_ref(keys));
+    column_set(&table->values, object_ref(values));
+    count_buckets(table);
+    return NULL;
 }
