@@ -2,7 +2,8 @@
  *
  * It reads each unary call's request, looks at none of it, and answers from a fixed buffer that it
  * never copies. A call of /floor/METHOD makes its request the answer to every later call of METHOD
- * in any service; until then that is empty. It runs on one thread until it is killed. */
+ * in any service; until then that is empty. It runs on one thread until it is killed, and
+ * shares the daemon's tuning of gRPC, of its writes and of malloc. */
 #include <err.h>
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/grpc.h>
@@ -12,10 +13,12 @@
 #endif
 #include <stdlib.h>
 
+#include "base/heap.h"
 #include "base/memory.h"
+#include "rpc/cork.h"
 #include "rpc/runtime.h"
 
-#define CALLS_POSTED 64
+#define CALLS_POSTED 16
 #define MOST_METHODS 16
 #define ARGUMENT(name, number)                                                                     \
     {                                                                                              \
@@ -115,6 +118,7 @@ static void received(struct call *call, UNUSED bool ok)
 {
     grpc_slice bytes = answer_to(call);
 
+    cork_expect(-1);
     call->reply = grpc_raw_byte_buffer_create(&bytes, 1);
 
     const grpc_op operations[] = {
@@ -134,6 +138,7 @@ static void arrived(struct call *call, bool ok)
 
     if (!ok)
         errx(EXIT_FAILURE, "the server has shut down");
+    cork_expect(1);
     start(call, &read, 1, received);
     post();
 }
@@ -169,19 +174,20 @@ static void listen_on(const char *address)
     grpc_server_start(server);
 }
 
+static void go_on(void *call, bool ok)
+{
+    ((struct call *)call)->next(call, ok);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 2)
         errx(2, "usage: floor ADDRESS");
+    heap_tune();
     runtime_start();
     listen_on(argv[1]);
     for (size_t i = 0; i < CALLS_POSTED; i++)
         post();
-    for (;;) {
-        grpc_event event =
-            grpc_completion_queue_next(queue, gpr_inf_future(GPR_CLOCK_MONOTONIC), NULL);
-        struct call *call = event.tag;
-
-        call->next(call, event.success);
-    }
+    runtime_serve(queue, go_on);
+    return EXIT_FAILURE;
 }

@@ -128,10 +128,10 @@ static struct status *get_step_sequence(void *self, struct rpc_call *call)
 #define REQUEST(name) &tensorflow__##name##_request__descriptor
 
 static const struct rpc_method methods[] = {
-    {"RecvBuf", handle_recv_buf, REQUEST(recv_buf), .depth = 500},
-    {"CompleteGroup", complete_group, REQUEST(complete_group), .depth = 10},
-    {"CompleteInstance", complete_instance, REQUEST(complete_instance), .depth = 10},
-    {"GetStepSequence", get_step_sequence, REQUEST(get_step_sequence), .depth = 10},
+    {"RecvBuf", handle_recv_buf, REQUEST(recv_buf), .depth = 8},
+    {"CompleteGroup", complete_group, REQUEST(complete_group)},
+    {"CompleteInstance", complete_instance, REQUEST(complete_instance)},
+    {"GetStepSequence", get_step_sequence, REQUEST(get_step_sequence)},
 };
 
 const struct rpc_service collectives_service = {"tensorflow.WorkerService", methods,

@@ -8,6 +8,7 @@
 #include "base/heap.h"
 #include "base/memory.h"
 #include "rpc/client_stream.h"
+#include "rpc/cork.h"
 #include "rpc/incoming.h"
 
 void call_set_busy(struct rpc_call *call, bool is_busy)
@@ -163,6 +164,7 @@ static void received(struct tag *tag, UNUSED bool ok)
     struct route *route = call->route;
     size_t size = body_size(&call->body), largest = route->largest_lately;
 
+    cork_expect(-!call_is_stream(call));
     counter_add(&call->counters->bytes_in, size);
     if (MAX(size, largest) > SMALL_BODY)
         route->largest_lately = MAX(size, largest - largest / 8);
@@ -273,10 +275,12 @@ void call_begin(struct queue *queue, struct route *route, grpc_call *grpc,
         forward_read_headers(call, headers);
 
     struct status *status = admit(call);
-    if (status)
+    if (status) {
         rpc_finish(call, status, NULL);
-    else
-        call_read(call);
+        return;
+    }
+    cork_expect(!call_is_stream(call));
+    call_read(call);
 }
 
 struct wire_reader rpc_request(const struct rpc_call *call)

@@ -2,7 +2,7 @@
  *
  * gRPC writes each reply and each request to its socket at once, which for a step of many small
  * tensors is dear (see docs/performance.md), and it has no option against that. So this file stands
- * in for libc's sendmsg, and adds MSG_MORE to the writes of a burst after the first. Nothing
+ * in for libc's sendmsg, and adds MSG_MORE to a write that more are likely to follow. Nothing
  * depends on it: `./configure --disable-cork` leaves it out.
  *
  * All state is the calling thread's own. Outside cork_begin and cork_end, sendmsg is libc's. */
@@ -17,6 +17,13 @@
 
 /* The most writes that wait for a later one, so that the peer can begin on them meanwhile. */
 #define CORK_MOST_HELD 15
+
+/* Holding the last write of a burst costs two more system calls. So this many leave at once, unless
+ * a reply is expected. */
+#define CORK_UNHELD 2
+
+/* Counts the calls that have arrived and are about to be handled. It need not be exact. */
+void cork_expect(int change);
 
 void cork_begin(int64_t now);
 void cork_end(void);

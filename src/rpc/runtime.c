@@ -1,11 +1,11 @@
 #include "rpc/runtime.h"
 
-#include <grpc/grpc.h>
 #include <grpc/support/log.h>
 #include <pthread.h>
 
 #include "base/cxx.h"
 #include "base/log.h"
+#include "rpc/cork.h"
 
 static _Thread_local struct buffer *captured_log;
 
@@ -50,4 +50,22 @@ void runtime_start(void)
 void runtime_stop(void)
 {
     grpc_shutdown_blocking();
+}
+
+void runtime_serve(grpc_completion_queue *queue, void (*complete)(void *tag, bool ok))
+{
+    const gpr_timespec never = gpr_inf_future(GPR_CLOCK_MONOTONIC);
+    const gpr_timespec at_once = gpr_inf_past(GPR_CLOCK_MONOTONIC);
+    grpc_event event;
+
+    do {
+        event = grpc_completion_queue_next(queue, cork_is_holding() ? at_once : never, NULL);
+        if (event.type == GRPC_OP_COMPLETE) {
+            cork_begin(clock_now());
+            complete(event.tag, event.success);
+            cork_end();
+        } else {
+            cork_release();
+        }
+    } while (event.type != GRPC_QUEUE_SHUTDOWN);
 }

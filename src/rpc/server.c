@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "base/memory.h"
-#include "rpc/cork.h"
 #include "rpc/internal.h"
 #include "rpc/runtime.h"
 
@@ -26,30 +25,19 @@ void start_batch(grpc_call *call, const grpc_op *operations, size_t count, struc
     assert(error == GRPC_CALL_OK);
 }
 
-static void complete(struct tag *tag, bool ok)
+static void complete(void *completed, bool ok)
 {
+    struct tag *tag = completed;
+
     TAG_TAKE_BACK(tag);
-    cork_begin(clock_now());
     tag->completed(tag, ok);
-    cork_end();
 }
 
-static void *serve(void *argument)
+static void *serve(void *queue)
 {
-    struct queue *queue = own_queue = argument;
-    grpc_event event;
-
+    own_queue = queue;
     pthread_setname_np(pthread_self(), "tw-serve");
-    do {
-        gpr_timespec until = cork_is_holding() ? gpr_inf_past(GPR_CLOCK_MONOTONIC)
-                                               : gpr_inf_future(GPR_CLOCK_MONOTONIC);
-
-        event = grpc_completion_queue_next(queue->events, until, NULL);
-        if (event.type == GRPC_OP_COMPLETE)
-            complete(event.tag, event.success);
-        else
-            cork_release();
-    } while (event.type != GRPC_QUEUE_SHUTDOWN);
+    runtime_serve(own_queue->events, complete);
     return NULL;
 }
 
@@ -197,6 +185,10 @@ static struct status *set_up(struct rpc_server *server, const struct rpc_server_
         INTEGER_ARGUMENT(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1),
         INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0),
         INTEGER_ARGUMENT(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0),
+        /* Newer releases would refuse a burst that outruns the posted calls; `admit` bounds it. */
+        INTEGER_ARGUMENT("grpc.server.max_pending_requests", INT32_MAX),
+        INTEGER_ARGUMENT("grpc.server.max_pending_requests_hard_limit", INT32_MAX),
+        INTEGER_ARGUMENT("grpc.server_max_unrequested_time_in_server", INT32_MAX),
     };
 
     server->grpc = grpc_server_create(&(grpc_channel_args){ARRAY_SIZE(arguments), arguments}, NULL);
