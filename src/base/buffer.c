@@ -6,26 +6,20 @@
 
 #include "base/memory.h"
 
-char *buffer_extend(struct buffer *buffer, size_t size)
+bool buffer_grow(struct buffer *buffer, size_t size)
 {
+    size_t capacity = MAX(buffer->size + size + 1, MAX(2 * buffer->capacity, 256));
+    void *data;
+
     if (!buffer->failure && size > SIZE_MAX / 4)
         buffer->failure = status_no_memory();
-    if (buffer->failure)
-        return NULL;
-    if (buffer->size + size >= buffer->capacity) {
-        size_t capacity = MAX(buffer->size + size + 1, MAX(2 * buffer->capacity, 256));
-        void *data;
-
-        if ((buffer->failure = bulk_alloc(capacity, &data)))
-            return NULL;
-        memcpy(data, buffer_string(buffer), buffer->size);
-        bulk_free(buffer->data, buffer->capacity);
-        buffer->data = data;
-        buffer->capacity = capacity;
-    }
-    buffer->size += size;
-    buffer->data[buffer->size] = '\0';
-    return buffer->data + buffer->size - size;
+    if (buffer->failure || (buffer->failure = bulk_alloc(capacity, &data)))
+        return false;
+    memcpy(data, buffer_string(buffer), buffer->size + 1);
+    bulk_free(buffer->data, buffer->capacity);
+    buffer->data = data;
+    buffer->capacity = capacity;
+    return true;
 }
 
 void buffer_append(struct buffer *buffer, const void *data, size_t size)

@@ -13,8 +13,19 @@ struct buffer {
     struct status *failure;
 };
 
+/* Moves the bytes to where `size` more fit. False on failure. */
+bool buffer_grow(struct buffer *buffer, size_t size);
+
 /* Adds `size` bytes for the caller to fill. NULL on failure. */
-char *buffer_extend(struct buffer *buffer, size_t size);
+static inline char *buffer_extend(struct buffer *buffer, size_t size)
+{
+    if ((buffer->failure || size >= buffer->capacity - buffer->size) && !buffer_grow(buffer, size))
+        return NULL;
+    buffer->size += size;
+    buffer->data[buffer->size] = '\0';
+    return buffer->data + buffer->size - size;
+}
+
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 PRINTF_LIKE(2, 3) void buffer_printf(struct buffer *buffer, const char *format, ...);
 PRINTF_LIKE(2, 0) void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments);

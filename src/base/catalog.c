@@ -83,6 +83,12 @@ static struct status *insert(struct catalog *catalog, struct item *item, struct 
     return map_insert(&catalog->entries, &item->entry, item->key, item->key_size);
 }
 
+static void count_and_unlock(struct catalog *catalog)
+{
+    catalog->count = map_count(&catalog->entries);
+    pthread_mutex_unlock(&catalog->lock);
+}
+
 static struct status *store(struct catalog *catalog, struct span key, const void *counted,
                             bool replaces)
 {
@@ -99,7 +105,7 @@ static struct status *store(struct catalog *catalog, struct span key, const void
     bool is_wanted = !catalog->is_closed && (replaces || !find(catalog, key));
     struct status *status = is_wanted ? insert(catalog, item, &swept) : NULL;
     list_append(is_wanted && !status ? &catalog->by_use : &swept, &item->link);
-    pthread_mutex_unlock(&catalog->lock);
+    count_and_unlock(catalog);
     release(&swept);
     return status;
 }
@@ -116,6 +122,8 @@ struct status *catalog_add(struct catalog *catalog, struct span key, const void 
 
 void *catalog_get(struct catalog *catalog, struct span key)
 {
+    if (!catalog->count)
+        return NULL;
     pthread_mutex_lock(&catalog->lock);
     struct item *item = find(catalog, key);
     if (item && !catalog->what && catalog->capacity != CATALOG_UNBOUNDED) {
@@ -133,7 +141,7 @@ void *catalog_take(struct catalog *catalog, struct span key)
 
     pthread_mutex_lock(&catalog->lock);
     sweep_item(catalog, find(catalog, key), &swept);
-    pthread_mutex_unlock(&catalog->lock);
+    count_and_unlock(catalog);
     return catalog_next_swept(&swept);
 }
 
@@ -147,10 +155,7 @@ bool catalog_remove(struct catalog *catalog, struct span key)
 
 size_t catalog_count(struct catalog *catalog)
 {
-    pthread_mutex_lock(&catalog->lock);
-    size_t count = map_count(&catalog->entries);
-    pthread_mutex_unlock(&catalog->lock);
-    return count;
+    return catalog->count;
 }
 
 size_t catalog_visit(struct catalog *catalog, size_t (*visit)(void *counted, void *context),
@@ -220,7 +225,7 @@ void catalog_sweep(struct catalog *catalog, bool (*is_due)(void *counted, void *
     LIST_EACH (item, &catalog->by_use, struct item, link)
         if (!is_due || is_due(item->counted, context))
             sweep_item(catalog, item, swept);
-    pthread_mutex_unlock(&catalog->lock);
+    count_and_unlock(catalog);
 }
 
 void catalog_drop(struct catalog *catalog, bool (*is_due)(void *counted, void *context),

@@ -70,6 +70,11 @@ static uint64_t mix(uint64_t word)
     return word ^ (word >> 31);
 }
 
+uint64_t hash_id(uint64_t id)
+{
+    return mix(id ^ secret);
+}
+
 uint64_t hash_word_secretly(uint64_t word)
 {
     return mix(word ^ hash_key.words[0]);

@@ -18,6 +18,18 @@ static inline uint64_t hash_combine(uint64_t a, uint64_t b)
 /* A seed that differs from run to run, for tables whose keys come from clients. */
 uint64_t hash_secret(void);
 
+/* Spreads ids, whether random or sequential, in a way that differs from run to run. */
+uint64_t hash_id(uint64_t id);
+
+/* Tables that every step uses come in this many shards, each with a lock of its own. */
+#define SHARD_COUNT 16
+
+/* It takes the high bits, and leaves the low ones to the shard's own table. */
+static inline size_t shard_of(uint64_t id)
+{
+    return (hash_id(id) >> 32) % SHARD_COUNT;
+}
+
 /* For keys that a client may have crafted to collide, as it can for hash_bytes whatever the seed.
  * They differ from run to run. The first is SipHash, and the second a bijection. */
 uint64_t hash_secretly(struct span bytes);

@@ -3,7 +3,6 @@
 
 #define uthash_malloc(size) mem_alloc(size)
 #define uthash_free(block, size) mem_free(block)
-#define HASH_FUNCTION(key, size, hash) ((hash) = (unsigned)hash_bytes(key, size, hash_secret()))
 #include "base/map.h"
 
 /* uthash itself grows only when a chain reaches ten entries, and in a large map each link is a
@@ -17,20 +16,37 @@ static struct status *keep_chains_short(UT_hash_table *table)
     return failed ? status_no_memory() : NULL;
 }
 
-struct status *map_insert(struct map *map, struct map_entry *entry, const void *key, size_t size)
+unsigned map_hash(const void *key, size_t size)
+{
+    return (unsigned)hash_bytes(key, size, hash_secret());
+}
+
+struct status *map_insert_hashed(struct map *map, struct map_entry *entry, const void *key,
+                                 size_t size, unsigned hash)
 {
     if (map->first)
         TRY(keep_chains_short(map->first->hh.tbl));
-    HASH_ADD_KEYPTR(hh, map->first, key, size, entry);
+    HASH_ADD_KEYPTR_BYHASHVALUE(hh, map->first, key, size, hash, entry);
     return entry->hh.tbl ? NULL : status_no_memory();
+}
+
+struct map_entry *map_find_hashed(const struct map *map, const void *key, size_t size,
+                                  unsigned hash)
+{
+    struct map_entry *entry;
+
+    HASH_FIND_BYHASHVALUE(hh, map->first, key, size, hash, entry);
+    return entry;
+}
+
+struct status *map_insert(struct map *map, struct map_entry *entry, const void *key, size_t size)
+{
+    return map_insert_hashed(map, entry, key, size, map_hash(key, size));
 }
 
 struct map_entry *map_find(const struct map *map, const void *key, size_t size)
 {
-    struct map_entry *entry;
-
-    HASH_FIND(hh, map->first, key, size, entry);
-    return entry;
+    return map->first ? map_find_hashed(map, key, size, map_hash(key, size)) : NULL;
 }
 
 void map_remove(struct map *map, struct map_entry *entry)

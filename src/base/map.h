@@ -19,6 +19,14 @@ struct map {
 MUST_USE struct status *map_insert(struct map *map, struct map_entry *entry, const void *key,
                                    size_t size);
 struct map_entry *map_find(const struct map *map, const void *key, size_t size);
+
+/* The same for a key that is hashed once, and outside the caller's lock. */
+unsigned map_hash(const void *key, size_t size);
+MUST_USE struct status *map_insert_hashed(struct map *map, struct map_entry *entry, const void *key,
+                                          size_t size, unsigned hash);
+struct map_entry *map_find_hashed(const struct map *map, const void *key, size_t size,
+                                  unsigned hash);
+
 void map_remove(struct map *map, struct map_entry *entry);
 size_t map_count(const struct map *map);
 

@@ -10,15 +10,9 @@
 #include "base/mapping.h"
 #include "base/sharing.h"
 
-#define LARGE_CHARGE (16 * KIB)
 #define POOL_MAX_BYTES (512 * MIB)
 #define POOL_MAX_BLOCKS 256
 #define POOL_OVER_PEAK (16 * MIB)
-
-/* About what the code, the stacks and an idle gRPC take. */
-#define UNCOUNTED (32 * MIB)
-
-#define REFUSAL "server.memory_limit is"
 
 /* Written over the start of a block while it is in the pool. */
 struct pooled_block {
@@ -28,14 +22,9 @@ struct pooled_block {
 };
 
 static struct {
-    atomic_size_t used, peak, limit, loans;
-} budget = {.limit = SIZE_MAX / 2};
-
-static struct {
     pthread_mutex_t lock;
     struct list blocks; /* oldest first */
-    size_t count;
-    atomic_size_t bytes;
+    atomic_size_t count, bytes;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .blocks = LIST_INIT(pool.blocks)};
 
 static atomic_long failure_countdown = -1;
@@ -133,13 +122,21 @@ void bulk_release(void)
 
 /* The pool may hold only a part of what the limit leaves over, and may raise the process's peak
  * only a little: blocks of many sizes would otherwise pile up in it. */
-static void pool_fit(void)
+void bulk_fit(void)
 {
-    size_t used = budget.used, peak = budget.peak, limit = budget.limit;
+    struct budget_usage usage = budget_usage();
+    size_t used = usage.used, peak = usage.peak, limit = usage.limit;
     size_t below_limit = limit > used ? (limit - used) / 4 : 0;
     size_t near_peak = (peak > used ? peak - used : 0) + MAX(peak / 32, POOL_OVER_PEAK);
+    size_t most = MIN(POOL_MAX_BYTES, MIN(below_limit, near_peak));
 
-    pool_shrink(MIN(POOL_MAX_BYTES, MIN(below_limit, near_peak)));
+    if (pool.bytes > most || pool.count > POOL_MAX_BLOCKS)
+        pool_shrink(most);
+}
+
+size_t bulk_pooled(void)
+{
+    return pool.bytes;
 }
 
 static void *pool_take(size_t size)
@@ -201,7 +198,7 @@ struct status *bulk_alloc(size_t size, void **block)
         heap_note_allocation(size);
         memory = mem_alloc(size);
     } else if (!failure_is_due() && !(memory = pool_take(mapped_size(size)))) {
-        pool_fit();
+        bulk_fit();
         heap_note_allocation(size);
         memory = map_block(mapped_size(size));
     }
@@ -232,7 +229,7 @@ static void *grow_block(void *block, size_t size, size_t new_size)
         return realloc(block, new_size);
     if (size >= MAPPED_MIN && mapped_size(size) == mapped_size(new_size))
         return block;
-    pool_fit();
+    bulk_fit();
     if (size >= MAPPED_MIN)
         return remap_block(block, mapped_size(size), mapped_size(new_size));
 
@@ -316,112 +313,5 @@ void bulk_free(void *block, size_t size)
     pool.count++;
     pool.bytes += pooled->size;
     pthread_mutex_unlock(&pool.lock);
-    pool_fit();
-}
-
-static _Thread_local bool thread_is_exempt;
-
-bool budget_set_exempt(bool is_exempt)
-{
-    bool was_exempt = thread_is_exempt;
-
-    thread_is_exempt = is_exempt;
-    return was_exempt;
-}
-
-/* Large blocks leave this much, so that a full daemon still answers small requests. */
-static size_t kept_free(size_t limit)
-{
-    return MIN(limit / 32, 16 * MIB);
-}
-
-static struct status *check_fit(size_t size, size_t used)
-{
-    size_t limit = atomic_load_explicit(&budget.limit, memory_order_relaxed);
-    size_t kept = size > LARGE_CHARGE ? kept_free(limit) : 0, ceiling = limit - kept;
-
-    if ((size <= ceiling && used <= ceiling - size) || thread_is_exempt)
-        return NULL;
-    return status_new(STATUS_RESOURCE_EXHAUSTED,
-                      "%zu more bytes do not fit: " REFUSAL " %zu, of which %zu are in use, %zu "
-                      "are kept for small requests and %zu are left",
-                      size, limit, used, MIN(kept, limit - MIN(used, limit)),
-                      ceiling - MIN(used, ceiling));
-}
-
-struct status *budget_check(size_t size)
-{
-    return check_fit(size, budget.used);
-}
-
-bool budget_refused(const struct status *status)
-{
-    return status_code(status) == STATUS_RESOURCE_EXHAUSTED &&
-           strstr(status->message, " more bytes do not fit: " REFUSAL);
-}
-
-static size_t room_below(size_t ceiling)
-{
-    size_t used = atomic_load_explicit(&budget.used, memory_order_relaxed);
-
-    return ceiling - MIN(used, ceiling);
-}
-
-size_t budget_room(void)
-{
-    size_t limit = budget.limit;
-
-    return room_below(limit - kept_free(limit));
-}
-
-size_t budget_spare(void)
-{
-    size_t limit = budget.limit;
-
-    return room_below(limit - limit / 16 - MIN(limit / 8, UNCOUNTED));
-}
-
-void budget_begin_loan(void)
-{
-    budget.loans++;
-}
-
-void budget_end_loan(void)
-{
-    budget.loans--;
-}
-
-bool budget_has_loans(void)
-{
-    return budget.loans;
-}
-
-struct status *budget_charge(size_t size)
-{
-    size_t used = atomic_load_explicit(&budget.used, memory_order_relaxed);
-
-    do
-        TRY(check_fit(size, used));
-    while (!atomic_compare_exchange_weak(&budget.used, &used, used + size));
-
-    if (used + size > atomic_load_explicit(&budget.peak, memory_order_relaxed))
-        atomic_store_explicit(&budget.peak, used + size, memory_order_relaxed);
-    return NULL;
-}
-
-void budget_refund(size_t size)
-{
-    atomic_fetch_sub(&budget.used, size);
-}
-
-void budget_set_limit(size_t limit)
-{
-    budget.limit = MIN(limit, SIZE_MAX / 2);
-    pool_fit();
-}
-
-struct budget_usage budget_usage(void)
-{
-    return (struct budget_usage){
-        .used = budget.used, .peak = budget.peak, .pooled = pool.bytes, .limit = budget.limit};
+    bulk_fit();
 }

@@ -1,10 +1,10 @@
 #include "base/object.h"
 
-void object_unref(const void *counted)
+void object_drop(const void *counted)
 {
     struct object *object = (struct object *)counted;
 
-    if (object && object->destroy &&
+    if (object->destroy &&
         atomic_fetch_sub_explicit(&object->references, 1, memory_order_acq_rel) == 1)
         object->destroy(object);
 }

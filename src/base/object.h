@@ -28,8 +28,14 @@ static inline void *object_ref(const void *counted)
     return object;
 }
 
-/* Accepts NULL. */
-void object_unref(const void *counted);
+void object_drop(const void *counted);
+
+/* Accepts NULL, as most calls pass it. */
+static inline void object_unref(const void *counted)
+{
+    if (counted)
+        object_drop(counted);
+}
 
 /* Whether the caller's reference is the only one. */
 static inline bool object_is_unique(const void *counted)

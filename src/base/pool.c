@@ -208,6 +208,8 @@ void pool_split(struct pool *pool, int64_t count, int64_t grain, range_fn *work,
 
     while (take_range(&split))
         continue;
+    if (!wanted)
+        return;
 
     /* A helper that has not started is withdrawn: its thread may be waiting for our locks. */
     pthread_mutex_lock(&pool->lock);

@@ -7,7 +7,7 @@ struct status *recent_init(struct recent *recent, size_t capacity)
 {
     size_t buckets = 2;
 
-    while (buckets < 2 * capacity)
+    while (2 * buckets < 3 * capacity)
         buckets *= 2;
     *recent = (struct recent){.ids = mem_zalloc(capacity, sizeof *recent->ids),
                               .buckets = mem_zalloc(buckets, sizeof *recent->buckets),
@@ -24,7 +24,7 @@ void recent_done(struct recent *recent)
 
 static size_t home(const struct recent *recent, uint64_t id)
 {
-    return hash_bytes(&id, sizeof id, hash_secret()) & recent->mask;
+    return hash_id(id) & recent->mask;
 }
 
 /* The bucket that holds `id`, or the empty one where it would go. */
@@ -32,7 +32,7 @@ static size_t probe(const struct recent *recent, uint64_t id)
 {
     size_t at = home(recent, id);
 
-    while (recent->buckets[at] && recent->ids[recent->buckets[at] - 1] != id)
+    while (recent->buckets[at] && recent->buckets[at] != id)
         at = (at + 1) & recent->mask;
     return at;
 }
@@ -41,7 +41,7 @@ static size_t probe(const struct recent *recent, uint64_t id)
 static void vacate(struct recent *recent, size_t hole)
 {
     for (size_t at = (hole + 1) & recent->mask; recent->buckets[at]; at = (at + 1) & recent->mask) {
-        size_t from_home = (at - home(recent, recent->ids[recent->buckets[at] - 1])) & recent->mask;
+        size_t from_home = (at - home(recent, recent->buckets[at])) & recent->mask;
 
         if (from_home >= ((at - hole) & recent->mask)) {
             recent->buckets[hole] = recent->buckets[at];
@@ -53,19 +53,31 @@ static void vacate(struct recent *recent, size_t hole)
 
 bool recent_has(const struct recent *recent, uint64_t id)
 {
-    return recent->buckets[probe(recent, id)];
+    return id ? recent->buckets[probe(recent, id)] : recent->has_zero;
+}
+
+static void forget(struct recent *recent, uint64_t id)
+{
+    if (id)
+        vacate(recent, probe(recent, id));
+    else
+        recent->has_zero = false;
 }
 
 bool recent_add(struct recent *recent, uint64_t id)
 {
     if (recent_has(recent, id))
         return false;
-
-    size_t place = recent->next, oldest = probe(recent, recent->ids[place]);
-    if (recent->buckets[oldest] == place + 1)
-        vacate(recent, oldest);
-    recent->buckets[probe(recent, id)] = place + 1;
-    recent->ids[place] = id;
-    recent->next = (place + 1) % recent->capacity;
+    if (recent->count == recent->capacity)
+        forget(recent, recent->ids[recent->next]);
+    else
+        recent->count++;
+    if (id)
+        recent->buckets[probe(recent, id)] = id;
+    else
+        recent->has_zero = true;
+    recent->ids[recent->next] = id;
+    recent->next = recent->next + 1 < recent->capacity ? recent->next + 1 : 0;
+    __builtin_prefetch(&recent->buckets[home(recent, recent->ids[recent->next])]);
     return true;
 }

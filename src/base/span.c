@@ -16,27 +16,6 @@ int span_order(const void *a, const void *b)
     return span_compare(*(const struct span *)a, *(const struct span *)b);
 }
 
-struct span span_take_until(struct span *rest, char separator)
-{
-    const char *found = rest->size ? memchr(rest->data, separator, rest->size) : NULL;
-    struct span taken = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
-    size_t consumed = taken.size + (found != NULL);
-
-    if (consumed)
-        *rest = (struct span){rest->data + consumed, rest->size - consumed};
-    return taken;
-}
-
-bool span_take_prefix(struct span *rest, const char *prefix)
-{
-    size_t size = strlen(prefix);
-
-    if (size > rest->size || !span_equal((struct span){rest->data, size}, span_of(prefix)))
-        return false;
-    *rest = (struct span){rest->data + size, rest->size - size};
-    return true;
-}
-
 struct span span_trim(struct span span)
 {
     while (span.size && isspace((unsigned char)span.data[span.size - 1]))
@@ -73,6 +52,12 @@ size_t utf8_length(struct span span)
 
 bool utf8_is_valid(struct span span)
 {
+    /* Every call's names and keys come through here, and u8_check takes them a byte at a time. */
+    for (uint64_t word; span.size >= sizeof word; span.data += sizeof word, span.size -= sizeof word) {
+        memcpy(&word, span.data, sizeof word);
+        if (word & UINT64_C(0x8080808080808080))
+            break;
+    }
     return !span.size || !u8_check((const uint8_t *)span.data, span.size);
 }
 

@@ -36,10 +36,27 @@ int span_compare(struct span a, struct span b);
 int span_order(const void *a, const void *b);
 
 /* Removes from `rest` and returns what precedes `separator`, or all of it if there is none. */
-struct span span_take_until(struct span *rest, char separator);
+static inline struct span span_take_until(struct span *rest, char separator)
+{
+    const char *found = rest->size ? memchr(rest->data, separator, rest->size) : NULL;
+    struct span taken = {rest->data, found ? (size_t)(found - rest->data) : rest->size};
+    size_t consumed = taken.size + (found != NULL);
+
+    if (consumed)
+        *rest = (struct span){rest->data + consumed, rest->size - consumed};
+    return taken;
+}
 
 /* Removes `prefix` from `rest` if it starts so. */
-bool span_take_prefix(struct span *rest, const char *prefix);
+static inline bool span_take_prefix(struct span *rest, const char *prefix)
+{
+    size_t size = strlen(prefix);
+
+    if (size > rest->size || !span_equal((struct span){rest->data, size}, span_of(prefix)))
+        return false;
+    *rest = (struct span){rest->data + size, rest->size - size};
+    return true;
+}
 
 /* Without the ASCII blanks and line ends at either end. */
 struct span span_trim(struct span span);

@@ -51,17 +51,28 @@ bool wire_read_varint(struct wire_reader *reader, uint64_t *value)
     return false;
 }
 
+/* Most tags and many values are one byte. */
+static inline bool read_number(struct wire_reader *reader, uint64_t *value)
+{
+    if (!reader->left || !reader->current.size || (uint8_t)*reader->current.data >= 0x80)
+        return wire_read_varint(reader, value);
+    *value = (uint8_t)*reader->current.data++;
+    reader->current.size--;
+    reader->left--;
+    return true;
+}
+
 bool wire_read_field(struct wire_reader *reader, struct wire_field *field)
 {
     uint64_t tag, size;
     bool whole = false;
 
-    if (!wire_read_varint(reader, &tag) || tag >> 3 == 0 || tag > UINT32_MAX)
+    if (!read_number(reader, &tag) || tag >> 3 == 0 || tag > UINT32_MAX)
         return false;
     *field = (struct wire_field){.number = tag >> 3, .type = tag & 7, .bytes = *reader};
     switch (field->type) {
     case WIRE_VARINT:
-        whole = wire_read_varint(reader, &field->value);
+        whole = read_number(reader, &field->value);
         break;
     case WIRE_FIXED64:
         whole = wire_read(reader, &field->value, 8);
@@ -70,7 +81,7 @@ bool wire_read_field(struct wire_reader *reader, struct wire_field *field)
         whole = wire_read(reader, &field->value, 4);
         break;
     case WIRE_BYTES:
-        whole = wire_read_varint(reader, &size);
+        whole = read_number(reader, &size);
         field->bytes = *reader;
         whole = whole && wire_read(reader, NULL, size);
         break;
@@ -94,27 +105,38 @@ void wire_write(struct wire_writer *writer, const void *data, size_t size)
     buffer_append(&writer->own, data, size);
 }
 
+static char *put_varint(char *at, uint64_t value)
+{
+    for (; value >= 0x80; value >>= 7)
+        *at++ = (char)(value | 0x80);
+    *at = (char)value;
+    return at + 1;
+}
+
 void wire_write_varint(struct wire_writer *writer, uint64_t value)
 {
     char *at = buffer_extend(&writer->own, wire_varint_size(value));
 
-    if (!at)
-        return;
-    for (; value >= 0x80; value >>= 7)
-        *at++ = (char)(value | 0x80);
-    *at = (char)value;
+    if (at)
+        put_varint(at, value);
+}
+
+static void write_tagged(struct wire_writer *writer, uint64_t tag, uint64_t value)
+{
+    char *at = buffer_extend(&writer->own, wire_varint_size(tag) + wire_varint_size(value));
+
+    if (at)
+        put_varint(put_varint(at, tag), value);
 }
 
 void wire_write_varint_field(struct wire_writer *writer, uint32_t number, uint64_t value)
 {
-    wire_write_varint(writer, (uint64_t)number << 3 | WIRE_VARINT);
-    wire_write_varint(writer, value);
+    write_tagged(writer, (uint64_t)number << 3 | WIRE_VARINT, value);
 }
 
 void wire_write_header(struct wire_writer *writer, uint32_t number, size_t size)
 {
-    wire_write_varint(writer, (uint64_t)number << 3 | WIRE_BYTES);
-    wire_write_varint(writer, size);
+    write_tagged(writer, (uint64_t)number << 3 | WIRE_BYTES, size);
 }
 
 void wire_write_bytes_field(struct wire_writer *writer, uint32_t number, struct span bytes)

@@ -107,7 +107,7 @@ void wire_writer_done(struct wire_writer *writer);
 
 static inline size_t wire_varint_size(uint64_t value)
 {
-    return (size_t)(63 - __builtin_clzll(value | 1)) / 7 + 1;
+    return value < 0x80 ? 1 : (size_t)(63 - __builtin_clzll(value)) / 7 + 1;
 }
 
 /* The size of a whole WIRE_BYTES field with `size` bytes of payload. */

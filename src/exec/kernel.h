@@ -162,6 +162,10 @@ struct kernel_call {
 extern struct status kernel_pending;
 #define KERNEL_PENDING (&kernel_pending)
 
+/* For a kernel that waits: this many uninitialised bytes, which go with the call. */
+#define KERNEL_WAITING_ROOM 96
+void *kernel_waiting_room(struct kernel_call *call);
+
 /* Consumes `status`. It may go on to run other kernels, so the caller must hold no lock. */
 void kernel_finish(struct kernel_call *call, struct status *status);
 

@@ -1,6 +1,7 @@
 #include "exec/run.h"
 
 #include <assert.h>
+#include <stdalign.h>
 
 #include "base/clock.h"
 #include "base/denormals.h"
@@ -29,6 +30,7 @@ struct waiting_call {
     struct status *status;
     int64_t started;  /* if traced */
     int64_t profiled; /* likewise, on the timeline */
+    alignas(max_align_t) char room[KERNEL_WAITING_ROOM];
 };
 
 /* The activations, of any run, that this thread is to execute. Callbacks only add to it while it is
@@ -156,19 +158,22 @@ static void begin_call(struct kernel_call *call, struct activation *activation)
     const struct run_request *request = &run_of(activation)->request;
     const struct device *device = request->plan->device;
 
-    *call = (struct kernel_call){.kernel = node->kernel,
-                                 .state = node->state,
-                                 .name = node->node->name,
-                                 .inputs = activation_inputs(activation),
-                                 .outputs = activation_outputs(activation),
-                                 .input_count = node->input_count,
-                                 .output_count = node->output_count,
-                                 .output_types = node->node->outputs.types,
-                                 .cancellation = request->scope->cancellation,
-                                 .resources = device->resources,
-                                 .storage = device->storage,
-                                 .pool = device->pool,
-                                 .activation = activation};
+    /* One by one, since clearing `kept` would be much of a quick kernel's cost. */
+    call->kernel = node->kernel;
+    call->state = node->state;
+    call->name = node->node->name;
+    call->inputs = activation_inputs(activation);
+    call->outputs = activation_outputs(activation);
+    call->input_count = node->input_count;
+    call->output_count = node->output_count;
+    call->output_types = node->node->outputs.types;
+    call->cancellation = request->scope->cancellation;
+    call->resources = device->resources;
+    call->storage = device->storage;
+    call->pool = device->pool;
+    call->activation = activation;
+    call->kept_count = 0;
+    call->more_kept = NULL;
 }
 
 static int64_t trace_start(const struct activation *activation)
@@ -510,6 +515,11 @@ void run_release(bool was_held)
 {
     here.working = was_held;
     work();
+}
+
+void *kernel_waiting_room(struct kernel_call *call)
+{
+    return call->activation->waiting->room;
 }
 
 void kernel_finish(struct kernel_call *call, struct status *status)

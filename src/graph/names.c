@@ -128,12 +128,21 @@ struct status *rendezvous_key_parse(struct span text, struct rendezvous_key *key
     return NULL;
 }
 
-uint64_t rendezvous_key_incarnation(struct span text)
+bool rendezvous_key_is_sibling(struct span text, struct span parsed)
 {
-    uint64_t incarnation;
+    struct span rest = parsed;
 
-    span_take_until(&text, ';');
-    return span_to_unsigned(span_take_until(&text, ';'), 16, &incarnation) ? incarnation : 0;
+    span_take_until(&rest, ';');
+    span_take_until(&rest, ';');
+
+    size_t shared = parsed.size - rest.size;
+    if (!shared || text.size < shared || text.size > RENDEZVOUS_KEY_MAX ||
+        memcmp(text.data, parsed.data, shared) != 0)
+        return false;
+    rest = (struct span){text.data + shared, text.size - shared};
+
+    struct span receiver = span_take_until(&rest, ';'), tensor = span_take_until(&rest, ';');
+    return receiver.size && tensor.size && rest.size;
 }
 
 static struct status *check_distinct(const struct span *keys, size_t count)

@@ -40,8 +40,9 @@ struct rendezvous_key {
 
 MUST_USE struct status *rendezvous_key_parse(struct span text, struct rendezvous_key *key);
 
-/* Of a key that is known to parse, and much quicker. */
-uint64_t rendezvous_key_incarnation(struct span text);
+/* Whether `text` parses, with the sender and incarnation of `parsed`, which does or is empty. It is
+ * much quicker than parsing. */
+bool rendezvous_key_is_sibling(struct span text, struct span parsed);
 
 /* Whether these can be received together: they parse, differ, and have one sending task. */
 MUST_USE struct status *rendezvous_keys_check_group(const struct span *keys, size_t count);

@@ -200,15 +200,37 @@ static void retry(struct timer *timer)
     admit_and_unlock(gate);
 }
 
+/* Nearly every RunGraph is small, and finds plenty of room. Its reservation counts, in case it is
+ * not small, but nobody needs to time it. */
+static bool enter_unlisted(struct gate *gate, struct ticket *ticket, size_t plenty)
+{
+    size_t size = reservation(ticket);
+
+    if (!ticket->transfer.is_guess || ticket->transfer.likely >= SMALL_BODY || gate->waiting_count)
+        return false;
+    if (atomic_fetch_add(&gate->reserved, size) + size > plenty) {
+        gate->reserved -= size;
+        return false;
+    }
+    gate->active_count++;
+    return true;
+}
+
 void gate_enter(struct gate *gate, struct ticket *ticket, const struct transfer *transfer,
                 void (*admitted)(struct ticket *ticket))
 {
     size_t plenty = room_for_transfers() / 4;
-    int64_t now = clock_now();
 
-    pthread_mutex_lock(&gate->lock);
     ticket->transfer = *transfer;
     ticket->admitted = admitted;
+    ticket->is_unlisted = enter_unlisted(gate, ticket, plenty);
+    if (ticket->is_unlisted) {
+        admitted(ticket);
+        return;
+    }
+
+    int64_t now = clock_now();
+    pthread_mutex_lock(&gate->lock);
     if (ticket->is_hurried ||
         (!gate->waiting_count && gate->reserved + reservation(ticket) <= plenty)) {
         ticket->lane = &gate->common;
@@ -231,9 +253,14 @@ void gate_leave(struct gate *gate, struct ticket *ticket)
 {
     if (!ticket->admitted)
         return;
+    ticket->admitted = NULL;
+    if (ticket->is_unlisted) { /* those that wait are looked at again soon */
+        gate->active_count--;
+        gate->reserved -= reservation(ticket);
+        return;
+    }
     pthread_mutex_lock(&gate->lock);
     end(gate, ticket);
-    ticket->admitted = NULL;
     admit_and_unlock(gate);
 }
 

@@ -8,6 +8,9 @@
 #include "base/timer.h"
 #include "rpc/stats.h"
 
+/* A body that is expected to be smaller than this takes no room worth planning for. */
+#define SMALL_BODY (64 * KIB)
+
 /* What a body of unknown size is taken to be. */
 #define GATE_GUESS (16 * MIB)
 
@@ -30,6 +33,7 @@ struct ticket {
         TICKET_OVERDUE
     } state;
     bool is_hurried;
+    bool is_unlisted; /* it went in without the lock */
     void (*admitted)(struct ticket *ticket); /* called with no lock held */
 };
 
@@ -48,7 +52,7 @@ struct gate {
     struct map lanes;
     struct lane common; /* for transfers that begin while there is plenty of room */
     struct list turns, timely;
-    size_t waiting_count, active_count, reserved;
+    atomic_size_t waiting_count, active_count, reserved;
     bool is_wide_open;
     struct pool *pool;
     struct timers *timers;

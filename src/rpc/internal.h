@@ -16,9 +16,6 @@
 /* What gRPC and we hold for a call that waits, roughly. */
 #define CALL_FOOTPRINT (32 * KIB)
 
-/* A body that is expected to be smaller than this takes no room worth planning for. */
-#define SMALL_BODY (64 * KIB)
-
 /* Larger ones would hold a serving thread for milliseconds. A request may be a function, which is
  * far dearer to decode than a reply's tensor. */
 #define REQUEST_HEAVY_SIZE MIB

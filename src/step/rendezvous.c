@@ -8,26 +8,39 @@ struct parcel {
     struct offer *offer; /* may be NULL */
 };
 
-static struct channel *find_channel(struct step *step, struct span key)
+/* A key is long, so it is hashed once, and before the lock is taken. */
+struct key {
+    struct span text;
+    unsigned hash;
+};
+
+static struct key key_of(struct span text)
 {
-    return MAP_FIND(&step->channels, key.data, key.size, struct channel, entry);
+    return (struct key){text, map_hash(text.data, text.size)};
 }
 
-static struct status *add_channel(struct step *step, struct span key, struct channel **channel)
+static struct channel *find_channel(struct step *step, struct key key)
 {
+    return map_item(map_find_hashed(&step->channels, key.text.data, key.text.size, key.hash),
+                    offsetof(struct channel, entry));
+}
+
+static struct status *add_channel(struct step *step, struct key key, struct channel **channel)
+{
+    size_t size = key.text.size;
     void *block;
 
-    TRY(bulk_alloc(sizeof **channel + key.size, &block));
+    TRY(bulk_alloc(sizeof **channel + size, &block));
     struct channel *new = block;
     new->step = step;
-    new->key_size = key.size;
-    memcpy(new->key, key.data, key.size);
+    new->key_size = size;
+    memcpy(new->key, key.text.data, size);
     list_init(&new->parcels);
     list_init(&new->receives);
 
-    struct status *status = map_insert(&step->channels, &new->entry, new->key, key.size);
+    struct status *status = map_insert_hashed(&step->channels, &new->entry, new->key, size, key.hash);
     if (status)
-        bulk_free(new, sizeof *new + key.size);
+        bulk_free(new, sizeof *new + size);
     else
         *channel = new;
     return status;
@@ -48,7 +61,7 @@ static void unpark(struct receive *receive)
     list_remove(&receive->link);
     receive->channel = NULL;
     channel->step->waiting--;
-    channel->step->steps->stats.receives_waiting--;
+    channel->step->shard->stats.receives_waiting--;
 }
 
 static struct status *check_alive(struct step *step)
@@ -57,7 +70,7 @@ static struct status *check_alive(struct step *step)
 }
 
 /* Sets `taker` if a receive was waiting, and keeps the tensor otherwise. */
-static struct status *send_locked(struct step *step, struct span key, struct tensor *tensor,
+static struct status *send_locked(struct step *step, struct key key, struct tensor *tensor,
                                   struct offer *offer, struct receive **taker)
 {
     struct channel *channel = find_channel(step, key);
@@ -85,14 +98,14 @@ static struct status *send_locked(struct step *step, struct span key, struct ten
     return status;
 }
 
-static struct status *send_parcel(struct step *step, struct span key, struct tensor *tensor,
+static struct status *send_parcel(struct step *step, struct key key, struct tensor *tensor,
                                   struct offer *offer)
 {
     struct receive *taker = NULL;
 
-    pthread_mutex_lock(&step->steps->lock);
+    pthread_mutex_lock(&step->shard->lock);
     struct status *status = send_locked(step, key, tensor, offer, &taker);
-    pthread_mutex_unlock(&step->steps->lock);
+    pthread_mutex_unlock(&step->shard->lock);
     if (taker)
         taker->done(taker, NULL, object_ref(tensor));
     if (taker && offer)
@@ -102,12 +115,12 @@ static struct status *send_parcel(struct step *step, struct span key, struct ten
 
 struct status *step_send(struct step *step, struct span key, struct tensor *tensor)
 {
-    return send_parcel(step, key, tensor, NULL);
+    return send_parcel(step, key_of(key), tensor, NULL);
 }
 
 void step_offer(struct step *step, struct offer *offer, struct tensor *tensor)
 {
-    struct status *status = send_parcel(step, offer->key, tensor, offer);
+    struct status *status = send_parcel(step, key_of(offer->key), tensor, offer);
 
     if (status)
         offer->done(offer, status);
@@ -133,9 +146,9 @@ void step_retract(struct step *step, struct offer *offer, struct status *reason)
 {
     struct tensor *tensor = NULL;
 
-    pthread_mutex_lock(&step->steps->lock);
+    pthread_mutex_lock(&step->shard->lock);
     bool was_waiting = offer->parcel && unpack(offer->parcel, &tensor);
-    pthread_mutex_unlock(&step->steps->lock);
+    pthread_mutex_unlock(&step->shard->lock);
     object_unref(tensor);
     if (was_waiting)
         offer->done(offer, object_ref(reason));
@@ -154,40 +167,41 @@ static bool take_locked(struct step *step, struct channel *channel, struct tenso
 
 struct status *step_take(struct step *step, struct span key, struct tensor **tensor)
 {
+    struct key hashed = key_of(key);
     struct offer *offer = NULL;
 
-    pthread_mutex_lock(&step->steps->lock);
+    pthread_mutex_lock(&step->shard->lock);
     struct status *status = check_alive(step);
-    if (!status && !take_locked(step, find_channel(step, key), tensor, &offer))
+    if (!status && !take_locked(step, find_channel(step, hashed), tensor, &offer))
         status = invalid_argument("the step sent nothing under the key %.*s", SPAN_ARGS(key));
-    pthread_mutex_unlock(&step->steps->lock);
+    pthread_mutex_unlock(&step->shard->lock);
     if (offer)
         offer->done(offer, NULL);
     return status;
 }
 
 /* Called with the lock held; returns without it. Consumes `status`, which fails the receive. */
-static void receive_and_unlock(struct steps *steps, struct step *step, struct status *status,
-                               struct receive *receive)
+static void receive_and_unlock(struct step_shard *shard, struct step *step, struct status *status,
+                               struct key key, struct receive *receive)
 {
     struct tensor *tensor = NULL;
     struct offer *offer = NULL;
 
     if (!status && !(status = check_alive(step))) {
-        struct channel *channel = find_channel(step, receive->key);
+        struct channel *channel = find_channel(step, key);
 
         if (!take_locked(step, channel, &tensor, &offer) &&
-            (channel || !(status = add_channel(step, receive->key, &channel)))) {
+            (channel || !(status = add_channel(step, key, &channel)))) {
             receive->channel = channel;
             receive->since = step->last_active;
             list_append(&channel->receives, &receive->link);
             step->waiting++;
-            steps->stats.receives_waiting++;
-            pthread_mutex_unlock(&steps->lock);
+            shard->stats.receives_waiting++;
+            pthread_mutex_unlock(&shard->lock);
             return;
         }
     }
-    pthread_mutex_unlock(&steps->lock);
+    pthread_mutex_unlock(&shard->lock);
     receive->done(receive, status, tensor);
     if (offer)
         offer->done(offer, NULL);
@@ -195,44 +209,48 @@ static void receive_and_unlock(struct steps *steps, struct step *step, struct st
 
 void step_receive(struct step *step, struct receive *receive)
 {
-    pthread_mutex_lock(&step->steps->lock);
-    receive_and_unlock(step->steps, step, NULL, receive);
+    struct key key = key_of(receive->key);
+
+    pthread_mutex_lock(&step->shard->lock);
+    receive_and_unlock(step->shard, step, NULL, key, receive);
 }
 
 void steps_receive(struct steps *steps, int64_t id, struct receive *receive)
 {
+    struct key key = key_of(receive->key);
+    struct step_shard *shard = steps_lock(steps, id);
     struct step *step = NULL;
+    struct status *status = shard_find_for_peer(shard, id, &step);
 
-    pthread_mutex_lock(&steps->lock);
-    struct status *status = steps_find_for_peer(steps, id, &step);
-    receive_and_unlock(steps, step, status, receive);
+    receive_and_unlock(shard, step, status, key, receive);
 }
 
-bool steps_withdraw(struct steps *steps, struct receive *receive)
+bool steps_withdraw(struct steps *steps, int64_t id, struct receive *receive)
 {
-    pthread_mutex_lock(&steps->lock);
+    struct step_shard *shard = steps_lock(steps, id);
     struct channel *channel = receive->channel;
+
     if (channel) {
         unpark(receive);
         drop_if_empty(channel);
     }
-    pthread_mutex_unlock(&steps->lock);
+    pthread_mutex_unlock(&shard->lock);
     return channel != NULL;
 }
 
 void step_note_pull(struct step *step, struct receive *receive)
 {
     receive->since = clock_now();
-    pthread_mutex_lock(&step->steps->lock);
+    pthread_mutex_lock(&step->shard->lock);
     list_append(&step->pulls, &receive->link);
-    pthread_mutex_unlock(&step->steps->lock);
+    pthread_mutex_unlock(&step->shard->lock);
 }
 
 void step_forget_pull(struct step *step, struct receive *receive)
 {
-    pthread_mutex_lock(&step->steps->lock);
+    pthread_mutex_lock(&step->shard->lock);
     list_remove(&receive->link);
-    pthread_mutex_unlock(&step->steps->lock);
+    pthread_mutex_unlock(&step->shard->lock);
 }
 
 void step_abort(struct cancel_hook *hook, struct status *reason)
@@ -240,7 +258,7 @@ void step_abort(struct cancel_hook *hook, struct status *reason)
     struct step *step = CONTAINER_OF(hook, struct step, abort);
     struct list parcels = LIST_INIT(parcels), receives = LIST_INIT(receives);
 
-    pthread_mutex_lock(&step->steps->lock);
+    pthread_mutex_lock(&step->shard->lock);
     step->is_aborted = true;
     step->unfetched = 0;
     MAP_EACH (channel, &step->channels, struct channel, entry) {
@@ -254,7 +272,7 @@ void step_abort(struct cancel_hook *hook, struct status *reason)
         list_move_all(&parcels, &channel->parcels);
         drop_if_empty(channel);
     }
-    pthread_mutex_unlock(&step->steps->lock);
+    pthread_mutex_unlock(&step->shard->lock);
 
     LIST_EACH (parcel, &parcels, struct parcel, link) {
         object_unref(parcel->tensor);

@@ -4,8 +4,8 @@
 #include "graph/names.h"
 #include "step/step_table.h"
 
-/* How many ids of steps that were cleaned up, or refused, are remembered. */
-#define REMEMBERED_STEPS 65536
+/* How many ids of steps that were cleaned up, or refused, a shard remembers. */
+#define REMEMBERED_STEPS 5000
 
 static struct status draining =
     STATUS_CONSTANT(STATUS_UNAVAILABLE, "tensorworkerd is draining, and takes no new work");
@@ -15,17 +15,26 @@ static struct status cleaned_up = STATUS_CONSTANT(STATUS_ABORTED, "the step has 
 static struct status abandoned = STATUS_CONSTANT(
     STATUS_ABORTED, "the step has expired: its client was gone for server.expire_after");
 
+static struct status *shard_init(struct step_shard *shard)
+{
+    TRY(recent_init(&shard->cleaned, REMEMBERED_STEPS));
+    return recent_init(&shard->refused, REMEMBERED_STEPS);
+}
+
 struct status *steps_new(struct steps **steps)
 {
     struct steps *new = mem_zalloc(1, sizeof *new);
-    struct status *status;
+    struct status *status = NULL;
 
     if (!new)
         return status_no_memory();
-    pthread_mutex_init(&new->lock, NULL);
     pthread_mutex_init(&new->sweep_lock, NULL);
-    if ((status = recent_init(&new->cleaned, REMEMBERED_STEPS)) ||
-        (status = recent_init(&new->refused, REMEMBERED_STEPS)))
+    for (struct step_shard *shard = new->shards; shard < new->shards + SHARD_COUNT; shard++) {
+        pthread_mutex_init(&shard->lock, NULL);
+        shard->steps = new;
+        status = status ? status : shard_init(shard);
+    }
+    if (status)
         steps_free(new);
     else
         *steps = new;
@@ -36,13 +45,35 @@ void steps_free(struct steps *steps)
 {
     if (!steps)
         return;
-    MAP_EACH (step, &steps->table, struct step, entry)
+    EACH_STEP (step, steps)
         steps_clean_up(steps, step->id);
-    recent_done(&steps->cleaned);
-    recent_done(&steps->refused);
-    pthread_mutex_destroy(&steps->lock);
+    for (struct step_shard *shard = steps->shards; shard < steps->shards + SHARD_COUNT; shard++) {
+        recent_done(&shard->cleaned);
+        recent_done(&shard->refused);
+        pthread_mutex_destroy(&shard->lock);
+    }
     pthread_mutex_destroy(&steps->sweep_lock);
     mem_free(steps);
+}
+
+struct step_shard *steps_lock(struct steps *steps, int64_t id)
+{
+    struct step_shard *shard = &steps->shards[shard_of((uint64_t)id)];
+
+    pthread_mutex_lock(&shard->lock);
+    return shard;
+}
+
+void steps_lock_all(struct steps *steps)
+{
+    for (size_t i = 0; i < SHARD_COUNT; i++)
+        pthread_mutex_lock(&steps->shards[i].lock);
+}
+
+void steps_unlock_all(struct steps *steps)
+{
+    for (size_t i = 0; i < SHARD_COUNT; i++)
+        pthread_mutex_unlock(&steps->shards[i].lock);
 }
 
 static void step_destroy(void *self)
@@ -54,68 +85,76 @@ static void step_destroy(void *self)
     bulk_free(step, sizeof *step);
 }
 
-static struct step *find(struct steps *steps, int64_t id)
+static struct step *find(struct step_shard *shard, int64_t id)
 {
-    return MAP_FIND(&steps->table, &id, sizeof id, struct step, entry);
+    return MAP_FIND(&shard->table, &id, sizeof id, struct step, entry);
 }
 
-static struct status *add(struct steps *steps, int64_t id, struct step **step)
+static struct status *add(struct step_shard *shard, int64_t id, struct step **step)
 {
     void *block;
 
-    if (map_count(&steps->table) >= STEPS_MAX)
+    if (shard->steps->count >= STEPS_MAX)
         return status_new(STATUS_RESOURCE_EXHAUSTED, "%d steps have not been cleaned up",
                           STEPS_MAX);
     TRY(bulk_alloc(sizeof **step, &block));
 
     struct step *new = block;
     *new = (struct step){
-        .steps = steps, .id = id, .abort.cancelled = step_abort, .last_active = clock_now()};
+        .shard = shard, .id = id, .abort.cancelled = step_abort, .last_active = clock_now()};
     object_init(&new->object, step_destroy);
     cancellation_init(&new->cancellation);
     pthread_mutex_init(&new->blocked_lock, NULL);
     list_init(&new->blocked);
     list_init(&new->pulls);
 
-    struct status *status = map_insert(&steps->table, &new->entry, &new->id, sizeof id);
+    struct status *status = map_insert(&shard->table, &new->entry, &new->id, sizeof id);
     if (status) {
         object_unref(new);
         return status;
     }
+    shard->steps->count++;
     *step = new;
     return cancellation_add(&new->cancellation, &new->abort);
 }
 
+/* The table's reference is the caller's afterwards. */
+static void take_out(struct step *step)
+{
+    map_remove(&step->shard->table, &step->entry);
+    step->shard->steps->count--;
+}
+
 /* A client that saw one call of a step refused takes the whole step for not done, so none of it
  * may run later, whatever order the calls arrive in and even after a resume. */
-static struct status *check_not_refused(struct steps *steps, int64_t id)
+static struct status *check_not_refused(struct step_shard *shard, int64_t id)
 {
-    if (steps->is_draining && recent_add(&steps->refused, (uint64_t)id))
-        steps->stats.refused++;
-    return steps->stats.refused && recent_has(&steps->refused, (uint64_t)id) ? &draining : NULL;
+    if (shard->steps->is_draining && recent_add(&shard->refused, (uint64_t)id))
+        shard->stats.refused++;
+    return shard->stats.refused && recent_has(&shard->refused, (uint64_t)id) ? &draining : NULL;
 }
 
-struct status *steps_find_for_peer(struct steps *steps, int64_t id, struct step **step)
+struct status *shard_find_for_peer(struct step_shard *shard, int64_t id, struct step **step)
 {
-    if ((*step = find(steps, id)))
+    if ((*step = find(shard, id)))
         return NULL;
-    if (recent_has(&steps->cleaned, (uint64_t)id))
+    if (recent_has(&shard->cleaned, (uint64_t)id))
         return &cleaned_up;
-    TRY(check_not_refused(steps, id));
-    return add(steps, id, step);
+    TRY(check_not_refused(shard, id));
+    return add(shard, id, step);
 }
 
-static struct status *enter(struct steps *steps, int64_t id, uint64_t connection,
+static struct status *enter(struct step_shard *shard, int64_t id, uint64_t connection,
                             struct step **step)
 {
-    struct step *found = find(steps, id);
+    struct step *found = find(shard, id);
 
     if (!found || !found->has_begun) {
-        TRY(check_not_refused(steps, id));
+        TRY(check_not_refused(shard, id));
         if (!found)
-            TRY(add(steps, id, &found));
+            TRY(add(shard, id, &found));
         found->has_begun = true;
-        steps->stats.begun++;
+        shard->stats.begun++;
     }
     found->calls++;
     found->connection = connection;
@@ -125,41 +164,44 @@ static struct status *enter(struct steps *steps, int64_t id, uint64_t connection
 
 struct status *steps_enter(struct steps *steps, int64_t id, uint64_t connection, struct step **step)
 {
-    pthread_mutex_lock(&steps->lock);
-    struct status *status = enter(steps, id, connection, step);
-    pthread_mutex_unlock(&steps->lock);
+    struct step_shard *shard = steps_lock(steps, id);
+    struct status *status = enter(shard, id, connection, step);
+
+    pthread_mutex_unlock(&shard->lock);
     return status;
 }
 
 void step_leave(struct step *step)
 {
-    pthread_mutex_lock(&step->steps->lock);
+    pthread_mutex_lock(&step->shard->lock);
     step->calls--;
     step->last_active = clock_now();
-    pthread_mutex_unlock(&step->steps->lock);
+    pthread_mutex_unlock(&step->shard->lock);
 }
 
 struct status *steps_open_lasting(struct steps *steps, int64_t id, struct step **step)
 {
-    pthread_mutex_lock(&steps->lock);
-    struct step *found = find(steps, id);
-    struct status *status = found ? NULL : add(steps, id, &found);
+    struct step_shard *shard = steps_lock(steps, id);
+    struct step *found = find(shard, id);
+    struct status *status = found ? NULL : add(shard, id, &found);
+
     if (!status) {
         found->has_begun = found->is_lasting = true;
         *step = object_ref(found);
     }
-    pthread_mutex_unlock(&steps->lock);
+    pthread_mutex_unlock(&shard->lock);
     return status;
 }
 
 void steps_clean_up(struct steps *steps, int64_t id)
 {
-    pthread_mutex_lock(&steps->lock);
-    struct step *step = find(steps, id);
+    struct step_shard *shard = steps_lock(steps, id);
+    struct step *step = find(shard, id);
+
     if (step)
-        map_remove(&steps->table, &step->entry);
-    recent_add(&steps->cleaned, (uint64_t)id);
-    pthread_mutex_unlock(&steps->lock);
+        take_out(step);
+    recent_add(&shard->cleaned, (uint64_t)id);
+    pthread_mutex_unlock(&shard->lock);
 
     if (step)
         cancellation_cancel(&step->cancellation, &cleaned_up);
@@ -168,11 +210,11 @@ void steps_clean_up(struct steps *steps, int64_t id)
 
 void steps_abort(struct steps *steps, int64_t id, struct status *reason)
 {
-    pthread_mutex_lock(&steps->lock);
-    struct step *found = find(steps, id);
+    struct step_shard *shard = steps_lock(steps, id);
+    struct step *found = find(shard, id);
     struct step *step = found && !found->is_lasting ? object_ref(found) : NULL;
-    pthread_mutex_unlock(&steps->lock);
 
+    pthread_mutex_unlock(&shard->lock);
     if (step)
         cancellation_cancel(&step->cancellation, reason);
     object_unref(step);
@@ -190,10 +232,10 @@ struct cancellation *step_cancellation(struct step *step)
 
 bool step_claim_partial_run(struct step *step)
 {
-    pthread_mutex_lock(&step->steps->lock);
+    pthread_mutex_lock(&step->shard->lock);
     bool is_first = !step->is_partial;
     step->is_partial = true;
-    pthread_mutex_unlock(&step->steps->lock);
+    pthread_mutex_unlock(&step->shard->lock);
     return is_first;
 }
 
@@ -214,19 +256,20 @@ size_t steps_in_flight(struct steps *steps)
     int64_t now = clock_now();
     size_t count = 0;
 
-    pthread_mutex_lock(&steps->lock);
-    MAP_EACH (step, &steps->table, struct step, entry)
+    steps_lock_all(steps);
+    EACH_STEP (step, steps)
         count += is_in_flight(step, now);
-    pthread_mutex_unlock(&steps->lock);
+    steps_unlock_all(steps);
     return count;
 }
 
 static bool ask(struct steps *steps, int64_t id, bool (*question)(const struct step *step))
 {
-    pthread_mutex_lock(&steps->lock);
-    const struct step *step = find(steps, id);
+    struct step_shard *shard = steps_lock(steps, id);
+    const struct step *step = find(shard, id);
     bool answer = step && question(step);
-    pthread_mutex_unlock(&steps->lock);
+
+    pthread_mutex_unlock(&shard->lock);
     return answer;
 }
 
@@ -266,8 +309,8 @@ size_t steps_under_way(struct steps *steps, bool (*is_open)(void *context, uint6
     int64_t now = clock_now();
     size_t count = 0;
 
-    pthread_mutex_lock(&steps->lock);
-    MAP_EACH (step, &steps->table, struct step, entry) {
+    steps_lock_all(steps);
+    EACH_STEP (step, steps) {
         bool is_under_way =
             is_in_flight(step, now) || step->waiting ||
             (is_expected(step) && (step->is_lasting || is_open(context, step->connection)));
@@ -276,11 +319,11 @@ size_t steps_under_way(struct steps *steps, bool (*is_open)(void *context, uint6
             ids[count] = step->id;
         count += is_under_way;
     }
-    pthread_mutex_unlock(&steps->lock);
+    steps_unlock_all(steps);
     return count;
 }
 
-/* Aborts the steps that `choose` picks. It is called with the lock held, and may forget the step.
+/* Aborts the steps that `choose` picks. It is called with the locks held, and may forget the step.
  * Steps are linked through `doomed`, so only one sweep runs at a time. */
 static void abort_chosen(struct steps *steps, struct status *reason,
                          bool (*choose)(struct step *step, void *context), void *context)
@@ -288,8 +331,8 @@ static void abort_chosen(struct steps *steps, struct status *reason,
     struct step *doomed = NULL;
 
     pthread_mutex_lock(&steps->sweep_lock);
-    pthread_mutex_lock(&steps->lock);
-    MAP_EACH (step, &steps->table, struct step, entry) {
+    steps_lock_all(steps);
+    EACH_STEP (step, steps) {
         object_ref(step);
         if (choose(step, context)) {
             step->doomed = doomed;
@@ -298,7 +341,7 @@ static void abort_chosen(struct steps *steps, struct status *reason,
             object_unref(step);
         }
     }
-    pthread_mutex_unlock(&steps->lock);
+    steps_unlock_all(steps);
 
     for (struct step *next; doomed; doomed = next) {
         next = doomed->doomed;
@@ -310,9 +353,9 @@ static void abort_chosen(struct steps *steps, struct status *reason,
 
 static bool refuse_if_not_begun(struct step *step, UNUSED void *context)
 {
-    if (step->has_begun || !check_not_refused(step->steps, step->id))
+    if (step->has_begun || !check_not_refused(step->shard, step->id))
         return false;
-    map_remove(&step->steps->table, &step->entry);
+    take_out(step);
     object_unref(step);
     return true;
 }
@@ -399,11 +442,18 @@ size_t steps_abort_involving(struct steps *steps, struct span job, int index,
 
 struct step_stats steps_stats(struct steps *steps)
 {
-    pthread_mutex_lock(&steps->lock);
-    struct step_stats stats = steps->stats;
-    stats.known = map_count(&steps->table);
-    pthread_mutex_unlock(&steps->lock);
-    return stats;
+    struct step_stats sum = {0};
+
+    steps_lock_all(steps);
+    for (struct step_shard *shard = steps->shards; shard < steps->shards + SHARD_COUNT; shard++) {
+        sum.begun += shard->stats.begun;
+        sum.refused += shard->stats.refused;
+        sum.expired += shard->stats.expired;
+        sum.receives_waiting += shard->stats.receives_waiting;
+    }
+    sum.known = steps->count;
+    steps_unlock_all(steps);
+    return sum;
 }
 
 struct sweep {
@@ -423,9 +473,9 @@ static bool forget_if_abandoned(struct step *step, void *context)
         return false;
     buffer_append(sweep->ids, &step->id, sizeof step->id);
     if (step->has_begun)
-        recent_add(&step->steps->cleaned, (uint64_t)step->id);
-    step->steps->stats.expired++;
-    map_remove(&step->steps->table, &step->entry);
+        recent_add(&step->shard->cleaned, (uint64_t)step->id);
+    step->shard->stats.expired++;
+    take_out(step);
     object_unref(step);
     return true;
 }

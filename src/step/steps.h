@@ -1,5 +1,5 @@
 /* The steps of a task, their rendezvous, and the drain. Any thread may call these. Callbacks are
- * made without the table's lock, but must not cut, expire or abort many steps themselves.
+ * made without the table's locks, but must not cut, expire or abort many steps themselves.
  *
  * A step is known from the first call that names it, begins when a call to run it is admitted,
  * and goes when it is cleaned up. Its rendezvous pairs each tensor sent under a key with one
@@ -61,7 +61,7 @@ void step_receive(struct step *step, struct receive *receive);
 void steps_receive(struct steps *steps, int64_t id, struct receive *receive);
 
 /* True if the receive was waiting: it has then taken nothing, and `done` will not be called. */
-bool steps_withdraw(struct steps *steps, struct receive *receive);
+bool steps_withdraw(struct steps *steps, int64_t id, struct receive *receive);
 
 /* A send that waits for its tensor to be taken. It and its key stay in place until it is done. */
 struct offer {

@@ -84,10 +84,10 @@ struct status *steps_list_waits(struct steps *steps, struct buffer *others, stru
 {
     struct listing listing = {arena, others, clock_now()};
 
-    pthread_mutex_lock(&steps->lock);
-    MAP_EACH (step, &steps->table, struct step, entry)
+    steps_lock_all(steps);
+    EACH_STEP (step, steps)
         add_step(&listing, step);
-    pthread_mutex_unlock(&steps->lock);
+    steps_unlock_all(steps);
     TRY(arena_take_array(arena, others, sizeof **waits, waits, count));
     qsort(*waits, *count, sizeof **waits, longest_first);
     return NULL;

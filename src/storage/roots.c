@@ -147,5 +147,5 @@ void roots_describe(const struct roots *roots, struct buffer *text)
         buffer_printf(text, "%s%s", separator, *root ? root : "/");
     rest = buffer_span(&roots->mounts);
     for (const char *url; (url = next_string(&rest));)
-        buffer_printf(text, "; %s is mounted on %s", url, next_string(&rest));
+        buffer_printf(text, "; %s is mounted on %s", url, span_take_until(&rest, '\0').data);
 }

@@ -6,20 +6,11 @@
 /* It changes only if an earlier release would misread what this one writes, or miss a part. */
 #define IMAGE_VERSION 1
 
-/* Oldest first. */
 void request_ids_put(struct image_writer *writer, struct request_ids *ids)
 {
-    const struct recent *recent = &ids->recent;
     struct wire_writer bytes = {0};
 
-    pthread_mutex_lock(&ids->lock);
-    for (size_t i = 0; i < recent->capacity; i++) {
-        const uint64_t *id = &recent->ids[(recent->next + i) % recent->capacity];
-
-        if (*id)
-            wire_write(&bytes, id, sizeof *id);
-    }
-    pthread_mutex_unlock(&ids->lock);
+    request_ids_write(ids, &bytes);
     image_put_encoded(writer, &bytes);
 }
 
@@ -28,7 +19,7 @@ void request_ids_get(struct image_reader *reader, struct request_ids *ids)
     struct wire_reader bytes = wire_reader_of(image_get_bytes(reader));
 
     for (uint64_t id; wire_read(&bytes, &id, sizeof id);)
-        recent_add(&ids->recent, id);
+        request_ids_add(ids, id);
 }
 
 static void save_feature(struct image_writer *writer, void *item)

@@ -1,7 +1,5 @@
 #include "task/session.h"
 
-#include "graph/names.h"
-
 static void session_destroy(void *self)
 {
     object_unref(((struct session *)self)->arena);
@@ -84,45 +82,43 @@ struct run_scope session_scope(const struct session *session, struct step *step,
 }
 
 /* Sets `source` to NULL for the session's own task. */
-static struct status *find_source(const struct session *session, struct span text,
+static struct status *find_source(const struct session *session, const struct rendezvous_key *key,
                                   const struct cluster_task **source)
 {
-    struct rendezvous_key key;
+    struct span task = device_task(key->sender);
 
-    TRY(rendezvous_key_parse(text, &key));
-    struct span task = device_task(key.sender);
     *source = NULL;
     if (span_equal(task, span_of(session->task_name)) ||
-        (*source = cluster_spec_find(session->cluster, key.source.job, key.source.task)))
+        (*source = cluster_spec_find(session->cluster, key->source.job, key->source.task)))
         return NULL;
     return invalid_argument("%s needs a tensor from %.*s, which is not in its cluster",
                             session->task_name, SPAN_ARGS(task));
 }
 
-void scope_receive(const struct run_scope *scope, struct receive *receive)
+void scope_receive(const struct run_scope *scope, const struct rendezvous_key *key, struct receive *receive)
 {
     const struct cluster_task *source;
-    struct status *status = find_source(scope->session, receive->key, &source);
+    struct status *status = find_source(scope->session, key, &source);
 
     if (status)
         receive->done(receive, status, NULL);
     else if (source)
-        pulls_receive(scope->session->task->pulls, source, scope->rendezvous, receive);
+        pulls_receive(scope->session->task->pulls, source, key->incarnation, scope->rendezvous, receive);
     else
         step_receive(scope->rendezvous, receive);
 }
 
-void scope_receive_group(const struct run_scope *scope, struct receive *const *receives,
+void scope_receive_group(const struct run_scope *scope, const struct rendezvous_key *key, struct receive *const *receives,
                          size_t count)
 {
     const struct cluster_task *source;
-    struct status *status = find_source(scope->session, receives[0]->key, &source);
+    struct status *status = find_source(scope->session, key, &source);
 
     if (!status && source)
         pulls_receive_group(scope->session->task->pulls, source, scope->rendezvous, receives,
                             count);
     else
         for (size_t i = 0; i < count; i++)
-            scope_receive(scope, receives[i]);
+            scope_receive(scope, key, receives[i]);
     object_unref(status);
 }

@@ -328,6 +328,17 @@ static void encode_boxed_content(struct wire_writer *content, const struct tenso
     wire_writer_done(&elements);
 }
 
+static size_t proto_size(const struct shape *shape, size_t content)
+{
+    return 2 + (shape->rank ? wire_field_size(TENSOR_SHAPE, shape_size(shape)) : 0) +
+           wire_field_size(TENSOR_CONTENT, content);
+}
+
+size_t tensor_encoded_size(uint32_t number, const struct tensor *tensor)
+{
+    return wire_field_size(number, proto_size(&tensor->shape, tensor_bytes(tensor)));
+}
+
 void tensor_encode(struct wire_writer *writer, uint32_t number, const struct tensor *tensor)
 {
     struct wire_writer boxed = {0};
@@ -344,16 +355,15 @@ void tensor_encode(struct wire_writer *writer, uint32_t number, const struct ten
                                                   dtype_name(tensor->dtype),
                                                   SHAPE_STRING(&tensor->shape), content));
 
-    size_t shape =
-        tensor->shape.rank ? wire_field_size(TENSOR_SHAPE, shape_size(&tensor->shape)) : 0;
-    wire_write_header(writer, number, 2 + shape + wire_field_size(TENSOR_CONTENT, content));
+    wire_write_header(writer, number, proto_size(&tensor->shape, content));
     wire_write_varint_field(writer, TENSOR_DTYPE, tensor->dtype);
-    if (shape)
+    if (tensor->shape.rank)
         shape_encode(writer, TENSOR_SHAPE, &tensor->shape);
     wire_write_header(writer, TENSOR_CONTENT, content);
-    if (dtype_is_boxed(tensor->dtype))
+    if (dtype_is_boxed(tensor->dtype)) {
         wire_write_all(writer, &boxed);
-    else
+        wire_writer_done(&boxed);
+    } else {
         wire_attach(writer, (struct span){tensor->data, content}, tensor);
-    wire_writer_done(&boxed);
+    }
 }

@@ -15,6 +15,9 @@ MUST_USE struct status *tensor_measure(struct wire_reader message, enum dtype *d
  * A tensor that no message can hold makes the writer fail, with both sizes. */
 void tensor_encode(struct wire_writer *writer, uint32_t number, const struct tensor *tensor);
 
+/* How much that writes, for a tensor that is not boxed. */
+size_t tensor_encoded_size(uint32_t number, const struct tensor *tensor);
+
 /* The shape may be partial. */
 MUST_USE struct status *shape_decode(struct wire_reader message, struct shape *shape);
 

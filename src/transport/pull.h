@@ -1,9 +1,17 @@
 /* The inside of pulls.h. For this folder and fusion/. */
 #pragma once
 
+#include "base/hash.h"
 #include "base/map.h"
 #include "base/recent.h"
 #include "transport/pulls.h"
+
+/* The streams to the peers whose incarnations fall into it. */
+struct stream_shard {
+    pthread_mutex_t lock;      /* taken before a stream's */
+    struct map streams;        /* that take new keys; holds a reference to each */
+    struct recent plain_peers; /* the incarnations that have no streams */
+};
 
 /* Counted, since a stream that has lost its receives may outlast the last call by a moment. */
 struct pulls {
@@ -12,10 +20,9 @@ struct pulls {
     struct fusion_stats fused;
     struct peers *peers;
     atomic_bool fuses;
+    struct stream_shard shards[SHARD_COUNT];
 
-    pthread_mutex_t lock;      /* taken before a stream's */
-    struct map streams;        /* that take new keys; holds a reference to each */
-    struct recent plain_peers; /* the incarnations that have no streams */
+    pthread_mutex_t lock;
     struct list spare_groups;
     size_t spare_group_count;
 };
@@ -50,6 +57,6 @@ void pull_finish(struct pull *pull, struct status *status, struct tensor *tensor
 
 /* Each of these finishes the pull, now or later. */
 void pull_alone(struct pull *pull);
-void pull_in_stream(struct pull *pull);
+void pull_in_stream(struct pull *pull, uint64_t incarnation);
 
 void groups_free_spares(struct pulls *pulls);

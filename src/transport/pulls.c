@@ -10,7 +10,7 @@
 /* A lost acknowledgement costs nothing but the peer's memory until the step's cleanup. */
 #define ACK_TIMEOUT (2 * SECOND)
 
-#define REMEMBERED_PEERS 16384
+#define REMEMBERED_PEERS 1280 /* in each shard */
 
 enum {
     REQUEST_STEP_ID = 1,
@@ -98,8 +98,8 @@ void pull_alone(struct pull *pull)
 }
 
 /* A call's cost is nothing beside a large tensor's, and in a stream it would hold up the rest. */
-void pulls_receive(struct pulls *pulls, const struct cluster_task *source, struct step *step,
-                   struct receive *receive)
+void pulls_receive(struct pulls *pulls, const struct cluster_task *source, uint64_t incarnation,
+                   struct step *step, struct receive *receive)
 {
     size_t size = receive_expected_size(receive);
     struct pull *pull;
@@ -108,7 +108,7 @@ void pulls_receive(struct pulls *pulls, const struct cluster_task *source, struc
     if (status)
         receive->done(receive, status, NULL);
     else if (pulls->fuses && (size < LARGE_ANSWER || size == RPC_SIZE_UNKNOWN))
-        pull_in_stream(pull);
+        pull_in_stream(pull, incarnation);
     else
         pull_alone(pull);
 }
@@ -118,7 +118,10 @@ static void pulls_destroy(void *self)
     struct pulls *pulls = self;
 
     groups_free_spares(pulls);
-    recent_done(&pulls->plain_peers);
+    for (size_t i = 0; i < SHARD_COUNT; i++) {
+        recent_done(&pulls->shards[i].plain_peers);
+        pthread_mutex_destroy(&pulls->shards[i].lock);
+    }
     pthread_mutex_destroy(&pulls->lock);
     mem_free(pulls);
 }
@@ -134,7 +137,11 @@ struct status *pulls_new(struct peers *peers, struct transfer_log *log, struct p
     pthread_mutex_init(&new->lock, NULL);
     list_init(&new->spare_groups);
 
-    struct status *status = recent_init(&new->plain_peers, REMEMBERED_PEERS);
+    struct status *status = NULL;
+    for (size_t i = 0; i < SHARD_COUNT; i++) {
+        pthread_mutex_init(&new->shards[i].lock, NULL);
+        status = status ? status : recent_init(&new->shards[i].plain_peers, REMEMBERED_PEERS);
+    }
     if (status)
         object_unref(new);
     else

@@ -20,7 +20,7 @@ struct cached_response {
     struct list step_link, age_link; /* only one that is not active can be evicted, by age */
     struct response_cache *cache;
     struct step_responses *step; /* NULL once erased; an active one still answers its waiters */
-    int64_t request_id;
+    int64_t request_id, step_id;
     enum response_state state;
     struct receive receive;
     struct list waiters;
@@ -199,6 +199,7 @@ static struct status *add(struct response_cache *cache, const struct cached_rece
         return status_no_memory();
     *new = (struct cached_response){.cache = cache,
                                     .request_id = wait->request_id,
+.step_id = wait->step_id,
                                     .receive = {.key = {new->key, key.size}, .done = received},
                                     .bytes = sizeof *new + key.size};
     memcpy(new->key, key.data, key.size);
@@ -243,7 +244,7 @@ static void receive_through_cache(struct response_cache *cache, struct cached_re
     }
 
     bool asks = response->state == RESPONSE_IDLE;
-    int64_t step_id = response->step->step_id;
+    int64_t step_id = response->step_id;
     response->state = RESPONSE_ACTIVE;
     list_remove(&response->age_link);
     wait->response = response;
@@ -271,7 +272,7 @@ bool response_cache_withdraw(struct response_cache *cache, struct cached_receive
     struct list erased = LIST_INIT(erased);
 
     if (!wait->cached)
-        return steps_withdraw(cache->steps, &wait->receive);
+        return steps_withdraw(cache->steps, wait->step_id, &wait->receive);
 
     pthread_mutex_lock(&cache->lock);
     struct cached_response *response = wait->response;
@@ -279,7 +280,7 @@ bool response_cache_withdraw(struct response_cache *cache, struct cached_receive
     if (response) {
         wait->response = NULL;
         list_remove(&wait->link);
-        if (list_is_empty(&response->waiters) && steps_withdraw(cache->steps, &response->receive))
+        if (list_is_empty(&response->waiters) && steps_withdraw(cache->steps, response->step_id, &response->receive))
             settle(response, RESPONSE_IDLE, &erased);
     }
     unlock_and_release(cache, &erased);

@@ -43,7 +43,7 @@ static void withdraw_all(struct gathering *gathering)
 {
     for (size_t i = 0; i < gathering->count; i++)
         gathering->join.pending -=
-            steps_withdraw(gathering->task->steps, &gathering->slots[i].receive);
+            steps_withdraw(gathering->task->steps, gathering->step_id, &gathering->slots[i].receive);
 }
 
 /* Consumes `status`. */

@@ -2,6 +2,7 @@
  * quick work, and then leave together. */
 #include "base/memory.h"
 #include "exec/run.h"
+#include "graph/names.h"
 #include "proto/transfer.pb-c.h"
 #include "transport/fusion/batch.h"
 #include "worker/internal.h"
@@ -26,6 +27,7 @@ struct want {
     struct list link;
     struct outlet *outlet;
     struct arena *arena;
+    int64_t step_id;
     uint64_t number;
 };
 
@@ -68,18 +70,35 @@ static void flush_when_idle_and_unlock(struct outlet *outlet)
         run_when_idle(&outlet->flush);
 }
 
-/* With the lock held. Empties `encoded`. */
-static void add_answer(struct outlet *outlet, struct wire_writer *encoded)
+/* With the lock held. */
+static void make_room(struct outlet *outlet, size_t size)
 {
-    size_t size = wire_writer_size(encoded);
     bool is_large = size >= LARGE_ANSWER;
 
     if (is_large || wire_writer_size(&outlet->unsent) + size > BATCH_MAX) {
         batch_announce(&outlet->unsent, is_large ? size : BATCH_MAX);
         send_answers(outlet);
     }
-    batch_add_answer(&outlet->unsent, encoded);
-    if (is_large)
+}
+
+/* Returns with the lock held. Only what is quick is encoded under it. */
+static void lock_and_add(struct outlet *outlet, const struct answer *answer)
+{
+    size_t size = answer_plain_size(answer);
+    struct wire_writer encoded = {0};
+
+    if (size) {
+        pthread_mutex_lock(&outlet->lock);
+        make_room(outlet, size);
+        batch_add_plain_answer(&outlet->unsent, answer);
+        return;
+    }
+    answer_encode(&encoded, answer);
+    size = wire_writer_size(&encoded);
+    pthread_mutex_lock(&outlet->lock);
+    make_room(outlet, size);
+    batch_add_answer(&outlet->unsent, &encoded);
+    if (size >= LARGE_ANSWER)
         send_answers(outlet);
 }
 
@@ -95,17 +114,13 @@ static void answer(struct receive *receive, struct status *status, struct tensor
 {
     struct want *want = CONTAINER_OF(receive, struct want, receive);
     struct outlet *outlet = want->outlet;
-    struct wire_writer encoded = {0};
 
     pulls_fusion_stats(outlet->task->pulls)->tensors += !status;
-    answer_encode(&encoded, &(struct answer){want->number, status, tensor});
+    lock_and_add(outlet, &(struct answer){want->number, status, tensor});
+    list_remove(&want->link);
+    flush_when_idle_and_unlock(outlet);
     object_unref(status);
     object_unref(tensor);
-
-    pthread_mutex_lock(&outlet->lock);
-    list_remove(&want->link);
-    add_answer(outlet, &encoded);
-    flush_when_idle_and_unlock(outlet);
     want_free(want);
 }
 
@@ -117,7 +132,7 @@ static void withdraw(void *context)
     pthread_mutex_lock(&outlet->lock);
     outlet->is_cancelled = true;
     LIST_EACH (want, &outlet->wanted, struct want, link) {
-        if (steps_withdraw(outlet->task->steps, &want->receive)) {
+        if (steps_withdraw(outlet->task->steps, want->step_id, &want->receive)) {
             list_remove(&want->link);
             want_free(want);
         }
@@ -151,28 +166,33 @@ static struct status *open_outlet(const struct task *task, struct rpc_call *call
     return NULL;
 }
 
-static void ask_step(struct outlet *outlet, struct want *want, int64_t step_id, struct span key)
+/* `checked` is the last key that passed check_sender, or empty. */
+static void ask_step(struct outlet *outlet, struct want *want, int64_t step_id, struct span key, struct span *checked)
 {
-    struct status *status = check_sender(outlet->task, key);
+    struct status *status = rendezvous_key_is_sibling(key, *checked) ? NULL : check_sender(outlet->task, key);
 
     *want = (struct want){.receive = {.key = key, .done = answer},
                           .outlet = outlet,
                           .arena = object_ref(rpc_arena(outlet->call)),
-                          .number = outlet->next_number++};
+                          .step_id = step_id,
+.number = outlet->next_number++};
     object_ref(outlet->call);
     pthread_mutex_lock(&outlet->lock);
     list_append(&outlet->wanted, &want->link);
     pthread_mutex_unlock(&outlet->lock);
-    if (status)
+    if (status) {
         answer(&want->receive, status, NULL);
-    else
-        steps_receive(outlet->task->steps, step_id, &want->receive);
+        return;
+    }
+    *checked = key;
+    steps_receive(outlet->task->steps, step_id, &want->receive);
 }
 
 /* It runs on the same thread as `withdraw`, so the two never overlap. */
 static struct status *add_keys(void *self, struct rpc_call *call)
 {
     const Tensorworker__PullRequest *request = rpc_message(call);
+    struct span checked = {0};
     struct want *wants;
 
     if (!rpc_state(call))
@@ -186,7 +206,7 @@ static struct status *add_keys(void *self, struct rpc_call *call)
     bool was_held = run_hold();
     rpc_delay_cut(call);
     for (size_t i = 0; i < request->n_key; i++)
-        ask_step(outlet, &wants[i], request->step_id, span_of(request->key[i]));
+        ask_step(outlet, &wants[i], request->step_id, span_of(request->key[i]), &checked);
     rpc_allow_cut(call);
     run_release(was_held);
     return NULL;

@@ -4,13 +4,11 @@
 #include <stdio.h>
 
 #include "exec/run.h"
-#include "graph/names.h"
 
 #define OUTSIDE_LOOPS "0:0"
 
 struct status *edge_init(struct edge *edge, struct arena *arena, const struct edge_names *names)
 {
-    struct rendezvous_key parsed;
     struct buffer key = {0};
 
     buffer_append(&key, names->sender.data, names->sender.size);
@@ -23,7 +21,7 @@ struct status *edge_init(struct edge *edge, struct arena *arena, const struct ed
     if (!utf8_is_valid(edge->key) || strlen(edge->key.data) != edge->key.size)
         return invalid_argument("the names in a transfer hold a NUL or are not UTF-8");
     edge->last_size = SIZE_MAX;
-    return rendezvous_key_parse(edge->key, &parsed);
+    return rendezvous_key_parse(edge->key, &edge->parsed);
 }
 
 struct status *edge_key(const struct edge *edge, struct kernel_call *call, struct span *key)

@@ -2,9 +2,11 @@
 #pragma once
 
 #include "exec/kernel.h"
+#include "graph/names.h"
 
 struct edge {
     struct span key; /* as it is outside loops */
+    struct rendezvous_key parsed;
     atomic_size_t last_size;
 };
 

@@ -102,7 +102,7 @@ static struct status *run_fused_receive(struct kernel_call *call)
         receives[i] = &members[i].receive;
         TRY(edge_key(&edges[i], call, &receives[i]->key));
     }
-    scope_receive_group(kernel_scope(call), receives, count);
+    scope_receive_group(kernel_scope(call), &edges[0].parsed, receives, count);
     leave(group, NULL);
     return KERNEL_PENDING;
 }

@@ -7,6 +7,8 @@ struct pending_receive {
     struct kernel_call *call;
 };
 
+_Static_assert(sizeof(struct pending_receive) <= KERNEL_WAITING_ROOM, "it waits there");
+
 static struct status *prepare_edge(struct kernel_setup *setup)
 {
     const struct edge_names names = {kernel_attr_string(setup, "send_device"),
@@ -37,17 +39,16 @@ static void received(struct receive *receive, struct status *status, struct tens
 static struct status *run_receive(struct kernel_call *call)
 {
     struct edge *edge = call->state;
-    struct pending_receive *pending;
+    struct pending_receive *pending = kernel_waiting_room(call);
     struct span key;
 
     TRY(edge_key(call->state, call, &key));
-    TRY(kernel_scratch(call, 1, sizeof *pending, &pending));
     *pending = (struct pending_receive){.receive = {.key = key,
                                                     .cancellation = call->cancellation,
                                                     .last_size = &edge->last_size,
                                                     .done = received},
                                         .call = call};
-    scope_receive(kernel_scope(call), &pending->receive);
+    scope_receive(kernel_scope(call), &edge->parsed, &pending->receive);
     return KERNEL_PENDING;
 }
 

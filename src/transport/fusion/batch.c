@@ -44,6 +44,23 @@ void answer_encode(struct wire_writer *encoded, const struct answer *answer)
     object_unref(status);
 }
 
+size_t answer_plain_size(const struct answer *answer)
+{
+    if (!answer->tensor || dtype_is_boxed(answer->tensor->dtype))
+        return 0;
+
+    size_t size =
+        tensor_encoded_size(ANSWER_TENSOR, answer->tensor) + 1 + wire_varint_size(answer->number);
+    return size < LARGE_ANSWER ? size : 0;
+}
+
+void batch_add_plain_answer(struct wire_writer *response, const struct answer *answer)
+{
+    wire_write_header(response, RESPONSE_ANSWER, answer_plain_size(answer));
+    tensor_encode(response, ANSWER_TENSOR, answer->tensor);
+    wire_write_varint_field(response, ANSWER_NUMBER, answer->number);
+}
+
 void batch_add_answer(struct wire_writer *response, struct wire_writer *encoded)
 {
     wire_write_nested(response, RESPONSE_ANSWER, encoded);

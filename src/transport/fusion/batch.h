@@ -21,6 +21,11 @@ void batch_add_key(struct wire_writer *request, int64_t step_id, struct span key
 /* Writes the fields of an Answer. A tensor that cannot be sent becomes an error for its key. */
 void answer_encode(struct wire_writer *encoded, const struct answer *answer);
 
+/* The size of the Answer if it is a small tensor of numbers, and otherwise 0. Such an answer can be
+ * added without being encoded first. */
+size_t answer_plain_size(const struct answer *answer);
+void batch_add_plain_answer(struct wire_writer *response, const struct answer *answer);
+
 /* Empties `encoded`. */
 void batch_add_answer(struct wire_writer *response, struct wire_writer *encoded);
 void batch_announce(struct wire_writer *response, size_t next_size);

@@ -5,7 +5,6 @@
 
 #include "base/memory.h"
 #include "exec/run.h"
-#include "graph/names.h"
 #include "rpc/client_stream.h"
 #include "transport/fusion/batch.h"
 #include "transport/pull.h"
@@ -22,6 +21,7 @@ struct stream_key {
 struct stream {
     struct object object;
     struct pulls *pulls;
+    struct stream_shard *shard;
     struct stream_key key; /* its pointers last only while a pull is wanted */
     struct map_entry entry;
     struct job flush;
@@ -51,14 +51,14 @@ static void stream_destroy(void *self)
 /* Locks the stream, and takes it out of the table if it `must_end` or wants nothing. */
 static void lock_and_retire(struct stream *stream, bool must_end)
 {
-    pthread_mutex_lock(&stream->pulls->lock);
+    pthread_mutex_lock(&stream->shard->lock);
     pthread_mutex_lock(&stream->lock);
     if (!stream->is_retired && (must_end || !map_count(&stream->wanted))) {
         stream->is_retired = true;
-        map_remove(&stream->pulls->streams, &stream->entry);
+        map_remove(&stream->shard->streams, &stream->entry);
         object_unref(stream);
     }
-    pthread_mutex_unlock(&stream->pulls->lock);
+    pthread_mutex_unlock(&stream->shard->lock);
 }
 
 /* With the lock held. False if the pull has been cancelled, and is its hook's to finish. */
@@ -165,14 +165,13 @@ static void ended(void *context, struct status *status)
     static struct status cut_short =
         STATUS_CONSTANT(STATUS_INTERNAL, "a peer ended a stream without answering all its keys");
     struct stream *stream = context;
-    struct pulls *pulls = stream->pulls;
     bool is_plain = status_code(status) == STATUS_UNIMPLEMENTED && !stream->has_heard;
     bool asks_again = is_plain || rpc_was_never_sent(status);
 
     if (is_plain) {
-        pthread_mutex_lock(&pulls->lock);
-        recent_add(&pulls->plain_peers, stream->key.incarnation);
-        pthread_mutex_unlock(&pulls->lock);
+        pthread_mutex_lock(&stream->shard->lock);
+        recent_add(&stream->shard->plain_peers, stream->key.incarnation);
+        pthread_mutex_unlock(&stream->shard->lock);
     }
     if (asks_again) {
         object_unref(status);
@@ -240,22 +239,22 @@ static void flush(struct job *job)
     object_unref(stream);
 }
 
-/* With the table's lock held. Sets `stream` to NULL for a peer that has no streams. */
-static struct status *find_stream(struct pulls *pulls, const struct stream_key *key,
+/* With the shard's lock held. Sets `stream` to NULL for a peer that has no streams. */
+static struct status *find_stream(struct pulls *pulls, struct stream_shard *shard, const struct stream_key *key,
                                   struct stream **stream)
 {
-    *stream = MAP_FIND(&pulls->streams, key, sizeof *key, struct stream, entry);
-    if (*stream || recent_has(&pulls->plain_peers, key->incarnation))
+    *stream = MAP_FIND(&shard->streams, key, sizeof *key, struct stream, entry);
+    if (*stream || recent_has(&shard->plain_peers, key->incarnation))
         return NULL;
 
     struct stream *new = mem_alloc(sizeof *new);
     if (!new)
         return status_no_memory();
-    *new = (struct stream){.pulls = object_ref(pulls), .key = *key, .flush.run = flush};
+    *new = (struct stream){.pulls = object_ref(pulls), .shard = shard, .key = *key, .flush.run = flush};
     object_init(&new->object, stream_destroy);
     pthread_mutex_init(&new->lock, NULL);
 
-    struct status *status = map_insert(&pulls->streams, &new->entry, &new->key, sizeof *key);
+    struct status *status = map_insert(&shard->streams, &new->entry, &new->key, sizeof *key);
     if (status)
         object_unref(new);
     else
@@ -284,20 +283,20 @@ static struct status *add_key(struct stream *stream, struct pull *pull)
     return NULL;
 }
 
-void pull_in_stream(struct pull *pull)
+void pull_in_stream(struct pull *pull, uint64_t incarnation)
 {
-    struct pulls *pulls = pull->pulls;
+    struct stream_shard *shard = &pull->pulls->shards[shard_of(incarnation)];
     struct cancellation *cancellation = pull->receive->cancellation;
     const struct stream_key key = {step_id(pull->step),
-                                   rendezvous_key_incarnation(pull->receive->key), pull->source,
+                                   incarnation, pull->source,
                                    cancellation ? cancellation : step_cancellation(pull->step)};
     struct stream *stream;
 
-    pthread_mutex_lock(&pulls->lock);
-    struct status *status = find_stream(pulls, &key, &stream);
+    pthread_mutex_lock(&shard->lock);
+    struct status *status = find_stream(pull->pulls, shard, &key, &stream);
     if (stream)
         pthread_mutex_lock(&stream->lock);
-    pthread_mutex_unlock(&pulls->lock);
+    pthread_mutex_unlock(&shard->lock);
 
     if (stream) {
         status = add_key(stream, pull);
