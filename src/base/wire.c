@@ -31,6 +31,15 @@ bool wire_read(struct wire_reader *reader, void *destination, size_t size)
     return true;
 }
 
+struct span wire_take_piece(struct wire_reader *reader)
+{
+    while (reader->left && !reader->current.size)
+        reader->current = *reader->following++;
+
+    struct span piece = {reader->current.data, MIN(reader->current.size, reader->left)};
+    return wire_read(reader, NULL, piece.size) ? piece : (struct span){0};
+}
+
 bool wire_read_varint(struct wire_reader *reader, uint64_t *value)
 {
     uint64_t number = 0;

@@ -47,6 +47,9 @@ MUST_USE bool wire_read(struct wire_reader *reader, void *destination, size_t si
 MUST_USE bool wire_read_varint(struct wire_reader *reader, uint64_t *value);
 MUST_USE bool wire_read_field(struct wire_reader *reader, struct wire_field *field);
 
+/* Takes the next bytes that lie together. They are empty only at the end. */
+struct span wire_take_piece(struct wire_reader *reader);
+
 /* The last occurrence of a field, as far as the message can be read; all zero if there is none. */
 struct wire_field wire_last_field(struct wire_reader message, uint32_t number);
 

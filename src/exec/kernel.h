@@ -39,7 +39,13 @@ enum kernel_flag {
     KERNEL_FORWARDS = 1 << 4, /* each output is the input of the same index */
     KERNEL_KEEPS = 1 << 5,    /* it may hold its inputs for long */
     KERNEL_ASSIGNS = 1 << 6,  /* its inputs become a resource's contents */
+
+    /* It is given scattered tensors (tensor/scattered.h) as they are, but no other deferred ones. */
+    KERNEL_STREAMS = 1 << 7,
 };
+
+/* Among a node's consumers: one that neither streams nor forwards. */
+#define CONSUMER_NEEDS_ELEMENTS (1 << 8)
 
 #define KERNEL_TAKES_DEFERRED (KERNEL_FORWARDS | KERNEL_KEEPS | KERNEL_ASSIGNS)
 
@@ -81,7 +87,7 @@ struct kernel_setup {
     struct resources *resources;
     size_t input_count, output_count;
     const enum dtype *input_types, *output_types; /* for a reference, the type referred to */
-    unsigned consumers; /* KERNEL_KEEPS and KERNEL_ASSIGNS, if an output leads to such a kernel */
+    unsigned consumers; /* KEEPS, ASSIGNS and STREAMS, if an output leads to such a kernel */
     const struct node *node;
     struct remembered **memories; /* the compiler's own */
 };

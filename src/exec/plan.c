@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "exec/frames.h"
 #include "exec/missing.h"
+#include "graph/chains.h"
 
 /* How far back through identities a consumer makes itself known. A saver has two or three. */
 #define FORWARDERS_MAX 16
@@ -69,6 +70,7 @@ static struct status *link_nodes(struct plan *plan, struct plan_node *nodes)
             .input_count = node->inputs.count,
             .output_count = node->outputs.count,
             .pending = node->control_count + (node->role == NODE_MERGE ? 0 : node->inputs.count),
+            .takes_dead = node->chain && node->chain->store_count > 1,
             .cost = COST_UNKNOWN};
     }
     add_edges(graph, nodes);
@@ -157,7 +159,8 @@ static void mark_producers(struct plan_node *nodes, const struct plan_node *cons
                      : consumer->role == NODE_RESULT ? KERNEL_KEEPS
                                                      : 0;
 
-    flags &= KERNEL_KEEPS | KERNEL_ASSIGNS;
+    flags |= flags & (KERNEL_STREAMS | KERNEL_FORWARDS) ? 0 : CONSUMER_NEEDS_ELEMENTS;
+    flags &= KERNEL_KEEPS | KERNEL_ASSIGNS | KERNEL_STREAMS | CONSUMER_NEEDS_ELEMENTS;
     for (size_t i = 0; flags && i < consumer->input_count; i++) {
         struct endpoint source = consumer->node->sources[i];
 

@@ -33,7 +33,8 @@ struct plan_node {
     uint32_t position;
     struct plan_frame *entered; /* by an Enter */
     bool is_constant;           /* an Enter whose value every iteration gets */
-    uint8_t consumers;          /* as in struct kernel_setup */
+    bool takes_dead;            /* it runs with some inputs dead, and still has the others */
+    uint16_t consumers;         /* as in struct kernel_setup */
 
     _Atomic int64_t cost; /* how long it took last time */
 };

@@ -11,7 +11,7 @@
 #include "exec/run_state.h"
 #include "resource/variable.h"
 #include "storage/storage.h"
-#include "tensor/deferred.h"
+#include "tensor/scattered.h"
 
 /* A kernel that took longer than these last time goes to the pool, and to a slow thread. */
 #define HEAVY_COST (150 * MICROSECOND)
@@ -272,12 +272,15 @@ static void call_waiting_kernel(struct activation *activation)
     }
 }
 
-static bool takes_deferred(const struct activation *activation)
+static bool takes_deferred(const struct activation *activation, const struct tensor *input)
 {
     const struct run_request *request = &run_of(activation)->request;
+    const struct kernel *kernel = activation->node->kernel;
 
-    if (activation->node->kernel)
-        return activation->node->kernel->flags & KERNEL_TAKES_DEFERRED;
+    if (kernel && tensor_is_scattered(input))
+        return kernel->flags & (KERNEL_STREAMS | KERNEL_FORWARDS);
+    if (kernel)
+        return kernel->flags & KERNEL_TAKES_DEFERRED;
     return request->caller || request->takes_deferred;
 }
 
@@ -325,7 +328,7 @@ static struct status *read_inputs(struct activation *activation)
                                     variable_read(tensor_box(inputs[i], 0), &value)));
             object_unref(inputs[i]);
             inputs[i] = value;
-        } else if (tensor_is_deferred(inputs[i]) && !takes_deferred(activation)) {
+        } else if (tensor_is_deferred(inputs[i]) && !takes_deferred(activation, inputs[i])) {
             TRY(kernel_resolve(&inputs[i]));
         }
     }
@@ -354,7 +357,7 @@ static void pass_port(struct activation *activation)
 /* Deadness has to reach other tasks too, so sends and receives run even when dead. */
 static bool is_skipped(const struct activation *activation)
 {
-    return activation->is_dead && activation->node->role != NODE_SEND &&
+    return activation->is_dead && !activation->node->takes_dead && activation->node->role != NODE_SEND &&
            activation->node->role != NODE_RECV;
 }
 
@@ -367,7 +370,7 @@ static int64_t attempt(struct activation *activation)
         end_waiting_call(activation);
         return CHEAP_COST;
     }
-    if (activation->is_dead)
+    if (activation->is_dead && !activation->node->takes_dead)
         tensors_release(activation_inputs(activation), activation->node->input_count);
 
     struct status *status =

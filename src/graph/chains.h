@@ -1,6 +1,6 @@
-/* Joins element-wise ops that feed only one another into one node. Keras sends an optimizer's
- * update as a dozen such ops, and together they pass through memory once instead of a dozen times.
- * Any thread may call this. */
+/* Joins element-wise ops that feed only one another into one node, together with the updates of
+ * variables between them. Keras sends an optimizer's step as a score of such ops, and together they
+ * pass through memory once. Any thread may call this. */
 #pragma once
 
 #include "graph/graph.h"
@@ -8,23 +8,24 @@
 /* No client can name it: it has no signature. */
 #define CHAIN_OP "chain of element-wise ops"
 
-#define CHAIN_MAX_LINKS 16
+#define CHAIN_MAX_LINKS 30
 #define CHAIN_MAX_INPUTS (CHAIN_MAX_LINKS + 1)
 
-/* An operand is an input's index, or CHAIN_MAX_INPUTS plus the index of an earlier link. */
+/* An operand is an input's index, or CHAIN_MAX_INPUTS plus the index of an earlier link, which no
+ * other link uses. An input that is a handle stands for its variable's value at that time. */
 struct chain_link {
     const char *name, *op;
-    size_t operands[2], operand_count;
+    uint8_t operands[2], operand_count;
+    bool stores; /* its result goes into the variable that is its first operand */
 };
 
+/* If any link stores then the last one does, into input 0, and the node has no output. A node with several that
+ * store has no control inputs, so that its inputs alone say which links are dead. */
 struct chain {
     enum dtype dtype;
-
-    /* Input 0 is then a variable's handle, and stands for its value. The last link adds to it or
-     * subtracts from it, and the node has no output. */
-    bool updates_variable;
+    uint32_t read_first; /* a bit for each variable that is read before it is updated */
+    size_t link_count, store_count;
     struct chain_link links[CHAIN_MAX_LINKS];
-    size_t link_count;
 };
 
 /* Changes a graph that is about to be compiled, and that lives in `arena`. Results stay the same to

@@ -75,9 +75,31 @@ struct status *body_open(struct body *body, size_t max_size)
     return NULL;
 }
 
+struct shared_body {
+    struct object object;
+    grpc_byte_buffer *buffer;
+};
+
+static void shared_body_destroy(void *self)
+{
+    grpc_byte_buffer_destroy(((struct shared_body *)self)->buffer);
+    mem_free(self);
+}
+
+const void *body_share(struct body *body)
+{
+    if (body->inflated.data || !(body->shared = mem_alloc(sizeof *body->shared)))
+        return NULL;
+    object_init(&body->shared->object, shared_body_destroy);
+    body->shared->buffer = body->buffer;
+    return body->shared;
+}
+
 void body_done(struct body *body)
 {
-    if (body->buffer)
+    if (body->shared)
+        object_unref(body->shared);
+    else if (body->buffer)
         grpc_byte_buffer_destroy(body->buffer);
     if (body->pieces != body->few_pieces)
         mem_free(body->pieces);

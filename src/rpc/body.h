@@ -11,6 +11,7 @@ struct body {
     struct wire_reader reader;
     struct span *pieces, few_pieces[4];
     struct buffer inflated;
+    struct shared_body *shared; /* has taken `buffer` over */
 };
 
 size_t body_size(const struct body *body);
@@ -18,6 +19,10 @@ size_t body_size(const struct body *body);
 /* Sets `reader`, inflating the message if it came compressed. */
 MUST_USE struct status *body_open(struct body *body, size_t max_size);
 void body_done(struct body *body);
+
+/* Of an open body: lends a counted object that keeps its bytes, though not the reader, after
+ * body_done. NULL if that cannot be. */
+const void *body_share(struct body *body);
 
 /* Of an open body: the same message, for sending. */
 grpc_byte_buffer *body_copy(const struct body *body);

@@ -210,6 +210,8 @@ static void deliver(struct job *job)
         grpc_byte_buffer_destroy(call->message);
     }
     call->message = NULL;
+    if (!status && !repeats && call->request.reply_owner && body_size(&call->reply) >= SMALL_BODY)
+        *call->request.reply_owner = body_share(&call->reply);
     if (status || !repeats)
         call->request.done(call->request.context, status, call->reply.reader);
     body_done(&call->reply);

@@ -27,6 +27,10 @@ struct rpc_request {
     bool wait_for_ready;               /* for a peer that may not be up yet */
     size_t expected_size;              /* of the reply: a large one waits its turn for memory */
 
+    /* Optional. For a large reply it is set, while `done` runs, to a counted object that keeps the
+     * reply's bytes in place. */
+    const void **reply_owner;
+
     /* Called once, possibly before rpc_send returns. Owns `status` and borrows `reply`. */
     void (*done)(void *context, struct status *status, struct wire_reader reply);
     void *context;

@@ -9,6 +9,7 @@ struct receive {
     struct span key;
     struct cancellation *cancellation; /* ends a pull from another task */
     atomic_size_t *last_size;          /* optional: what this edge carried last time */
+    bool takes_scattered;              /* see tensor/scattered.h */
 
     /* Owns `status` and `tensor`. With neither, the tensor is dead. */
     void (*done)(struct receive *receive, struct status *status, struct tensor *tensor);

@@ -4,6 +4,7 @@
 
 #include "base/message.h"
 #include "proto/tensor.pb-c.h"
+#include "tensor/scattered.h"
 
 enum {
     TENSOR_DTYPE = 1,
@@ -262,6 +263,11 @@ struct status *tensor_measure(struct wire_reader message, enum dtype *dtype, siz
 
 struct status *tensor_decode(struct wire_reader message, struct tensor **tensor)
 {
+    return tensor_decode_in_place(message, NULL, tensor);
+}
+
+struct status *tensor_decode_in_place(struct wire_reader message, const void *owner, struct tensor **tensor)
+{
     struct wire_reader content = {0};
     enum dtype dtype = DT_INVALID;
     struct shape shape;
@@ -271,6 +277,8 @@ struct status *tensor_decode(struct wire_reader message, struct tensor **tensor)
     TRY(decode_header(message, &dtype, &shape, &content));
     if (content.left)
         TRY(check_content(dtype, &shape, content.left));
+    if (owner && scattered_is_wanted(dtype, content.left))
+        return scattered_new(dtype, &shape, content, owner, tensor);
 
     TRY(tensor_new(dtype, &shape, &decoded));
     if (!content.left)

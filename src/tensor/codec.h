@@ -7,6 +7,11 @@
 /* Accepts tensor_content and the typed fields, whose last value repeats to fill the shape. */
 MUST_USE struct status *tensor_decode(struct wire_reader message, struct tensor **tensor);
 
+/* The same, but the tensor may be a scattered one, which points into the message and holds `owner`
+ * for that. With NULL it is not. */
+MUST_USE struct status *tensor_decode_in_place(struct wire_reader message, const void *owner,
+                                               struct tensor **tensor);
+
 /* The dtype and the tensor_bytes that decoding would give. */
 MUST_USE struct status *tensor_measure(struct wire_reader message, enum dtype *dtype,
                                        size_t *bytes);

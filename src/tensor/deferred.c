@@ -59,7 +59,7 @@ void deferred_replace(struct tensor *tensor, const struct tensor *stand_in)
 
     pthread_mutex_lock(&deferred->lock);
     struct tensor *old = deferred->stand_in;
-    bool replaces = !deferred->users;
+    bool replaces = !deferred->users && (old || !deferred->source->is_kept);
     if (replaces)
         deferred->stand_in = object_ref(stand_in);
     pthread_mutex_unlock(&deferred->lock);

@@ -1,5 +1,5 @@
 /* Deferred tensors, whose elements are not in memory in one piece: a tensor in a checkpoint that
- * has yet to be read, or a moment of a variable. They are how a save and a restore do without a
+ * has yet to be read, a moment of a variable, or a gradient as it arrived. They are how a save and a restore do without a
  * second copy. Such a tensor has its dtype and shape, but no `data`, and its value never changes.
  *
  * Few kernels meet one: the executor resolves it for all that do not say otherwise. Any thread may
@@ -30,6 +30,8 @@ struct deferred_source {
 
     /* Called once, when the source is no longer needed. */
     void (*release)(struct deferred *deferred);
+
+    bool is_kept; /* nothing ever replaces it */
 };
 
 /* The start of every deferred tensor. */

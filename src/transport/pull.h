@@ -35,7 +35,9 @@ struct pull {
     struct receive *receive;
     int64_t logged_start; /* 0 unless transfers are being logged */
 
-    int64_t request_id; /* of a RecvTensor call */
+    /* Of a RecvTensor call. */
+    int64_t request_id;
+    const void *reply_owner;
 
     /* In a stream. */
     struct stream *stream;

@@ -69,7 +69,7 @@ static void pulled(void *context, struct status *status, struct wire_reader repl
     bool require_ack = false;
 
     if (!status)
-        status = tensor_reply_decode(reply, &tensor, &require_ack);
+        status = tensor_reply_decode(reply, pull->reply_owner, &tensor, &require_ack);
     if (require_ack)
         pulls_acknowledge(pull->pulls->peers, pull->source, pull->request_id);
     pull_finish(pull, status, tensor);
@@ -92,7 +92,8 @@ void pull_alone(struct pull *pull)
                &(struct rpc_request){.path = WORKER_METHOD("RecvTensor"),
                                      .cancellation = pull->receive->cancellation,
                                      .expected_size = receive_expected_size(pull->receive),
-                                     .done = pulled,
+                                     .reply_owner = pull->receive->takes_scattered ? &pull->reply_owner : NULL,
+.done = pulled,
                                      .context = pull},
                &message);
 }

@@ -22,7 +22,7 @@ void tensor_reply_encode(struct wire_writer *writer, const struct tensor *tensor
     tensor_encode(writer, REPLY_TENSOR, tensor ? tensor : &nothing);
 }
 
-struct status *tensor_reply_decode(struct wire_reader reply, struct tensor **tensor,
+struct status *tensor_reply_decode(struct wire_reader reply, const void *owner, struct tensor **tensor,
                                    bool *require_ack)
 {
     struct wire_reader encoded = {0};
@@ -41,5 +41,5 @@ struct status *tensor_reply_decode(struct wire_reader reply, struct tensor **ten
             *require_ack = field.value;
     }
     *tensor = NULL;
-    return is_dead ? NULL : tensor_decode(encoded, tensor);
+    return is_dead ? NULL : tensor_decode_in_place(encoded, owner, tensor);
 }

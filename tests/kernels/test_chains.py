@@ -58,3 +58,64 @@ def test_updates_of_a_variable(g, rng):
     check([3], [2, 3], 1, fails=True)
     check([], [2], 1, fails=True)
     check(None, [2], 1, fails=True)
+
+
+def read(f, handle, after=()):
+    return f.op("ReadVariableOp", handle, dtype=np.float32, after=list(after))
+
+
+def track(f, handle, sample, rate):
+    """Moves an average, and reads it back."""
+    step = f.op("Mul", f.op("Sub", sample, read(f, handle)), rate)
+    return read(f, handle, [f.op("AssignAddVariableOp", handle, step)])
+
+
+def adam(f, weights, mean, variance, gradient, rate, scale):
+    """As Keras sends it."""
+    mean = track(f, mean, gradient, rate)
+    spread = f.op("Sqrt", f.op("Abs", track(f, variance, f.op("Square", gradient), rate)))
+    step = f.op("RealDiv", f.op("Mul", mean, f.op("Sqrt", scale)), f.op("AddV2", spread, rate))
+    return [f.op("Identity", rate, after=[f.op("AssignSubVariableOp", weights, step)])]
+
+
+def check_adam(g, rng, shapes, gradient_shape, body=adam, order=(0, 1, 2), **options):
+    handles = [g.op("VarHandleOp", dtype=np.float32, shape=None, shared_name=f"slot{index}")
+               for index in range(3)]
+    g.run(targets=[g.op("AssignVariableOp", handle, values(rng, np.float32, shape))
+                   for handle, shape in zip(handles, shapes)])
+    node = call(g, [RESOURCE] * 3 + [np.float32] * 3, body,
+                [*(handles[index] for index in order), values(rng, np.float32, gradient_shape),
+                 np.float32(0.25), np.float32(2)], [np.float32])
+    for _ in range(2):
+        g.run(node, **options)
+    if not options:
+        g.run([read(g, handle) for handle in handles], rtol=1e-5, atol=1e-5)
+
+
+def test_an_optimizer_with_slots(g, rng):
+    for shape in [], [1], [0], [255], [257], [300, 300]:
+        check_adam(g, rng, [shape] * 3, shape)
+    check_adam(g, rng, [[3, 5]] * 3, [5])
+    check_adam(g, rng, [[700]] * 3, [])
+    check_adam(g, rng, [[700], [700], []], [])  # One slot is a scalar.
+    check_adam(g, rng, [[3, 5], [3, 5], [5]], [5])
+    check_adam(g, rng, [[700], [700], []], [700], fails=True)
+    check_adam(g, rng, [[700], [], []], [], fails=True)
+    check_adam(g, rng, [[], [4], [4]], [4], fails=True)
+
+
+def test_slots_are_updated_though_the_weights_are_in_a_dead_branch(g, rng):
+    def body(f, weights, mean, variance, gradient, rate, scale):
+        never = f.op("Switch", scale, f.op("Less", scale, rate))[1]
+        [done] = adam(f, weights, mean, variance, gradient, rate, never)
+        return [f.op("Merge", [done, rate])[0]]
+
+    check_adam(g, rng, [[700]] * 3, [700], body)
+
+
+def test_one_variable_under_two_handles(g, rng):
+    def body(f, weights, mean, _, gradient, rate, scale):
+        step = f.op("Mul", track(f, mean, gradient, rate), scale)
+        return [f.op("Identity", rate, after=[f.op("AssignSubVariableOp", weights, step)])]
+
+    check_adam(g, rng, [[700]] * 3, [700], body, order=(0, 0, 2))

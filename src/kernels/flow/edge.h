@@ -8,6 +8,7 @@ struct edge {
     struct span key; /* as it is outside loops */
     struct rendezvous_key parsed;
     atomic_size_t last_size;
+    bool is_streamed; /* by all that it leads to */
 };
 
 struct edge_names {

@@ -15,8 +15,10 @@ static struct status *prepare_edge(struct kernel_setup *setup)
                                      kernel_attr_string(setup, "recv_device"),
                                      kernel_attr_string(setup, "tensor_name"),
                                      kernel_attr_int(setup, "send_device_incarnation")};
+    struct edge *edge = setup->state;
 
-    return edge_init(setup->state, setup->arena, &names);
+    edge->is_streamed = setup->consumers == KERNEL_STREAMS;
+    return edge_init(edge, setup->arena, &names);
 }
 
 /* The input is NULL if it is dead. */
@@ -46,7 +48,8 @@ static struct status *run_receive(struct kernel_call *call)
     *pending = (struct pending_receive){.receive = {.key = key,
                                                     .cancellation = call->cancellation,
                                                     .last_size = &edge->last_size,
-                                                    .done = received},
+                                                    .takes_scattered = edge->is_streamed,
+.done = received},
                                         .call = call};
     scope_receive(kernel_scope(call), &edge->parsed, &pending->receive);
     return KERNEL_PENDING;

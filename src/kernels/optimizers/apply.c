@@ -4,6 +4,7 @@
 #include "kernels/registry.h"
 #include "kernels/sparse/precision.h"
 #include "kernels/variables/access.h"
+#include "tensor/scattered.h"
 
 /* Among an op's inputs, stands for the gradient and, in the sparse form, the indices after it. */
 #define GRADIENT SETTING_COUNT
@@ -169,29 +170,18 @@ static struct status *apply_locked(struct kernel_call *call, struct variable *co
                 : variable_open_all(variables[i], 0));
     for (size_t i = 0; i < optimizer->variable_count; i++)
         update.variables[i] = variables[i]->value->data;
-    update_rows(call, optimizer->rule, gradient->dtype, &update, &pairs);
+    if (tensor_is_scattered(gradient))
+        update_from_scattered(call, optimizer->rule, &update, gradient);
+    else
+        update_rows(call, optimizer->rule, gradient->dtype, &update, &pairs);
     return NULL;
-}
-
-/* The variable with the lowest address above that of `after`, or NULL. In this order two kernels
- * cannot keep each other out, and it visits a variable once even if it is passed twice. */
-static struct variable *next_by_address(struct variable *const *variables, size_t count,
-                                        const struct variable *after)
-{
-    struct variable *next = NULL;
-
-    for (size_t i = 0; i < count; i++)
-        if ((uintptr_t)variables[i] > (uintptr_t)after &&
-            (!next || (uintptr_t)variables[i] < (uintptr_t)next))
-            next = variables[i];
-    return next;
 }
 
 static struct status *run(struct kernel_call *call)
 {
     const struct optimizer *optimizer = call->kernel->detail;
     const struct layout *layout = call->state;
-    struct variable *variables[UPDATE_MAX_VARIABLES], *each = NULL;
+    struct variable *variables[UPDATE_MAX_VARIABLES];
     size_t count = optimizer->variable_count;
 
     /* TensorFlow's optimizers call a missing resource an internal error. */
@@ -200,15 +190,9 @@ static struct status *run(struct kernel_call *call)
                              &variables[i]));
     forward_reference(call);
 
-    struct status *status = NULL;
-    while (!status && (each = next_by_address(variables, count, each)))
-        status = resource_acquire(&each->resource, LATCH_EXCLUSIVE);
-
-    const struct variable *busy = each;
-    if (!status)
-        status = apply_locked(call, variables);
-    for (each = NULL; (each = next_by_address(variables, count, each)) != busy;)
-        resource_release(&each->resource);
+    TRY(variables_acquire(variables, count));
+    struct status *status = apply_locked(call, variables);
+    variables_release(variables, count);
     return status;
 }
 
@@ -240,13 +224,13 @@ static const struct optimizer
     add_sign = {RULE_ADD_SIGN, 2, {LEARNING_RATE, SIGN_BASE, SIGN_DECAY, BETA1, GRADIENT}},
     power_sign = {RULE_POWER_SIGN, 2, {LEARNING_RATE, SIGN_BASE, SIGN_DECAY, BETA1, GRADIENT}};
 
-#define APPLY(op, optimizer, dtypes) \
-    {op, run, prepare, sizeof(struct layout), &optimizer, .types = {{"T", dtypes}}}
+#define APPLY(op, flags, optimizer, dtypes) \
+    {op, run, prepare, sizeof(struct layout), &optimizer, flags, {{"T", dtypes}}}
 /* clang-format on */
-#define DENSE(name, ...) APPLY("Apply" name, __VA_ARGS__), APPLY("ResourceApply" name, __VA_ARGS__)
+#define DENSE(name, ...) APPLY("Apply" name, KERNEL_STREAMS, __VA_ARGS__), APPLY("ResourceApply" name, KERNEL_STREAMS, __VA_ARGS__)
 #define DENSE_AND_SPARSE(name, ...)                                                                \
-    DENSE(name, __VA_ARGS__), APPLY("SparseApply" name, __VA_ARGS__),                              \
-        APPLY("ResourceSparseApply" name, __VA_ARGS__)
+    DENSE(name, __VA_ARGS__), APPLY("SparseApply" name, 0, __VA_ARGS__),                              \
+        APPLY("ResourceSparseApply" name, 0, __VA_ARGS__)
 
 #define INEXACT (DTYPES_FLOATING | DTYPES_COMPLEX)
 
@@ -254,8 +238,8 @@ static const struct kernel kernels[] = {
     DENSE("GradientDescent", gradient_descent, INEXACT),
     DENSE_AND_SPARSE("ProximalGradientDescent", proximal_gradient_descent, DTYPES_FLOATING),
     DENSE_AND_SPARSE("Momentum", momentum, INEXACT),
-    APPLY("ResourceApplyKerasMomentum", keras_momentum, INEXACT),
-    APPLY("ResourceSparseApplyKerasMomentum", keras_momentum, INEXACT),
+    APPLY("ResourceApplyKerasMomentum", KERNEL_STREAMS, keras_momentum, INEXACT),
+    APPLY("ResourceSparseApplyKerasMomentum", 0, keras_momentum, INEXACT),
     DENSE_AND_SPARSE("Adadelta", adadelta, INEXACT),
     DENSE_AND_SPARSE("Adagrad", adagrad, INEXACT),
     DENSE_AND_SPARSE("AdagradV2", adagrad_v2, INEXACT),
@@ -264,7 +248,7 @@ static const struct kernel kernels[] = {
     DENSE_AND_SPARSE("Ftrl", ftrl, DTYPES_FLOATING),
     DENSE_AND_SPARSE("FtrlV2", ftrl_v2, DTYPES_FLOATING),
     DENSE("Adam", adam, INEXACT),
-    APPLY("ResourceApplyAdamWithAmsgrad", amsgrad, DTYPES_FLOATING),
+    APPLY("ResourceApplyAdamWithAmsgrad", KERNEL_STREAMS, amsgrad, DTYPES_FLOATING),
     DENSE("AdaMax", ada_max, DTYPES_FLOATING),
     DENSE_AND_SPARSE("RMSProp", rms_prop, INEXACT),
     DENSE_AND_SPARSE("CenteredRMSProp", centered_rms_prop, INEXACT),

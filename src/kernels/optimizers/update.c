@@ -1,8 +1,12 @@
 #include "kernels/optimizers/update.h"
 
+#include <stdalign.h>
+
 #include "kernels/sparse/precision.h"
+#include "tensor/scattered.h"
 
 #define WIDENED_BLOCK 128
+#define GATHERED_BYTES (2 * KIB)
 
 /* Runs the loop of a wider dtype on copies of a few elements at a time. */
 struct widened_update {
@@ -51,18 +55,62 @@ static void update_widened(const void *context, const struct stretches *stretche
                          MIN(stretches->length - done, WIDENED_BLOCK));
 }
 
+static stretches_fn *loop_for(enum rule rule, enum dtype wide)
+{
+    const struct update_loops *loops = wide == DT_FLOAT ? ISA_SELECT(float_update_loops, isa_best())
+                                       : wide == DT_DOUBLE ? &double_update_loops
+                                                           : &complex_update_loops;
+
+    return loops->rule[rule];
+}
+
+static int64_t element_cost(enum dtype wide)
+{
+    return UPDATE_MAX_VARIABLES * (int64_t)dtype_size(wide);
+}
+
 void update_rows(const struct kernel_call *call, enum rule rule, enum dtype dtype,
                  const struct update *update, const struct row_pairs *pairs)
 {
     enum dtype wide = dtype_widened(dtype);
-    const struct update_loops *loops = wide == DT_FLOAT ? ISA_SELECT(float_update_loops, isa_best())
-                                       : wide == DT_DOUBLE ? &double_update_loops
-                                                           : &complex_update_loops;
-    int64_t cost = UPDATE_MAX_VARIABLES * (int64_t)dtype_size(wide);
 
     if (wide == dtype)
-        rows_visit(call, pairs, cost, loops->rule[rule], update);
+        rows_visit(call, pairs, element_cost(wide), loop_for(rule, wide), update);
     else
-        rows_visit(call, pairs, cost, update_widened,
-                   &(struct widened_update){update, loops->rule[rule], dtype});
+        rows_visit(call, pairs, element_cost(wide), update_widened,
+                   &(struct widened_update){update, loop_for(rule, wide), dtype});
+}
+
+struct scattered_update {
+    const struct update *update;
+    stretches_fn *loop;
+    const struct tensor *gradient;
+};
+
+static void update_gathered(void *context, int64_t begin, int64_t end)
+{
+    const struct scattered_update *scattered = context;
+    size_t size = dtype_size(scattered->gradient->dtype), stop = MIN((size_t)end * GATHERED_BYTES, tensor_bytes(scattered->gradient));
+    struct update update = *scattered->update;
+    alignas(64) char block[GATHERED_BYTES];
+    struct stretches one;
+
+    update.gradient = block;
+    one.count = 1;
+    one.source[0] = 0;
+    for (size_t offset = (size_t)begin * GATHERED_BYTES, bytes; offset < stop; offset += bytes) {
+        bytes = MIN(stop - offset, sizeof block);
+        scattered_read(scattered->gradient, offset, bytes, block);
+        one.target[0] = (int64_t)(offset / size);
+        one.length = (int64_t)(bytes / size);
+        scattered->loop(&update, &one);
+    }
+}
+
+void update_from_scattered(const struct kernel_call *call, enum rule rule,
+                           const struct update *update, const struct tensor *gradient)
+{
+    kernel_split(call, (int64_t)DIVIDE_UP(tensor_bytes(gradient), GATHERED_BYTES),
+                 UPDATE_MAX_VARIABLES * GATHERED_BYTES, update_gathered,
+                 &(struct scattered_update){update, loop_for(rule, gradient->dtype), gradient});
 }

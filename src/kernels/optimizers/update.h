@@ -75,3 +75,7 @@ extern const struct update_loops double_update_loops, complex_update_loops;
 /* Updates the rows in `pairs`. The arrays are of `dtype`, the settings of dtype_widened(dtype). */
 void update_rows(const struct kernel_call *call, enum rule rule, enum dtype dtype,
                  const struct update *update, const struct row_pairs *pairs);
+
+/* Updates all elements from a gradient that is scattered (tensor/scattered.h). */
+void update_from_scattered(const struct kernel_call *call, enum rule rule,
+                           const struct update *update, const struct tensor *gradient);

@@ -55,6 +55,44 @@ struct status *assign_variable(struct kernel_call *call, struct variable *variab
     return status;
 }
 
+/* The variable with the lowest address above that of `after`, or NULL. In this order two kernels
+ * cannot keep each other out, and it visits a variable once even if it is passed twice. */
+static struct variable *next_by_address(struct variable *const *variables, size_t count,
+                                        const struct variable *after)
+{
+    struct variable *next = NULL;
+
+    for (size_t i = 0; i < count; i++)
+        if ((uintptr_t)variables[i] > (uintptr_t)after &&
+            (!next || (uintptr_t)variables[i] < (uintptr_t)next))
+            next = variables[i];
+    return next;
+}
+
+static void release_before(struct variable *const *variables, size_t count,
+                           const struct variable *end)
+{
+    for (struct variable *each = NULL; (each = next_by_address(variables, count, each)) != end;)
+        resource_release(&each->resource);
+}
+
+struct status *variables_acquire(struct variable *const *variables, size_t count)
+{
+    struct variable *each = NULL;
+    struct status *status = NULL;
+
+    while (!status && (each = next_by_address(variables, count, each)))
+        status = resource_acquire(&each->resource, LATCH_EXCLUSIVE);
+    if (status)
+        release_before(variables, count, each);
+    return status;
+}
+
+void variables_release(struct variable *const *variables, size_t count)
+{
+    release_before(variables, count, NULL);
+}
+
 struct status *output_is_initialized(struct kernel_call *call, struct variable *variable)
 {
     TRY(resource_acquire(&variable->resource, LATCH_SHARED));

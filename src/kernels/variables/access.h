@@ -23,6 +23,10 @@ MUST_USE struct status *change_variable(struct kernel_call *call, enum dtype dty
 MUST_USE struct status *assign_variable(struct kernel_call *call, struct variable *variable,
                                         variable_fn *assign);
 
+/* Takes the latches of all exclusively, or of none. One may be NULL, or be there twice. */
+MUST_USE struct status *variables_acquire(struct variable *const *variables, size_t count);
+void variables_release(struct variable *const *variables, size_t count);
+
 MUST_USE struct status *output_is_initialized(struct kernel_call *call, struct variable *variable);
 
 /* An op on a reference variable returns the reference; one on a resource returns nothing. */

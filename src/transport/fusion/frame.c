@@ -45,7 +45,7 @@ static struct status *decode_entries(struct wire_reader frame, struct tensor **t
         if (!wire_read(&frame, NULL, length))
             return &malformed;
         entry.left = length;
-        TRY(tensor_reply_decode(entry, &tensors[i], &require_ack));
+        TRY(tensor_reply_decode(entry, NULL, &tensors[i], &require_ack));
     }
     return frame.left ? &malformed : NULL;
 }
