@@ -24,7 +24,7 @@ static struct {
 } budget = {.limit = SIZE_MAX / 2};
 
 static struct {
-    alignas(64) atomic_size_t credit;
+    alignas(CACHE_LINE) atomic_size_t credit;
 } purses[PURSE_COUNT];
 
 static _Thread_local bool thread_is_exempt;

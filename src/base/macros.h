@@ -18,6 +18,8 @@
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
 
+#define CACHE_LINE ((size_t)64)
+
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 #define MUST_USE __attribute__((warn_unused_result))
 #define NEVER_NULL __attribute__((returns_nonnull))

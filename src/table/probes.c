@@ -2,8 +2,6 @@
 #include "base/hash.h"
 #include "table/link.h"
 
-#define CACHE_LINE ((size_t)64)
-
 /* The key is copied first, since it might be a reference variable's, and change. */
 void probe_aim(struct probe *probe, const struct tensor *keys, int64_t index)
 {

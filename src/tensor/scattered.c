@@ -7,9 +7,6 @@
 /* All of them together may take this part of the room. */
 #define SHARE_OF_ROOM 16
 
-#define CACHE_LINE 64
-#define PREFETCHED_MAX (2 * KIB)
-
 struct piece {
     size_t end; /* in the tensor */
     struct span bytes;
@@ -48,8 +45,6 @@ void scattered_read(const struct tensor *tensor, size_t offset, size_t size, voi
 
         memcpy((char *)to + done, from, part);
         done += part;
-        for (size_t ahead = part; ahead < MIN(left, part + MIN(size, PREFETCHED_MAX)); ahead += CACHE_LINE)
-            __builtin_prefetch(from + ahead);
     }
 }
 

@@ -17,5 +17,5 @@ MUST_USE struct status *scattered_new(enum dtype dtype, const struct shape *shap
 
 bool tensor_is_scattered(const struct tensor *tensor);
 
-/* Copies a range of its bytes, and starts to load those that follow. */
+/* Copies a range of its bytes. */
 void scattered_read(const struct tensor *tensor, size_t offset, size_t size, void *to);

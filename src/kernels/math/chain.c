@@ -149,7 +149,8 @@ struct pass {
     char *at[OPERANDS];
     uint8_t moving[OPERANDS], scattered[CHAIN_MAX_INPUTS], links[CHAIN_MAX_LINKS];
     size_t moving_count, scattered_count, link_count, block_count;
-    alignas(64) char blocks[OPERANDS][BLOCK_BYTES];
+    size_t share; /* of a block, for each link to prefetch */
+    alignas(CACHE_LINE) char blocks[OPERANDS][BLOCK_BYTES];
 };
 
 /* A link can write over an earlier one's block, since it is the only reader of that. */
@@ -193,6 +194,17 @@ static void run_link(const struct evaluation *self, const struct pass *pass, siz
                         count});
 }
 
+/* Links use memory in bursts, which the processor's own prefetcher does not keep up with. So each
+ * starts to load its share of the next block. */
+static inline __attribute__((always_inline)) void prefetch(const struct pass *pass, size_t bytes, size_t turn)
+{
+    size_t end = MIN((turn + 1) * pass->share, bytes);
+
+    for (size_t i = 0; i < pass->moving_count; i++)
+        for (size_t line = turn * pass->share; line < end; line += CACHE_LINE)
+            __builtin_prefetch(pass->at[pass->moving[i]] + bytes + line);
+}
+
 static void run_blocks(void *context, int64_t begin, int64_t end)
 {
     const struct evaluation *self = context;
@@ -204,12 +216,15 @@ static void run_blocks(void *context, int64_t begin, int64_t end)
         add_to_pass(self, &pass, (uint8_t)i, offset);
     for (size_t i = 0; i < self->chain->link_count; i++)
         add_to_pass(self, &pass, (uint8_t)(CHAIN_MAX_INPUTS + i), offset);
+    pass.share = DIVIDE_UP(BLOCK_BYTES / CACHE_LINE, MAX(pass.link_count, 1)) * CACHE_LINE;
 
     for (size_t bytes; (bytes = MIN((size_t)end * size - offset, BLOCK_BYTES)); offset += bytes) {
         for (size_t i = 0; i < pass.scattered_count; i++)
             scattered_read(self->values[pass.scattered[i]], offset, bytes, pass.at[pass.scattered[i]]);
-        for (size_t i = 0; i < pass.link_count; i++)
+        for (size_t i = 0; i < pass.link_count; i++) {
+            prefetch(&pass, bytes, i);
             run_link(self, &pass, pass.links[i], (int64_t)(bytes / size));
+        }
         for (size_t i = 0; i < pass.moving_count; i++)
             pass.at[pass.moving[i]] += bytes;
     }

@@ -92,7 +92,7 @@ static void update_gathered(void *context, int64_t begin, int64_t end)
     const struct scattered_update *scattered = context;
     size_t size = dtype_size(scattered->gradient->dtype), stop = MIN((size_t)end * GATHERED_BYTES, tensor_bytes(scattered->gradient));
     struct update update = *scattered->update;
-    alignas(64) char block[GATHERED_BYTES];
+    alignas(CACHE_LINE) char block[GATHERED_BYTES];
     struct stretches one;
 
     update.gradient = block;
