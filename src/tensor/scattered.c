@@ -7,6 +7,8 @@
 /* All of them together may take this part of the room. */
 #define SHARE_OF_ROOM 16
 
+#define PREFETCHED KIB
+
 struct piece {
     size_t end; /* in the tensor */
     struct span bytes;
@@ -35,16 +37,23 @@ static const struct piece *find_piece(const struct scattered *scattered, size_t 
     return first;
 }
 
-void scattered_read(const struct tensor *tensor, size_t offset, size_t size, void *to)
+struct span scattered_at(const struct tensor *tensor, size_t offset)
 {
     const struct piece *piece = find_piece(scattered_of(tensor), offset);
+    size_t left = piece->end - offset;
 
-    for (size_t done = 0; done < size; piece++) {
-        size_t left = piece->end - (offset + done), part = MIN(left, size - done);
-        const char *from = piece->bytes.data + (piece->bytes.size - left);
+    return (struct span){piece->bytes.data + (piece->bytes.size - left), left};
+}
 
-        memcpy((char *)to + done, from, part);
-        done += part;
+void scattered_read(const struct tensor *tensor, size_t offset, size_t size, void *to)
+{
+    for (size_t done = 0, part; done < size; done += part) {
+        struct span from = scattered_at(tensor, offset + done);
+
+        part = MIN(from.size, size - done);
+        memcpy((char *)to + done, from.data, part);
+        for (size_t line = part; line < MIN(from.size, part + PREFETCHED); line += CACHE_LINE)
+            __builtin_prefetch(from.data + line);
     }
 }
 

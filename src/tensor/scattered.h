@@ -17,5 +17,8 @@ MUST_USE struct status *scattered_new(enum dtype dtype, const struct shape *shap
 
 bool tensor_is_scattered(const struct tensor *tensor);
 
-/* Copies a range of its bytes. */
+/* Its bytes from `offset` on, as far as they lie together. They need not be aligned. */
+struct span scattered_at(const struct tensor *tensor, size_t offset);
+
+/* Copies a range of its bytes, and starts to load those that follow. */
 void scattered_read(const struct tensor *tensor, size_t offset, size_t size, void *to);

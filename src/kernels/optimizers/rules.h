@@ -25,7 +25,8 @@ struct constants {
 ALWAYS_INLINE void apply_rule(void (*rule)(struct element, const struct constants *), int slots,
                               const struct update *update, const struct stretches *stretches)
 {
-    const number *gradients = update->gradient;
+    typedef number unaligned __attribute__((aligned(1)));
+    const unaligned *gradients = update->gradient;
     const int64_t length = stretches->length;
     struct constants constants = {.options = update->options};
     number *arrays[UPDATE_MAX_VARIABLES];

@@ -1,12 +1,9 @@
 #include "kernels/optimizers/update.h"
 
-#include <stdalign.h>
-
 #include "kernels/sparse/precision.h"
 #include "tensor/scattered.h"
 
 #define WIDENED_BLOCK 128
-#define GATHERED_BYTES (2 * KIB)
 
 /* Runs the loop of a wider dtype on copies of a few elements at a time. */
 struct widened_update {
@@ -87,20 +84,25 @@ struct scattered_update {
     const struct tensor *gradient;
 };
 
-static void update_gathered(void *context, int64_t begin, int64_t end)
+/* It goes by cache lines of the variables. Only a line that two pieces share is copied. */
+static void update_lines(void *context, int64_t begin, int64_t end)
 {
     const struct scattered_update *scattered = context;
-    size_t size = dtype_size(scattered->gradient->dtype), stop = MIN((size_t)end * GATHERED_BYTES, tensor_bytes(scattered->gradient));
+    size_t size = dtype_size(scattered->gradient->dtype);
+    size_t stop = MIN((size_t)end * CACHE_LINE, tensor_bytes(scattered->gradient));
     struct update update = *scattered->update;
-    alignas(CACHE_LINE) char block[GATHERED_BYTES];
+    char shared[CACHE_LINE];
     struct stretches one;
 
-    update.gradient = block;
     one.count = 1;
     one.source[0] = 0;
-    for (size_t offset = (size_t)begin * GATHERED_BYTES, bytes; offset < stop; offset += bytes) {
-        bytes = MIN(stop - offset, sizeof block);
-        scattered_read(scattered->gradient, offset, bytes, block);
+    for (size_t offset = (size_t)begin * CACHE_LINE, bytes; offset < stop; offset += bytes) {
+        struct span piece = scattered_at(scattered->gradient, offset);
+
+        bytes = MIN(stop - offset, MAX(piece.size / CACHE_LINE, 1) * CACHE_LINE);
+        update.gradient = bytes <= piece.size ? piece.data : shared;
+        if (bytes > piece.size)
+            scattered_read(scattered->gradient, offset, bytes, shared);
         one.target[0] = (int64_t)(offset / size);
         one.length = (int64_t)(bytes / size);
         scattered->loop(&update, &one);
@@ -110,7 +112,7 @@ static void update_gathered(void *context, int64_t begin, int64_t end)
 void update_from_scattered(const struct kernel_call *call, enum rule rule,
                            const struct update *update, const struct tensor *gradient)
 {
-    kernel_split(call, (int64_t)DIVIDE_UP(tensor_bytes(gradient), GATHERED_BYTES),
-                 UPDATE_MAX_VARIABLES * GATHERED_BYTES, update_gathered,
+    kernel_split(call, (int64_t)DIVIDE_UP(tensor_bytes(gradient), CACHE_LINE),
+                 UPDATE_MAX_VARIABLES * CACHE_LINE, update_lines,
                  &(struct scattered_update){update, loop_for(rule, gradient->dtype), gradient});
 }

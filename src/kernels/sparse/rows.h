@@ -42,11 +42,14 @@ stretches_prefetch(const struct stretches *stretches, const int64_t *offsets, in
                    const void *array, size_t element_size)
 {
     /* Past the first few lines of a row, the processor's own prefetcher takes over. */
-    const size_t size = MIN((size_t)stretches->length * element_size, 8 * CACHE_LINE);
-    const int distance = 16, end = MIN(current + distance + 1, stretches->count);
+    const size_t line = 64, most = 8 * line;
+    const int distance = 8;
 
-    /* Only into the second cache, which can have more loads under way than the first. */
-    for (int ahead = current ? current + distance : 1; ahead < end; ahead++)
-        for (size_t line = 0; line < size; line += CACHE_LINE)
-            __builtin_prefetch((const char *)array + (size_t)offsets[ahead] * element_size + line, 0, 2);
+    if (current + distance >= stretches->count)
+        return;
+
+    const char *start = (const char *)array + (size_t)offsets[current + distance] * element_size;
+    size_t size = MIN((size_t)stretches->length * element_size, most);
+    for (size_t offset = 0; offset < size; offset += line)
+        __builtin_prefetch(start + offset);
 }
