@@ -54,11 +54,16 @@ link = $(call quiet,LINK)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -o $@ $^ $(1) $(LIBS)
 all: $(PROGRAMS)
 library: $(LIBRARY)
 
+# A target that needs more than the build does has one of tools/setup's groups installed first.
+needs-%: FORCE
+	@tools/setup $*
+
+MISSING = { echo 'If something is missing, run tools/setup.' >&2; exit 1; }
 configure: configure.ac
-	autoreconf && touch $@
+	@autoreconf && touch $@ || $(MISSING)
 config.mk: configure mk/config.mk.in
-	if test -x config.status; then ./config.status --recheck -q && ./config.status -q; \
-	else ./configure -q; fi
+	@if test -x config.status; then ./config.status --recheck -q && ./config.status -q; \
+	else ./configure -q; fi || $(MISSING)
 
 # Each is rewritten only when its text changes, which rebuilds what depends on it.
 remember = @mkdir -p $(@D); echo '$(subst ',,$(1))' | cmp -s - $@ || echo '$(subst ',,$(1))' >$@

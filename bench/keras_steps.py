@@ -1,38 +1,58 @@
-"""A Keras model with Adam under ParameterServerStrategy: one copy on stock, one on the daemon."""
+"""Keras models under ParameterServerStrategy: one copy on stock, one on the daemon."""
 
+import functools
 import multiprocessing
 import tempfile
 from collections.abc import Callable
+from typing import Any
 
 import keras
 import tensorflow as tf
 
+import dlrm
 from cluster import Cluster, daemon_under_test
 from cost import Figure, take_turns
 
 BATCH = 32
-MODELS = {"keras_adam_small": [64, 128, 64, 1], "keras_adam_6mib": [512, 1024, 1024, 1]}
+
+Model = Callable[[], Callable[[], None]]  # It makes the variables, and returns a replica's step.
 
 
-def _step(coordinator: tf.distribute.coordinator.ClusterCoordinator, task: int,
-          widths: list[int]) -> Callable[[], object]:
-    strategy = coordinator.strategy
-    with tf.device(f"/job:ps/task:{task}"):
-        anchor = tf.Variable(0)
-    with strategy.scope(), tf.variable_creator_scope(
-            lambda create, **options: create(**{**options, "colocate_with": anchor})):
-        model = keras.Sequential([keras.Input(widths[:1]),
-                                  *(keras.layers.Dense(width, "tanh") for width in widths[1:])])
-        optimizer = keras.optimizers.Adam(1e-4)
-        optimizer.build(model.trainable_variables)
-    assert {v.value.device for v in [*model.variables, *optimizer.variables]} == {anchor.device}
+def _dense_with_adam(widths: list[int]) -> Callable[[], None]:
+    model = keras.Sequential([keras.Input(widths[:1]),
+                              *(keras.layers.Dense(width, "tanh") for width in widths[1:])])
+    optimizer = keras.optimizers.Adam(1e-4)
+    optimizer.build(model.trainable_variables)
 
-    def replica_step() -> None:
+    def step() -> None:
         features = tf.random.normal([BATCH, widths[0]])
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(tf.square(model(features) - features[:, :1]))
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
 
+    return step
+
+
+MODELS: dict[str, Model] = {
+    "keras_adam_small": functools.partial(_dense_with_adam, [64, 128, 64, 1]),
+    "keras_adam_6mib": functools.partial(_dense_with_adam, [512, 1024, 1024, 1]),
+    "dlrm": dlrm.build,
+}
+
+
+def _step(coordinator: tf.distribute.coordinator.ClusterCoordinator, task: int,
+          model: Model) -> Callable[[], object]:
+    strategy = coordinator.strategy
+    with tf.device(f"/job:ps/task:{task}"):
+        anchor = tf.Variable(0)
+
+    def on_the_task(create: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        variable = create(**{**options, "colocate_with": anchor})
+        assert variable.device == anchor.device
+        return variable
+
+    with strategy.scope(), tf.variable_creator_scope(on_the_task):
+        replica_step = model()
     train = tf.function(lambda: strategy.run(replica_step))
 
     def step() -> None:

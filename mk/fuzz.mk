@@ -1,7 +1,7 @@
 # make fuzz [ONLY=kernels] [SECONDS_EACH=600] [FUZZ_OPTIONS=...]
 #
-# Runs the targets in tests/fuzz under libFuzzer, which needs clang and libclang-rt-dev. What they
-# learn and find stays in build/fuzz. `make check` runs the same targets briefly, with no clang.
+# Runs the targets in tests/fuzz under libFuzzer. What they learn and find stays in build/fuzz.
+# `make check` runs the same targets briefly, with no clang.
 
 FUZZ_CC ?= clang
 SECONDS_EACH ?= 600
@@ -17,7 +17,7 @@ $(BUILD)/tests/fuzz/test_seeded: %: %.o $(BUILD)/tests/fuzz.a $(BUILD)/tests/sup
 	$(link) $(CHECK_LIBS)
 
 .PHONY: fuzz fuzzer
-fuzzer:
+fuzzer: | needs-fuzz
 	@$(MAKE) --no-print-directory BUILD=build/fuzz CC='$(FUZZ_CC)' CXX='$(FUZZ_CC)' \
 		SANITIZE=address,undefined DEVELOPER= CFLAGS='-g -w -fsanitize=fuzzer-no-link' build/fuzz/fuzzer
 fuzz: fuzzer

@@ -61,7 +61,7 @@ dist: configure
 	git archive --prefix=$(RELEASE)/ --add-file=configure -o build/$(RELEASE).tar.gz HEAD
 
 # In a copy, since dpkg-buildpackage cleans the tree and writes into its parent.
-deb:
+deb: | needs-package
 	rm -rf build/deb && mkdir -p build/deb/$(RELEASE)
 	tar -c --exclude-vcs --exclude=./build --exclude=./local.mk --exclude='./config.*' . | \
 		tar -x -C build/deb/$(RELEASE)
@@ -70,7 +70,7 @@ deb:
 
 .PHONY: test test-units test-package
 test: test-units
-test-units: $(PROGRAMS)
+test-units: $(PROGRAMS) | needs-system
 	@rm -rf $(BUILD)/stage
 	@$(MAKE) -s $(PROGRAMS:%=--old-file=%) install DESTDIR=$(BUILD)/stage prefix=/opt/tensorworker \
 		sysconfdir=/etc systemdunitdir=/etc/systemd/system sysusersdir=/etc/sysusers.d

@@ -15,10 +15,10 @@ lint_with = $(if $(2),$(call quiet,LINT)$(1) $(2),@:)
 
 LINTERS := lint-format lint-includes lint-shell lint-python lint-types lint-tidy
 .PHONY: lint format $(LINTERS)
-lint:
+lint: | needs-lint needs-test
 	@$(MAKE) --no-print-directory --keep-going --output-sync \
 		$(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc)) $(LINTERS)
-format:
+format: | needs-lint
 	@clang-format -i $(LINTED_C)
 
 lint-format:

@@ -62,7 +62,10 @@ test-wire: $(PROGRAMS)
 
 $(BUILD)/bench/load: $(BUILD)/bench/load.o $(LIBRARY)
 	$(call link,-lnghttp2)
-test-services soak bench: $(BUILD)/bench/load
+test-services soak bench bench-locks: $(BUILD)/bench/load
+$(BUILD)/bench/load.o: | needs-test
+
+test-kernels test-programs test-services test-tfra soak: | needs-tensorflow
 
 .PHONY: soak
 soak: $(PROGRAMS)

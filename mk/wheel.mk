@@ -13,10 +13,10 @@ portable:
 	@tools/build-portable $(PORTABLE)
 wheel: portable
 	@python3 python/backend/archive.py $(PORTABLE)/root $(PLATFORM) build
-image: portable
+image: portable | $(if $(shell command -v $(ENGINE)),,needs-container)
 	$(ENGINE) build --network=none --file Containerfile --tag tensorworker .
 
-test-wheel: wheel
+test-wheel: wheel | needs-tensorflow
 	@WHEEL='$(abspath $(WHEEL))' $(PYTEST) tests/system/check_wheel.py
-test-container: portable
+test-container: portable | needs-container needs-tensorflow
 	@$(PYTEST) tests/system/check_container.py

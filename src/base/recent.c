@@ -1,25 +1,35 @@
 #include "base/recent.h"
 
-#include "base/hash.h"
-#include "base/memory.h"
+#include <sys/mman.h>
 
+#include "base/hash.h"
+
+static size_t block_size(const struct recent *recent)
+{
+    return (recent->capacity + recent->mask + 1) * sizeof(uint64_t);
+}
+
+/* Unlike calloc's, a mapping's pages cost nothing until they are used, and many never are. */
 struct status *recent_init(struct recent *recent, size_t capacity)
 {
     size_t buckets = 2;
 
     while (2 * buckets < 3 * capacity)
         buckets *= 2;
-    *recent = (struct recent){.ids = mem_zalloc(capacity, sizeof *recent->ids),
-                              .buckets = mem_zalloc(buckets, sizeof *recent->buckets),
-                              .capacity = capacity,
-                              .mask = buckets - 1};
-    return recent->ids && recent->buckets ? NULL : status_no_memory();
+    *recent = (struct recent){.capacity = capacity, .mask = buckets - 1};
+
+    void *block = mmap(NULL, block_size(recent), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED)
+        return status_no_memory();
+    recent->ids = block;
+    recent->buckets = recent->ids + capacity;
+    return NULL;
 }
 
 void recent_done(struct recent *recent)
 {
-    mem_free(recent->ids);
-    mem_free(recent->buckets);
+    if (recent->ids)
+        munmap(recent->ids, block_size(recent));
 }
 
 static size_t home(const struct recent *recent, uint64_t id)

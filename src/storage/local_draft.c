@@ -102,6 +102,10 @@ struct status *local_flush(struct draft *draft)
     int error = write_some(local->fd, &rest);
     if (error == EINVAL && set_direct(local, false))
         error = write_some(local->fd, &rest);
+
+    /* Otherwise the disk would begin only at the sync, which also reports what fails here. */
+    if (!error && !local->direct && draft->staged == STAGE_SIZE)
+        sync_file_range(local->fd, (off_t)draft->written, STAGE_SIZE, SYNC_FILE_RANGE_WRITE);
     return error ? place_failure(&draft->place, "write", error) : NULL;
 }
 

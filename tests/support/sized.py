@@ -108,8 +108,8 @@ def nodes(task, count):
     graph.run(times=5)
 
 
-def variables(task, count):
-    """Made, saved, restored and listed."""
+def saved_variables(task, count):
+    """Made, saved and restored."""
     graph, prefix = Graph(task.worker), str(task.cluster.scratch / "saved")
     names = [f"layer{index}/kernel" for index in range(count)]
     for name in names:
@@ -119,6 +119,11 @@ def variables(task, count):
     graph.run()
     graph.restore(prefix, names)
     graph.run()
+
+
+def variables(task, count):
+    """The same, and listed."""
+    saved_variables(task, count)
     assert len(task.ask("variables")["variables"]) == count
 
 
