@@ -17,7 +17,7 @@
 struct catalog {
     pthread_mutex_t lock;
     struct map entries;
-    struct list by_use; /* least recently used first */
+    struct list by_use;  /* least recently used first */
     atomic_size_t count; /* so that an empty one is not locked */
     size_t capacity;
     const char *what;

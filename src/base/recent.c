@@ -18,7 +18,8 @@ struct status *recent_init(struct recent *recent, size_t capacity)
         buckets *= 2;
     *recent = (struct recent){.capacity = capacity, .mask = buckets - 1};
 
-    void *block = mmap(NULL, block_size(recent), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *block =
+        mmap(NULL, block_size(recent), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block == MAP_FAILED)
         return status_no_memory();
     recent->ids = block;

@@ -21,5 +21,6 @@ bool recent_add(struct recent *recent, uint64_t id);
 /* The oldest has the index 0. */
 static inline uint64_t recent_at(const struct recent *recent, size_t index)
 {
-    return recent->ids[(recent->next + recent->capacity - recent->count + index) % recent->capacity];
+    return recent
+        ->ids[(recent->next + recent->capacity - recent->count + index) % recent->capacity];
 }

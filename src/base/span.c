@@ -53,7 +53,8 @@ size_t utf8_length(struct span span)
 bool utf8_is_valid(struct span span)
 {
     /* Every call's names and keys come through here, and u8_check takes them a byte at a time. */
-    for (uint64_t word; span.size >= sizeof word; span.data += sizeof word, span.size -= sizeof word) {
+    for (uint64_t word; span.size >= sizeof word;
+         span.data += sizeof word, span.size -= sizeof word) {
         memcpy(&word, span.data, sizeof word);
         if (word & UINT64_C(0x8080808080808080))
             break;

@@ -40,7 +40,8 @@ enum kernel_flag {
     KERNEL_KEEPS = 1 << 5,    /* it may hold its inputs for long */
     KERNEL_ASSIGNS = 1 << 6,  /* its inputs become a resource's contents */
 
-    /* It is given scattered tensors (tensor/scattered.h) as they are, but no other deferred ones. */
+    /* It is given scattered tensors (tensor/scattered.h) as they are, but no other deferred ones.
+     */
     KERNEL_STREAMS = 1 << 7,
 };
 

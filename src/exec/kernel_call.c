@@ -22,7 +22,8 @@ struct status *kernel_output_in_place(struct kernel_call *call, size_t index,
         struct tensor *input = call->inputs[i];
 
         if ((candidates & 1) && input->dtype == call->output_types[index] &&
-            shape_equal(&input->shape, shape) && !tensor_is_deferred(input) && tensor_is_exclusive(input)) {
+            shape_equal(&input->shape, shape) && !tensor_is_deferred(input) &&
+            tensor_is_exclusive(input)) {
             kernel_forward(call, index, input);
             *output = input;
             return NULL;

@@ -357,8 +357,8 @@ static void pass_port(struct activation *activation)
 /* Deadness has to reach other tasks too, so sends and receives run even when dead. */
 static bool is_skipped(const struct activation *activation)
 {
-    return activation->is_dead && !activation->node->takes_dead && activation->node->role != NODE_SEND &&
-           activation->node->role != NODE_RECV;
+    return activation->is_dead && !activation->node->takes_dead &&
+           activation->node->role != NODE_SEND && activation->node->role != NODE_RECV;
 }
 
 /* Returns about how long it took. */

@@ -19,8 +19,8 @@ struct chain_link {
     bool stores; /* its result goes into the variable that is its first operand */
 };
 
-/* If any link stores then the last one does, into input 0, and the node has no output. A node with several that
- * store has no control inputs, so that its inputs alone say which links are dead. */
+/* If any link stores then the last one does, into input 0, and the node has no output. A node with
+ * several that store has no control inputs, so that its inputs alone say which links are dead. */
 struct chain {
     enum dtype dtype;
     uint32_t read_first; /* a bit for each variable that is read before it is updated */

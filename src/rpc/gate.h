@@ -33,7 +33,7 @@ struct ticket {
         TICKET_OVERDUE
     } state;
     bool is_hurried;
-    bool is_unlisted; /* it went in without the lock */
+    bool is_unlisted;                        /* it went in without the lock */
     void (*admitted)(struct ticket *ticket); /* called with no lock held */
 };
 

@@ -38,7 +38,8 @@ static struct status *add_channel(struct step *step, struct key key, struct chan
     list_init(&new->parcels);
     list_init(&new->receives);
 
-    struct status *status = map_insert_hashed(&step->channels, &new->entry, new->key, size, key.hash);
+    struct status *status =
+        map_insert_hashed(&step->channels, &new->entry, new->key, size, key.hash);
     if (status)
         bulk_free(new, sizeof *new + size);
     else

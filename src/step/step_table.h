@@ -63,7 +63,7 @@ void steps_unlock_all(struct steps *steps);
 /* With all locks held. The body may forget the step, and must not break. */
 #define EACH_STEP(item, steps)                                                                     \
     for (size_t shard_index = 0; shard_index < SHARD_COUNT; shard_index++)                         \
-    MAP_EACH (item, &(steps)->shards[shard_index].table, struct step, entry)
+        MAP_EACH (item, &(steps)->shards[shard_index].table, struct step, entry)
 
 /* With the lock held: the step that a peer asks for, which is added if it may yet begin. */
 MUST_USE struct status *shard_find_for_peer(struct step_shard *shard, int64_t id,

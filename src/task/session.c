@@ -95,7 +95,8 @@ static struct status *find_source(const struct session *session, const struct re
                             session->task_name, SPAN_ARGS(task));
 }
 
-void scope_receive(const struct run_scope *scope, const struct rendezvous_key *key, struct receive *receive)
+void scope_receive(const struct run_scope *scope, const struct rendezvous_key *key,
+                   struct receive *receive)
 {
     const struct cluster_task *source;
     struct status *status = find_source(scope->session, key, &source);
@@ -103,13 +104,14 @@ void scope_receive(const struct run_scope *scope, const struct rendezvous_key *k
     if (status)
         receive->done(receive, status, NULL);
     else if (source)
-        pulls_receive(scope->session->task->pulls, source, key->incarnation, scope->rendezvous, receive);
+        pulls_receive(scope->session->task->pulls, source, key->incarnation, scope->rendezvous,
+                      receive);
     else
         step_receive(scope->rendezvous, receive);
 }
 
-void scope_receive_group(const struct run_scope *scope, const struct rendezvous_key *key, struct receive *const *receives,
-                         size_t count)
+void scope_receive_group(const struct run_scope *scope, const struct rendezvous_key *key,
+                         struct receive *const *receives, size_t count)
 {
     const struct cluster_task *source;
     struct status *status = find_source(scope->session, key, &source);

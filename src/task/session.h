@@ -41,6 +41,9 @@ struct run_scope session_scope(const struct session *session, struct step *step,
                                struct functions *functions);
 
 /* What the session's own task sends is received from the scope's rendezvous; anything else is
- * pulled from the task that its cluster names. `key` says which task that is. A group is from one task, and is not empty. */
-void scope_receive(const struct run_scope *scope, const struct rendezvous_key *key, struct receive *receive);
-void scope_receive_group(const struct run_scope *scope, const struct rendezvous_key *key, struct receive *const *receives, size_t count);
+ * pulled from the task that its cluster names. `key` says which task that is. A group is from one
+ * task, and is not empty. */
+void scope_receive(const struct run_scope *scope, const struct rendezvous_key *key,
+                   struct receive *receive);
+void scope_receive_group(const struct run_scope *scope, const struct rendezvous_key *key,
+                         struct receive *const *receives, size_t count);

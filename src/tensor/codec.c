@@ -266,7 +266,8 @@ struct status *tensor_decode(struct wire_reader message, struct tensor **tensor)
     return tensor_decode_in_place(message, NULL, tensor);
 }
 
-struct status *tensor_decode_in_place(struct wire_reader message, const void *owner, struct tensor **tensor)
+struct status *tensor_decode_in_place(struct wire_reader message, const void *owner,
+                                      struct tensor **tensor)
 {
     struct wire_reader content = {0};
     enum dtype dtype = DT_INVALID;

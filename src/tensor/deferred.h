@@ -1,6 +1,7 @@
 /* Deferred tensors, whose elements are not in memory in one piece: a tensor in a checkpoint that
- * has yet to be read, a moment of a variable, or a gradient as it arrived. They are how a save and a restore do without a
- * second copy. Such a tensor has its dtype and shape, but no `data`, and its value never changes.
+ * has yet to be read, a moment of a variable, or a gradient as it arrived. They are how a save and
+ * a restore do without a second copy. Such a tensor has its dtype and shape, but no `data`, and its
+ * value never changes.
  *
  * Few kernels meet one: the executor resolves it for all that do not say otherwise. Any thread may
  * call these, but only tensor_peek is quick. */

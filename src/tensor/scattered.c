@@ -77,7 +77,8 @@ static const struct deferred_source source = {.fill = fill, .release = release, 
 
 bool tensor_is_scattered(const struct tensor *tensor)
 {
-    return tensor_is_deferred(tensor) && CONTAINER_OF(tensor, struct deferred, tensor)->source == &source;
+    return tensor_is_deferred(tensor) &&
+           CONTAINER_OF(tensor, struct deferred, tensor)->source == &source;
 }
 
 bool scattered_is_wanted(enum dtype dtype, size_t bytes)

@@ -92,8 +92,9 @@ void pull_alone(struct pull *pull)
                &(struct rpc_request){.path = WORKER_METHOD("RecvTensor"),
                                      .cancellation = pull->receive->cancellation,
                                      .expected_size = receive_expected_size(pull->receive),
-                                     .reply_owner = pull->receive->takes_scattered ? &pull->reply_owner : NULL,
-.done = pulled,
+                                     .reply_owner =
+                                         pull->receive->takes_scattered ? &pull->reply_owner : NULL,
+                                     .done = pulled,
                                      .context = pull},
                &message);
 }

@@ -16,8 +16,8 @@ MUST_USE struct status *pulls_new(struct peers *peers, struct transfer_log *log,
                                   struct pulls **pulls);
 
 /* These call each receive's `done` once. The second asks for all of them in one call. */
-void pulls_receive(struct pulls *pulls, const struct cluster_task *source, uint64_t incarnation, struct step *step,
-                   struct receive *receive);
+void pulls_receive(struct pulls *pulls, const struct cluster_task *source, uint64_t incarnation,
+                   struct step *step, struct receive *receive);
 void pulls_receive_group(struct pulls *pulls, const struct cluster_task *source, struct step *step,
                          struct receive *const *receives, size_t count);
 

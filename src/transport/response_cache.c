@@ -199,7 +199,7 @@ static struct status *add(struct response_cache *cache, const struct cached_rece
         return status_no_memory();
     *new = (struct cached_response){.cache = cache,
                                     .request_id = wait->request_id,
-.step_id = wait->step_id,
+                                    .step_id = wait->step_id,
                                     .receive = {.key = {new->key, key.size}, .done = received},
                                     .bytes = sizeof *new + key.size};
     memcpy(new->key, key.data, key.size);
@@ -280,7 +280,8 @@ bool response_cache_withdraw(struct response_cache *cache, struct cached_receive
     if (response) {
         wait->response = NULL;
         list_remove(&wait->link);
-        if (list_is_empty(&response->waiters) && steps_withdraw(cache->steps, response->step_id, &response->receive))
+        if (list_is_empty(&response->waiters) &&
+            steps_withdraw(cache->steps, response->step_id, &response->receive))
             settle(response, RESPONSE_IDLE, &erased);
     }
     unlock_and_release(cache, &erased);

@@ -22,8 +22,8 @@ void tensor_reply_encode(struct wire_writer *writer, const struct tensor *tensor
     tensor_encode(writer, REPLY_TENSOR, tensor ? tensor : &nothing);
 }
 
-struct status *tensor_reply_decode(struct wire_reader reply, const void *owner, struct tensor **tensor,
-                                   bool *require_ack)
+struct status *tensor_reply_decode(struct wire_reader reply, const void *owner,
+                                   struct tensor **tensor, bool *require_ack)
 {
     struct wire_reader encoded = {0};
     struct wire_field field;

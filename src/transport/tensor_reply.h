@@ -7,5 +7,5 @@
 void tensor_reply_encode(struct wire_writer *writer, const struct tensor *tensor, bool require_ack);
 
 /* `owner` is as for tensor_decode_in_place. */
-MUST_USE struct status *tensor_reply_decode(struct wire_reader reply, const void *owner, struct tensor **tensor,
-                                            bool *require_ack);
+MUST_USE struct status *tensor_reply_decode(struct wire_reader reply, const void *owner,
+                                            struct tensor **tensor, bool *require_ack);

@@ -42,8 +42,8 @@ static void reply(struct gathering *gathering)
 static void withdraw_all(struct gathering *gathering)
 {
     for (size_t i = 0; i < gathering->count; i++)
-        gathering->join.pending -=
-            steps_withdraw(gathering->task->steps, gathering->step_id, &gathering->slots[i].receive);
+        gathering->join.pending -= steps_withdraw(gathering->task->steps, gathering->step_id,
+                                                  &gathering->slots[i].receive);
 }
 
 /* Consumes `status`. */

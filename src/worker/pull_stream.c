@@ -167,15 +167,17 @@ static struct status *open_outlet(const struct task *task, struct rpc_call *call
 }
 
 /* `checked` is the last key that passed check_sender, or empty. */
-static void ask_step(struct outlet *outlet, struct want *want, int64_t step_id, struct span key, struct span *checked)
+static void ask_step(struct outlet *outlet, struct want *want, int64_t step_id, struct span key,
+                     struct span *checked)
 {
-    struct status *status = rendezvous_key_is_sibling(key, *checked) ? NULL : check_sender(outlet->task, key);
+    struct status *status =
+        rendezvous_key_is_sibling(key, *checked) ? NULL : check_sender(outlet->task, key);
 
     *want = (struct want){.receive = {.key = key, .done = answer},
                           .outlet = outlet,
                           .arena = object_ref(rpc_arena(outlet->call)),
                           .step_id = step_id,
-.number = outlet->next_number++};
+                          .number = outlet->next_number++};
     object_ref(outlet->call);
     pthread_mutex_lock(&outlet->lock);
     list_append(&outlet->wanted, &want->link);

@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include "base/arena.h"
 #include "base/memory.h"
 #include "support/test.h"
@@ -18,6 +20,36 @@ START_TEST(the_limit_leaves_room_for_small_requests)
     bulk_free(large, 31 * MIB);
     ck_assert_uint_eq(budget_usage().used, 0);
     ck_assert_uint_eq(budget_usage().peak, 31 * MIB + KIB);
+}
+END_TEST
+
+static void *charge_a_little(UNUSED void *nothing)
+{
+    for (size_t i = 0; i < 10000; i++)
+        assert_ok(budget_charge(i % 100 * 100));
+    for (size_t i = 0; i < 10000; i++)
+        budget_refund(i % 100 * 100);
+    assert_ok(budget_charge(1));
+    return NULL;
+}
+
+START_TEST(what_threads_have_set_aside_is_neither_shown_nor_withheld)
+{
+    const size_t limit = 4 * GIB, kept_free = 16 * MIB;
+    pthread_t threads[40];
+
+    budget_set_limit(limit);
+    for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+        ck_assert(!pthread_create(&threads[i], NULL, charge_a_little, NULL));
+    for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+        pthread_join(threads[i], NULL);
+    ck_assert_uint_eq(budget_usage().used, ARRAY_SIZE(threads));
+
+    size_t rest = limit - kept_free - ARRAY_SIZE(threads);
+    ck_assert_uint_lt(budget_room(), rest);
+    assert_ok(budget_charge(rest));
+    ck_assert_uint_eq(budget_usage().used, limit - kept_free);
+    assert_error(budget_charge(MIB), STATUS_RESOURCE_EXHAUSTED, "and 0 are left");
 }
 END_TEST
 
@@ -93,6 +125,7 @@ START_TEST(an_arena_aligns_and_releases_what_it_adopts)
 END_TEST
 
 TEST_SUITE("memory", the_limit_leaves_room_for_small_requests,
+           what_threads_have_set_aside_is_neither_shown_nor_withheld,
            a_block_that_shrinks_keeps_its_start_and_is_refunded,
            large_blocks_are_reused_until_they_go_stale,
            an_injected_failure_comes_once_and_is_refunded,

@@ -105,7 +105,7 @@ START_TEST(settings_reach_their_fields)
 
     const char *text = printed(config);
     assert_contains(text, " RunGraph = 7;");
-    assert_contains(text, " RecvTensor = 1000;");
+    assert_contains(text, " RecvTensor = 8;");
 }
 END_TEST
 

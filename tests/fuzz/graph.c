@@ -34,9 +34,9 @@ static bool run(struct span input)
 
 static bool example(size_t index, struct buffer *input)
 {
-    static const char *const graphs[] = {COUNTING_LOOP(3), NESTED_LOOPS,   CONDITIONAL(1),
-                                         FUNCTIONAL_LOOP,  GENERIC_CALL,   ENDLESS_DEQUEUE,
-                                         CHAINED_UPDATE,   TRAINING_SETUP, TRAINING_STEP};
+    static const char *const graphs[] = {
+        COUNTING_LOOP(3), NESTED_LOOPS,   CONDITIONAL(1), FUNCTIONAL_LOOP, GENERIC_CALL,
+        ENDLESS_DEQUEUE,  CHAINED_UPDATE, CALLED_UPDATE,  TRAINING_SETUP,  TRAINING_STEP};
 
     if (index >= ARRAY_SIZE(graphs))
         return false;

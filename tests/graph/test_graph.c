@@ -1,5 +1,6 @@
-#include "graph/graph.h"
+#include "graph/chains.h"
 #include "support/blueprint.h"
+#include "support/graphs.h"
 #include "support/test.h"
 
 struct flaw {
@@ -53,6 +54,30 @@ START_TEST(a_function_keeps_only_results_and_effects)
         ck_assert_str_eq(graph.nodes[i].op, ops[i]);
     ck_assert_uint_eq(graph.nodes[3].sources[0].node, 2);
     blueprint_done(&blueprint);
+}
+END_TEST
+
+/* The most updates in one node of the function. */
+static size_t most_stores(const char *text)
+{
+    struct blueprint blueprint = blueprint_of(text);
+    struct graph graph;
+    size_t most = 0;
+
+    assert_ok(build(&blueprint, &graph));
+    assert_ok(graph_join_chains(blueprint.arena, &graph));
+    for (const struct node *node = graph.nodes; node < graph.nodes + graph.node_count; node++)
+        if (node->chain)
+            most = MAX(most, node->chain->store_count);
+    blueprint_done(&blueprint);
+    return most;
+}
+
+START_TEST(updates_are_joined_unless_something_else_waits_for_one)
+{
+    ck_assert_uint_eq(most_stores(UPDATE_WITH_SLOT("")), 2);
+    ck_assert_uint_eq(most_stores(UPDATE_WITH_SLOT("told = _Send g ^track;")), 1);
+    ck_assert_uint_eq(most_stores(UPDATE_WITH_SLOT("told = _Send new:value:0;")), 1);
 }
 END_TEST
 
@@ -113,5 +138,6 @@ START_TEST(graphs_are_limited)
 END_TEST
 
 TEST_SUITE("graph", edges_are_resolved_and_defaults_filled_in,
-           a_function_keeps_only_results_and_effects, malformed_graphs_and_functions_are_refused,
-           graphs_are_limited)
+           a_function_keeps_only_results_and_effects,
+           updates_are_joined_unless_something_else_waits_for_one,
+           malformed_graphs_and_functions_are_refused, graphs_are_limited)

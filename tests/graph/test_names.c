@@ -39,4 +39,23 @@ START_TEST(keys_have_five_parts_and_a_limit)
 }
 END_TEST
 
-TEST_SUITE("names", device_names_may_be_partial_or_old, keys_have_five_parts_and_a_limit)
+START_TEST(a_sibling_has_the_same_sender_and_parses)
+{
+    const struct span known = span_of(BLUEPRINT_KEY("x")), other = span_of(BLUEPRINT_KEY("other"));
+    struct rendezvous_key key;
+
+    for (size_t size = 0; size <= other.size; size++) {
+        struct status *malformed = rendezvous_key_parse((struct span){other.data, size}, &key);
+
+        ck_assert(rendezvous_key_is_sibling((struct span){other.data, size}, known) == !malformed);
+        object_unref(malformed);
+    }
+    ck_assert(!rendezvous_key_is_sibling(span_of(BLUEPRINT_KEY("")), known));
+    ck_assert(!rendezvous_key_is_sibling(span_of(BLUEPRINT_DEVICE ";0000000000000002;/cpu:0;x;0:0"),
+                                         known));
+    ck_assert(!rendezvous_key_is_sibling(known, (struct span){0}));
+}
+END_TEST
+
+TEST_SUITE("names", a_sibling_has_the_same_sender_and_parses, device_names_may_be_partial_or_old,
+           keys_have_five_parts_and_a_limit)

@@ -9,7 +9,7 @@ from strategy import connect
 JOBS = {"ps": 2, "worker": 1}
 UNDER_TEST = ("ps",)
 RTOL, ATOL = 1e-4, 1e-5
-START = np.random.default_rng(0).normal(size=(6, 4))
+START = np.random.default_rng(0).normal(size=(6, 12001))  # Wide enough to be applied in pieces.
 
 
 def optimizers():
@@ -26,6 +26,7 @@ def optimizers():
         (of.Lion(0.01, weight_decay=0.1), "float32"),
         (of.Adafactor(0.1), "float32"),
         (of.Lamb(0.1), "float32"),
+        (of.Adam(schedules.CosineDecay(0.1, 5)), "float32"),
     ]
 
 

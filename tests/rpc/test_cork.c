@@ -46,8 +46,10 @@ START_TEST(only_the_later_writes_of_a_burst_wait)
 {
     int fd = new_connection();
 
-    write_at(fd, SECOND);
-    ck_assert(!cork_is_holding() && !unsent(fd));
+    for (int i = 0; i < CORK_UNHELD; i++) {
+        write_at(fd, SECOND);
+        ck_assert(!cork_is_holding() && !unsent(fd));
+    }
     for (int held = 1; held <= CORK_MOST_HELD; held++) {
         write_at(fd, SECOND + held * CORK_GAP);
         ck_assert(cork_is_holding());
@@ -61,8 +63,8 @@ static int new_holding_connection(void)
 {
     int fd = new_connection();
 
-    write_at(fd, SECOND);
-    write_at(fd, SECOND);
+    for (int i = 0; i <= CORK_UNHELD; i++)
+        write_at(fd, SECOND);
     ck_assert_int_eq(unsent(fd), 1);
     return fd;
 }
@@ -83,6 +85,23 @@ START_TEST(whatever_ends_a_burst_sends_what_it_held)
     ck_assert(!cork_is_holding() && !unsent(fd));
 }
 
+START_TEST(a_reply_leaves_with_one_that_is_expected)
+{
+    int fd = new_connection();
+
+    cork_expect(1);
+    write_at(fd, SECOND);
+    ck_assert(cork_is_holding() && unsent(fd) == 1);
+    cork_expect(-1);
+    write_at(fd, SECOND);
+    ck_assert(!cork_is_holding() && !unsent(fd));
+
+    cork_expect(1); /* this one never comes */
+    cork_release();
+    write_at(fd, SECOND);
+    ck_assert(!cork_is_holding() && !unsent(fd));
+}
+
 START_TEST(other_writes_never_wait)
 {
     int fd = new_holding_connection();
@@ -92,4 +111,4 @@ START_TEST(other_writes_never_wait)
 }
 
 TEST_SUITE("cork", only_the_later_writes_of_a_burst_wait, whatever_ends_a_burst_sends_what_it_held,
-           other_writes_never_wait)
+           a_reply_leaves_with_one_that_is_expected, other_writes_never_wait)

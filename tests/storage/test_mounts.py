@@ -54,3 +54,12 @@ def test_saves_work_where_nothing_can_be_renamed(odd_disk, start, tmp_path):
     assert np.array_equal(tf.train.load_checkpoint(f"{tmp_path}/hdfs/model").get_tensor("a"),
                           np.arange(2, 2 + (1 << 21)))
     assert (odd_disk.folder / "refused").exists()
+
+
+def test_writeback_begins_during_a_save_through_the_page_cache(odd_disk, start, tmp_path):
+    files = mounting(start, tmp_path)
+    with odd_disk.being("cached"):
+        files.save(f"{URL}/model", 1 << 22, 1, "a")
+    assert files.restore(f"{URL}/model", "a") == (1 << 22, 1)
+    stages = (tmp_path / "hdfs/model.data-00000-of-00001").stat().st_size >> 22
+    assert stages >= 4 and (odd_disk.folder / "begun").read_text() == "." * stages

@@ -60,6 +60,17 @@
     "set = AssignVariableOp v wide; read = ReadVariableOp v ^set; root = Sqrt k;"                  \
     "scaled = Mul read root; sum = AddV2 scaled y; update = AssignSubVariableOp v sum;"
 
+/* A function like Keras's step with momentum, with MORE before its last update. */
+#define UPDATE_WITH_SLOT(MORE)                                                                     \
+    "def step w:resource m:resource g:float -> ^update; old = ReadVariableOp m;"                   \
+    "change = Sub g old:value:0; track = AssignAddVariableOp m change:z:0;"                        \
+    "new = ReadVariableOp m ^track; size = Mul new:value:0 g;" MORE                                \
+    "update = AssignSubVariableOp w size:z:0; end;"
+
+#define CALLED_UPDATE                                                                              \
+    UPDATE_WITH_SLOT("") "w = VarHandleOp shared_name=w; m = VarHandleOp shared_name=m;"           \
+    "x = float [2] 2,3; a = AssignVariableOp w x; b = AssignVariableOp m x; go = step w m x ^a ^b;"
+
 #define TRAINING_VARIABLES                                                                         \
     "table = VarHandleOp shared_name=table; sums = VarHandleOp shared_name=sums;"                  \
     "weights = VarHandleOp shared_name=weights;"

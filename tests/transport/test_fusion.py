@@ -76,6 +76,25 @@ def calls(tasks, job):
     return tuple(row["calls"] + row["in_flight"] for row in rows)
 
 
+def test_large_gradients_are_applied_as_they_arrive(tasks):
+    """From its second step on, each has a call of its own. One is also read by another op."""
+    gradient = np.random.default_rng(0).normal(size=[301, 1001]).astype(np.float32)
+    weights, steps = [], []
+    for device in A, STOCK:
+        for is_shared in False, True:
+            [arrived] = moved([gradient], B, device)
+            with tf.device(device):
+                weights.append(tf.Variable(tf.ones_like(gradient), use_resource=True))
+                update = tf.train.AdamOptimizer(0.1).apply_gradients([(arrived, weights[-1])])
+                steps.append([update, tf.reduce_max(arrived) if is_shared else []])
+    with connect(tasks) as session:
+        session.run(tf.global_variables_initializer())
+        for _ in range(3):
+            assert session.run(steps)[1][1] == gradient.max()
+        results = session.run(weights)
+    np.testing.assert_allclose(results[:2], results[2:], atol=1e-5)
+
+
 def test_a_step_shares_one_call(tasks):
     values = [np.full([i], i, np.float32) for i in range(200)]
     values += [np.array([b"", b"a\0b" * 1000], object), np.array(True), np.zeros([2, 0], np.int64)]

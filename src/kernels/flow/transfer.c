@@ -49,7 +49,7 @@ static struct status *run_receive(struct kernel_call *call)
                                                     .cancellation = call->cancellation,
                                                     .last_size = &edge->last_size,
                                                     .takes_scattered = edge->is_streamed,
-.done = received},
+                                                    .done = received},
                                         .call = call};
     scope_receive(kernel_scope(call), &edge->parsed, &pending->receive);
     return KERNEL_PENDING;

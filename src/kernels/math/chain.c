@@ -86,7 +86,8 @@ static struct status *run_one_by_one(struct evaluation *self)
     TRY(kernel_expect_work(tensors_bytes(self->values, call->input_count)));
     for (size_t i = 0; i < call->input_count; i++) {
         if (self->values[i] && tensor_is_scattered(self->values[i])) {
-            TRY(kernel_temporary(call, self->chain->dtype, &call->inputs[i]->shape, &self->values[i]));
+            TRY(kernel_temporary(call, self->chain->dtype, &call->inputs[i]->shape,
+                                 &self->values[i]));
             TRY(tensor_fill_from(self->values[i], call->inputs[i]));
         }
     }
@@ -107,7 +108,8 @@ static const struct shape *common_shape(struct evaluation *self)
     for (size_t i = 0; i < self->call->input_count; i++) {
         const struct tensor *value = self->values[i];
 
-        if (!value || (shape && shape->rank && value->shape.rank && !shape_equal(shape, &value->shape)))
+        if (!value ||
+            (shape && shape->rank && value->shape.rank && !shape_equal(shape, &value->shape)))
             return NULL;
         shape = !shape || value->shape.rank ? &value->shape : shape;
         self->is_scalar[i] = !value->shape.rank;
@@ -139,8 +141,10 @@ static void place_links(struct evaluation *self)
         else
             *place = is_scalar ? &self->scalars[i] : NULL;
         if (is_scalar) /* loops on floats cannot fail */
-            (void)self->program->loops[i].run(&(struct strip){
-                *place, {self->data[link->operands[0]], self->data[last_operand(link)]}, .count = 1});
+            (void)self->program->loops[i].run(
+                &(struct strip){*place,
+                                {self->data[link->operands[0]], self->data[last_operand(link)]},
+                                .count = 1});
     }
 }
 
@@ -165,7 +169,8 @@ static char *find_block(const struct evaluation *self, struct pass *pass, size_t
     return pass->blocks[pass->block_count++];
 }
 
-static void add_to_pass(const struct evaluation *self, struct pass *pass, uint8_t operand, size_t offset)
+static void add_to_pass(const struct evaluation *self, struct pass *pass, uint8_t operand,
+                        size_t offset)
 {
     char *data = self->data[operand];
 
@@ -182,7 +187,8 @@ static void add_to_pass(const struct evaluation *self, struct pass *pass, uint8_
         pass->scattered[pass->scattered_count++] = operand;
 }
 
-static void run_link(const struct evaluation *self, const struct pass *pass, size_t index, int64_t count)
+static void run_link(const struct evaluation *self, const struct pass *pass, size_t index,
+                     int64_t count)
 {
     size_t first = self->chain->links[index].operands[0];
     size_t last = last_operand(&self->chain->links[index]);
@@ -196,7 +202,8 @@ static void run_link(const struct evaluation *self, const struct pass *pass, siz
 
 /* Links use memory in bursts, which the processor's own prefetcher does not keep up with. So each
  * starts to load its share of the next block. */
-static inline __attribute__((always_inline)) void prefetch(const struct pass *pass, size_t bytes, size_t turn)
+static inline __attribute__((always_inline)) void prefetch(const struct pass *pass, size_t bytes,
+                                                           size_t turn)
 {
     size_t end = MIN((turn + 1) * pass->share, bytes);
 
@@ -220,7 +227,8 @@ static void run_blocks(void *context, int64_t begin, int64_t end)
 
     for (size_t bytes; (bytes = MIN((size_t)end * size - offset, BLOCK_BYTES)); offset += bytes) {
         for (size_t i = 0; i < pass.scattered_count; i++)
-            scattered_read(self->values[pass.scattered[i]], offset, bytes, pass.at[pass.scattered[i]]);
+            scattered_read(self->values[pass.scattered[i]], offset, bytes,
+                           pass.at[pass.scattered[i]]);
         for (size_t i = 0; i < pass.link_count; i++) {
             prefetch(&pass, bytes, i);
             run_link(self, &pass, pass.links[i], (int64_t)(bytes / size));
@@ -286,7 +294,8 @@ static struct status *update(struct evaluation *self)
         bool is_read_first = self->chain->read_first >> i & 1;
 
         if (call->inputs[i] && call->inputs[i]->dtype == DT_RESOURCE)
-            TRY(is_read_first ? require_variable(call, i, self->chain->dtype, STATUS_FAILED_PRECONDITION, &variables[i])
+            TRY(is_read_first ? require_variable(call, i, self->chain->dtype,
+                                                 STATUS_FAILED_PRECONDITION, &variables[i])
                               : kernel_input_variable(call, i, self->chain->dtype, &variables[i]));
     }
     TRY(variables_acquire(variables, call->input_count));
@@ -308,4 +317,5 @@ static struct status *run_chain(struct kernel_call *call)
     return evaluate(&self);
 }
 
-const struct kernel chain_kernel = {CHAIN_OP, run_chain, prepare_chain, sizeof(struct program), .flags = KERNEL_STREAMS};
+const struct kernel chain_kernel = {CHAIN_OP, run_chain, prepare_chain, sizeof(struct program),
+                                    .flags = KERNEL_STREAMS};

@@ -227,9 +227,11 @@ static const struct optimizer
 #define APPLY(op, flags, optimizer, dtypes) \
     {op, run, prepare, sizeof(struct layout), &optimizer, flags, {{"T", dtypes}}}
 /* clang-format on */
-#define DENSE(name, ...) APPLY("Apply" name, KERNEL_STREAMS, __VA_ARGS__), APPLY("ResourceApply" name, KERNEL_STREAMS, __VA_ARGS__)
+#define DENSE(name, ...)                                                                           \
+    APPLY("Apply" name, KERNEL_STREAMS, __VA_ARGS__),                                              \
+        APPLY("ResourceApply" name, KERNEL_STREAMS, __VA_ARGS__)
 #define DENSE_AND_SPARSE(name, ...)                                                                \
-    DENSE(name, __VA_ARGS__), APPLY("SparseApply" name, 0, __VA_ARGS__),                              \
+    DENSE(name, __VA_ARGS__), APPLY("SparseApply" name, 0, __VA_ARGS__),                           \
         APPLY("ResourceSparseApply" name, 0, __VA_ARGS__)
 
 #define INEXACT (DTYPES_FLOATING | DTYPES_COMPLEX)

@@ -56,7 +56,7 @@ struct update_options {
 /* The context of a loop, whose targets are in the variables and whose sources in the gradient. */
 struct update {
     void *variables[UPDATE_MAX_VARIABLES]; /* the same one may be there twice */
-    const void *gradient; /* it need not be aligned */
+    const void *gradient;                  /* it need not be aligned */
     struct update_options options;
     union {
         float f32[SETTING_COUNT];

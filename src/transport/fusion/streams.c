@@ -240,8 +240,8 @@ static void flush(struct job *job)
 }
 
 /* With the shard's lock held. Sets `stream` to NULL for a peer that has no streams. */
-static struct status *find_stream(struct pulls *pulls, struct stream_shard *shard, const struct stream_key *key,
-                                  struct stream **stream)
+static struct status *find_stream(struct pulls *pulls, struct stream_shard *shard,
+                                  const struct stream_key *key, struct stream **stream)
 {
     *stream = MAP_FIND(&shard->streams, key, sizeof *key, struct stream, entry);
     if (*stream || recent_has(&shard->plain_peers, key->incarnation))
@@ -250,7 +250,8 @@ static struct status *find_stream(struct pulls *pulls, struct stream_shard *shar
     struct stream *new = mem_alloc(sizeof *new);
     if (!new)
         return status_no_memory();
-    *new = (struct stream){.pulls = object_ref(pulls), .shard = shard, .key = *key, .flush.run = flush};
+    *new = (struct stream){
+        .pulls = object_ref(pulls), .shard = shard, .key = *key, .flush.run = flush};
     object_init(&new->object, stream_destroy);
     pthread_mutex_init(&new->lock, NULL);
 
@@ -287,8 +288,7 @@ void pull_in_stream(struct pull *pull, uint64_t incarnation)
 {
     struct stream_shard *shard = &pull->pulls->shards[shard_of(incarnation)];
     struct cancellation *cancellation = pull->receive->cancellation;
-    const struct stream_key key = {step_id(pull->step),
-                                   incarnation, pull->source,
+    const struct stream_key key = {step_id(pull->step), incarnation, pull->source,
                                    cancellation ? cancellation : step_cancellation(pull->step)};
     struct stream *stream;
 

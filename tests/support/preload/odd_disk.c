@@ -3,6 +3,7 @@
  *
  *     stale   renaming fails with ESTALE
  *     flat    renaming fails as on a mounted bucket. The file `refused` then appears.
+ *     cached  O_DIRECT is refused. The file `begun` gets a byte for each early start of writeback.
  *     stuck   large reads and writes wait until it is gone, but for as many as it has bytes.
  *             The file `waiting` then appears.
  */
@@ -11,6 +12,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -55,6 +57,28 @@ ssize_t pread(int fd, void *data, size_t size, off_t offset)
 {
     wait_if_stuck(fd, size);
     return NEXT(pread)(fd, data, size, offset);
+}
+
+int fcntl(int fd, int command, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, command);
+    long argument = va_arg(arguments, long);
+    va_end(arguments);
+    if (command != F_SETFL || !(argument & O_DIRECT) || access(flag("cached").string, F_OK) < 0)
+        return NEXT(fcntl)(fd, command, argument);
+    errno = EINVAL;
+    return -1;
+}
+
+int sync_file_range(int fd, off_t offset, off_t size, unsigned flags)
+{
+    int begun = open(flag("begun").string, O_CREAT | O_WRONLY | O_APPEND | O_CLOEXEC, 0600);
+
+    dprintf(begun, ".");
+    close(begun);
+    return NEXT(sync_file_range)(fd, offset, size, flags);
 }
 
 int renameat(int from_folder, const char *from, int to_folder, const char *to)
