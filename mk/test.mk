@@ -30,7 +30,7 @@ test-tfra: $(PROGRAMS)
 	@$(TF_ENVIRONMENT) TFRA='$(TFRA)' tools/tfra-python tests/support/run_program.py \
 		$(or $(TFRA_PROGRAMS),$(error no program is called $(ARGS)))
 
-# CI runs the next four under sanitizers, and the last two on the wheel's daemon.
+# CI runs the next four under sanitizers, and the last two on release builds of gRPC.
 .PHONY: test-drain test-concurrent test-buckets test-chosen test-wire
 
 # The tests that stop the daemon in mid-work, ROUNDS times each, and those that restart it.

@@ -76,8 +76,8 @@ static size_t most_stores(const char *text)
 START_TEST(updates_are_joined_unless_something_else_waits_for_one)
 {
     ck_assert_uint_eq(most_stores(UPDATE_WITH_SLOT("")), 2);
-    ck_assert_uint_eq(most_stores(UPDATE_WITH_SLOT("told = _Send g ^track;")), 1);
-    ck_assert_uint_eq(most_stores(UPDATE_WITH_SLOT("told = _Send new:value:0;")), 1);
+    ck_assert_uint_eq(most_stores(UPDATE_WITH_SLOT("told = _Send g ^track tensor_name=t;")), 1);
+    ck_assert_uint_eq(most_stores(UPDATE_WITH_SLOT("told = _Send new:value:0 tensor_name=t;")), 1);
 }
 END_TEST
 
