@@ -119,3 +119,35 @@ def test_one_variable_under_two_handles(g, rng):
         return [f.op("Identity", rate, after=[f.op("AssignSubVariableOp", weights, step)])]
 
     check_adam(g, rng, [[700]] * 3, [700], body, order=(0, 0, 2))
+
+
+def test_random_updates_within_updates(g, rng):
+    """Some are longer than one chain."""
+    def body(f, *arguments):
+        unused, inputs = list(arguments[:-2]), arguments[-2:]
+
+        def store(depth):
+            handle = unused.pop()
+            change = f.op(str(rng.choice(BINARY)), read(f, handle), expression(depth))
+            return handle, f.op(str(rng.choice(["AssignAddVariableOp", "AssignSubVariableOp"])),
+                                handle, change)
+
+        def expression(depth):
+            if not depth:
+                return inputs[rng.integers(2)]
+            if unused and rng.random() < 0.4:
+                handle, stored = store(depth - 1)
+                return read(f, handle, [stored])
+            op = str(rng.choice(UNARY[:2] + BINARY))
+            return f.op(op, *(expression(depth - 1) for _ in range(1 + (op in BINARY))))
+
+        return [f.op("Identity", inputs[1], after=[store(rng.integers(1, 8))[1]])]
+
+    handles = [g.op("VarHandleOp", dtype=np.float32, shape=None, shared_name=f"nested{index}")
+               for index in range(12)]
+    for shape, other in [([], []), ([600], []), ([600], [600]), ([3, 5], [5])] * 8:
+        g.run(targets=[g.op("AssignVariableOp", handle, values(rng, np.float32, shape, -1, 1))
+                       for handle in handles])
+        inputs = [values(rng, np.float32, each, -1, 1) for each in (shape, other)]
+        g.run(call(g, [RESOURCE] * 12 + [np.float32] * 2, body, handles + inputs, [np.float32]))
+        g.run([read(g, handle) for handle in handles], rtol=1e-4, atol=1e-5)
