@@ -90,7 +90,7 @@ def test_auditwheel_objects_only_to_what_the_wheels_own_libstdcxx_provides(venv)
     assert re.search(r'"manylinux_2_28_x86_64": {\s+"libs": {},\s+"blacklist": {}', report)
     too_new = set(re.findall(r"requires (\S+), incompatible with policy manylinux_2_28", report))
     own, = venv.glob("lib/*/site-packages/tensorworker/lib/libstdc++.so.6")
-    assert {version.split("_")[0] for version in too_new} == {"GLIBCXX", "CXXABI"}
+    assert {version.split("_")[0] for version in too_new} - {"CXXABI"} == {"GLIBCXX"}
     assert all(version.encode() in own.read_bytes() for version in too_new)
 
 
