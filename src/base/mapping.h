@@ -1,4 +1,4 @@
-/* How large blocks are mapped. For memory.c and sharing.c. */
+/* How large blocks are mapped. For this folder. */
 #pragma once
 
 #include "base/macros.h"

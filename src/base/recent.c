@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/hash.h"
+#include "base/mapping.h"
 
 static size_t block_size(const struct recent *recent)
 {
@@ -17,12 +18,8 @@ struct status *recent_init(struct recent *recent, size_t capacity)
     while (2 * buckets < 3 * capacity)
         buckets *= 2;
     *recent = (struct recent){.capacity = capacity, .mask = buckets - 1};
-
-    void *block =
-        mmap(NULL, block_size(recent), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (block == MAP_FAILED)
+    if (!(recent->ids = map_block(block_size(recent))))
         return status_no_memory();
-    recent->ids = block;
     recent->buckets = recent->ids + capacity;
     return NULL;
 }

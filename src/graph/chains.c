@@ -23,8 +23,8 @@ struct gathering {
     bool takes_stores;
     uint32_t nodes[2 * CHAIN_MAX_LINKS + 1]; /* its links, and the reads in them */
     size_t node_count, links_begun, control_count;
-    uint32_t variables,
-        open; /* a bit for each input that is a handle; whose store is yet to come */
+    uint32_t variables; /* a bit for each input that is a handle */
+    uint32_t open;      /* those of them whose store is yet to come */
     struct endpoint sources[CHAIN_MAX_INPUTS];
     size_t input_count;
 };

@@ -90,7 +90,7 @@ static void lock_and_add(struct outlet *outlet, const struct answer *answer)
     if (size) {
         pthread_mutex_lock(&outlet->lock);
         make_room(outlet, size);
-        batch_add_plain_answer(&outlet->unsent, answer);
+        batch_add_plain_answer(&outlet->unsent, answer, size);
         return;
     }
     answer_encode(&encoded, answer);

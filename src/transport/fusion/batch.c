@@ -54,9 +54,9 @@ size_t answer_plain_size(const struct answer *answer)
     return size < LARGE_ANSWER ? size : 0;
 }
 
-void batch_add_plain_answer(struct wire_writer *response, const struct answer *answer)
+void batch_add_plain_answer(struct wire_writer *response, const struct answer *answer, size_t size)
 {
-    wire_write_header(response, RESPONSE_ANSWER, answer_plain_size(answer));
+    wire_write_header(response, RESPONSE_ANSWER, size);
     tensor_encode(response, ANSWER_TENSOR, answer->tensor);
     wire_write_varint_field(response, ANSWER_NUMBER, answer->number);
 }

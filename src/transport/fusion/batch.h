@@ -24,7 +24,7 @@ void answer_encode(struct wire_writer *encoded, const struct answer *answer);
 /* The size of the Answer if it is a small tensor of numbers, and otherwise 0. Such an answer can be
  * added without being encoded first. */
 size_t answer_plain_size(const struct answer *answer);
-void batch_add_plain_answer(struct wire_writer *response, const struct answer *answer);
+void batch_add_plain_answer(struct wire_writer *response, const struct answer *answer, size_t size);
 
 /* Empties `encoded`. */
 void batch_add_answer(struct wire_writer *response, struct wire_writer *encoded);
